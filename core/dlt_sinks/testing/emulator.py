@@ -1,0 +1,189 @@
+"""What every emulator shares: a server, a request log, latency, a rate limit and faults."""
+
+import math
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from dlt_sinks.testing.bucket import TokenBucket
+from dlt_sinks.testing.faults import Fault, Refuse
+from dlt_sinks.testing.messages import Request, Response
+from dlt_sinks.testing.server import Server
+
+_Self = TypeVar("_Self", bound="Emulator")
+
+
+@dataclass
+class _Rule:
+    fault: Fault
+    when: Callable[[Request], object] | None
+    skip: int
+    times: int | None
+
+    def is_due(self, request: Request) -> bool:
+        if self.times == 0 or (self.when and not self.when(request)):
+            return False
+        if self.skip:
+            self.skip -= 1
+            return False
+        return True
+
+
+class Emulator(ABC):
+    """A service on 127.0.0.1, running for the length of a `with` block.
+
+    A subclass supplies `handle` and `error_body`. These attributes may be set at any time:
+
+    - `latency`: seconds added to every request.
+    - `requests_per_second` and `burst`: the rate limit. None means no limit.
+    - `on_request`: called with `(request, "before")` on arrival, and with `(request, "after")`
+      just before the response leaves. No lock is held, so it may block or kill the client.
+    """
+
+    def __init__(self, *, latency: float = 0.0, requests_per_second: float | None = None) -> None:
+        self.latency = latency
+        self.requests_per_second = requests_per_second
+        self.burst = 5
+        self.on_request: Callable[[Request, Literal["before", "after"]], object] | None = None
+        self.lock = threading.RLock()  # guards this class's state and the subclass's
+        self._log: list[Request] = []
+        self._rules: list[_Rule] = []
+        self._bucket = TokenBucket()
+        self._server: Server | None = None
+        self._stopped = threading.Event()
+        self._crashes: list[Exception] = []
+
+    @abstractmethod
+    def handle(self, request: Request) -> Response:
+        """Do what the real service would. Called with `lock` held."""
+
+    @abstractmethod
+    def error_body(self, refusal: Refuse, request: Request) -> Any:
+        """The body that the real service sends with this error."""
+
+    def is_write(self, request: Request) -> bool:
+        return request.method != "GET"
+
+    def throttled(self, wait: float) -> Fault:
+        """What happens to a request that came `wait` seconds too early."""
+        return Refuse(429, retry_after=math.ceil(wait))
+
+    # Running
+
+    def __enter__(self: _Self) -> _Self:
+        self._stopped.clear()
+        self._server = Server(self._respond)
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._stopped.set()
+        if self._server:
+            self._server.close()
+            self._server = None
+        crashes, self._crashes = self._crashes, []
+        if crashes:
+            raise RuntimeError("The emulator or one of its callbacks crashed.") from crashes[0]
+
+    @property
+    def url(self) -> str:
+        if self._server is None:
+            raise RuntimeError("The emulator is not running. Use it in a `with` block.")
+        return self._server.url
+
+    # Accounting
+
+    @property
+    def requests(self) -> list[Request]:
+        """Every request since the last `reset_log`, refused ones too, in order of arrival."""
+        with self.lock:
+            return list(self._log)
+
+    @property
+    def writes(self) -> list[Request]:
+        return [request for request in self.requests if request.is_write]
+
+    def reset_log(self) -> None:
+        with self.lock:
+            self._log.clear()
+
+    # Faults
+
+    def fail(
+        self,
+        fault: Fault,
+        when: Callable[[Request], object] | None = None,
+        skip: int = 0,
+        times: int | None = 1,
+    ) -> None:
+        """Let `skip` requests matching `when` pass, then play `fault` on the next `times`.
+
+        `times=None` means always. If several faults are due, the oldest plays and the others wait
+        their turn. Requests over the rate limit do not count.
+        """
+        with self.lock:
+            self._rules.append(_Rule(fault, when, skip, times))
+
+    def clear_faults(self) -> None:
+        with self.lock:
+            self._rules.clear()
+
+    # What faults are made of
+
+    def apply(self, request: Request) -> Response:
+        with self.lock:
+            return self.handle(request)
+
+    def apply_later(self, request: Request, seconds: float) -> None:
+        def land() -> None:
+            with self._noting_crashes():
+                if self.pause(seconds):
+                    self.apply(request)
+
+        threading.Thread(target=land, daemon=True).start()
+
+    def pause(self, seconds: float) -> bool:
+        """Sleep. Return False, early, if the emulator stops meanwhile."""
+        return not self._stopped.wait(seconds)
+
+    # One exchange
+
+    def _respond(self, request: Request) -> Response | None:
+        with self._noting_crashes():
+            fault = self._admit(request)
+            if before := self.on_request:
+                before(request, "before")
+            if not self.pause(self.latency):
+                return None
+            response = fault.play(self, request) if fault else self.apply(request)
+            request.status = response.status if response else None
+            if after := self.on_request:
+                after(request, "after")
+            return response
+        return None
+
+    def _admit(self, request: Request) -> Fault | None:
+        """Log the request and decide whether it goes wrong."""
+        request.is_write = self.is_write(request)
+        with self.lock:
+            self._log.append(request)
+            rate = self.requests_per_second
+            if rate and (wait := self._bucket.take(rate, self.burst)):
+                return self.throttled(wait)
+            # Ask every rule, so that each counts its own skips.
+            due = [rule for rule in self._rules if rule.is_due(request)]
+            if not due:
+                return None
+            if due[0].times is not None:
+                due[0].times -= 1
+            return due[0].fault
+
+    @contextmanager
+    def _noting_crashes(self) -> Iterator[None]:
+        # To a client that retries, a bug here looks like one more fault. Raise it on exit instead.
+        try:
+            yield
+        except Exception as error:
+            self._crashes.append(error)

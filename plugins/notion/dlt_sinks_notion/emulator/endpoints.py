@@ -1,0 +1,166 @@
+"""The API's endpoints. Each checks the whole request before it changes anything."""
+
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from dlt_sinks_notion.emulator import query, render, schemas, text, values
+from dlt_sinks_notion.emulator.errors import INTEGRATION, invalid, not_emulated
+from dlt_sinks_notion.emulator.fields import Field
+from dlt_sinks_notion.emulator.model import (
+    PAGE_SCHEMA,
+    Database,
+    Json,
+    Node,
+    Page,
+    Property,
+    Schema,
+)
+from dlt_sinks_notion.emulator.paging import Pager
+from dlt_sinks_notion.emulator.workspace import Workspace
+
+VERSIONS = ("2025-09-03", "2026-03-11")
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str  # from the path; empty if it has none
+    query: dict[str, list[str]]
+    body: Field
+    version: str
+
+
+class Endpoints:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._settings = workspace.settings
+        self._bot = workspace.bot
+        self._rows: Pager[Page] = Pager(workspace.settings)
+        self._blocks: Pager[Node] = Pager(workspace.settings)
+
+    def me(self, call: Call) -> Json:
+        return {
+            **render.user(self._bot),
+            "name": INTEGRATION,
+            "avatar_url": None,
+            "type": "bot",
+            "bot": {
+                "owner": {"type": "workspace", "workspace": True},
+                "workspace_name": "Emulated workspace",
+            },
+        }
+
+    def create_database(self, call: Call) -> Json:
+        _refuse(call.body, "icon", "cover")
+        # `properties` is where the schema went in older versions. It is now ignored, silently.
+        body = call.body.only(
+            "parent", "title", "description", "is_inline", "initial_data_source", "properties"
+        )
+        body["parent"]["type"].choice("page_id")
+        parent = self._workspace.find(Page, body["parent"].only("type", "page_id")["page_id"].id())
+        source = body.get("initial_data_source", {}).only("properties")
+        properties = source.get("properties", {"Name": {"title": {}}})
+        database = self._workspace.create_database(
+            parent,
+            text.parse(body.get("title", [])),
+            schemas.create(properties, self._workspace),
+            description=text.parse(body.get("description", [])),
+            is_inline=body.get("is_inline", False).boolean(),
+            by=self._bot,
+        )
+        return render.database(database)
+
+    def get_database(self, call: Call) -> Json:
+        return render.database(self._workspace.find(Database, call.id))
+
+    def get_data_source(self, call: Call) -> Json:
+        return render.data_source(self._workspace.find_source(call.id))
+
+    def update_data_source(self, call: Call) -> Json:
+        _refuse(call.body, "icon", "parent", "in_trash")
+        body = call.body.only("title", "properties")
+        database = self._workspace.find_source(call.id)
+        name = text.parse(body["title"]) if "title" in body else database.source_name
+        schema = schemas.merge(database.schema, body.get("properties", {}), self._workspace)
+        self._workspace.update_schema(database, schema, by=self._bot)
+        database.source_name = name
+        return render.data_source(database)
+
+    def query_data_source(self, call: Call) -> Json:
+        selectors = ["filter", "sorts", "is_archived"]
+        if self._settings.supports_archive_status:
+            selectors.append("archive_status")
+        body = call.body.only(*selectors, "start_cursor", "page_size", "result_type")
+        body.get("result_type", "page").choice("page")
+        database = self._workspace.find_source(call.id)
+        shown = _shown(call, database.schema)
+        batch = self._rows.batch(
+            body,
+            scope=(database, {key: body[key].value for key in selectors if key in body}),
+            compute=lambda: query.run(body, database, self._workspace),
+            cap=self._settings.result_cap,
+        )
+        # Rows may have changed, or gone, since the first batch.
+        self._workspace.index.catch_up()
+        rows = [] if database.in_trash else [row.indexed for row in batch.items if row.shared]
+        results = [render.page(row, shown) for row in rows if row and not row.trashed]
+        return batch.reply("page_or_data_source", results)
+
+    def create_page(self, call: Call) -> Json:
+        _refuse(call.body, "children", "content", "markdown", "template", "icon", "cover")
+        body = call.body.only("parent", "properties")
+        kind, id = body["parent"].variant(("data_source_id", "page_id"))
+        parent: Node
+        if kind == "page_id":
+            parent, schema = self._workspace.find(Page, id.id()), PAGE_SCHEMA
+        else:
+            parent = self._workspace.find_source(id.id())
+            schema = parent.schema
+        shown = _shown(call, schema)
+        cells = values.parse(body.get("properties", {}), schema, self._workspace)
+        page = self._workspace.create_page(parent, cells, by=self._bot)
+        return render.page(page.current, shown)
+
+    def get_page(self, call: Call) -> Json:
+        page = self._workspace.find(Page, call.id)
+        return render.page(page.current, _shown(call, page.schema))
+
+    def update_page(self, call: Call) -> Json:
+        _refuse(call.body, "erase_content", "template", "icon", "cover", "is_locked")
+        flags = ("in_trash", "archived") if call.version == VERSIONS[0] else ("in_trash",)
+        body = call.body.only("properties", *flags)
+        trashed = next((body[flag].boolean() for flag in flags if flag in body), None)
+        page = self._workspace.find(Page, call.id)
+        shown = _shown(call, page.schema)
+        cells = values.parse(body.get("properties", {}), page.schema, self._workspace)
+        self._workspace.update_page(page, cells, trashed=trashed, by=self._bot)
+        return render.page(page.current, shown)
+
+    def list_children(self, call: Call) -> Json:
+        node = self._workspace.find(Node, call.id)
+        params: Json = {key: given[-1] for key, given in call.query.items()}
+        if params.get("page_size", "").isdecimal():
+            params["page_size"] = int(params["page_size"])
+        batch = self._blocks.batch(
+            Field(params, "query"),
+            scope=node,
+            compute=lambda: [kid for kid in node.children if kid.shared and not kid.trashed],
+        )
+        return batch.reply("block", [render.block(child) for child in batch.items])
+
+
+def _refuse(body: Field, *keys: str) -> None:
+    for key in keys:
+        if key in body:
+            raise not_emulated(f"body.{key}")
+
+
+def _shown(call: Call, schema: Schema) -> list[Property]:
+    """The properties that `filter_properties` asks for, or all of them."""
+    if "filter_properties" not in call.query:
+        return list(schema)
+    # The URL has been decoded once. An id that still has its escapes was encoded twice.
+    known = {unquote(prop.id): prop for prop in schema} | dict(schema.by_name)
+    for key in call.query["filter_properties"]:
+        if key not in known:
+            raise invalid(f"Could not find property with name or id: {key}")
+    return [known[key] for key in call.query["filter_properties"]]

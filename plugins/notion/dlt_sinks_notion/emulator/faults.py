@@ -1,0 +1,40 @@
+"""Faults peculiar to Notion."""
+
+from dlt_sinks.testing import Emulator, Fault, Refuse, Reply, Request, Response
+
+RAY_ID = "8f3c1a2b4d5e6f70"
+
+_BLOCKED = f"""<!DOCTYPE html>
+<html lang="en-US">
+<head><title>Attention Required! | Cloudflare</title></head>
+<body>
+<h1>Sorry, you have been blocked</h1>
+<span>Cloudflare Ray ID: <strong class="font-semibold">{RAY_ID}</strong></span>
+</body>
+</html>
+"""
+
+
+class _Saved503(Fault):
+    def play(self, service: Emulator, request: Request) -> Response:
+        response = service.apply(request)
+        if response.status != 200 or not request.is_write:
+            return response  # nothing was saved, so there is nothing to report
+        saved = {
+            "committed_resource_id": response.body["id"],
+            "retry_guidance": "The write was saved. Read it back instead of sending it again.",
+        }
+        return Refuse(503, additional_data=saved).play(service, request)
+
+
+FIREWALL: Fault = Reply(
+    Response(
+        403,
+        _BLOCKED,
+        {"Content-Type": "text/html; charset=UTF-8", "Server": "cloudflare", "CF-Ray": RAY_ID},
+    )
+)
+"""The edge firewall's HTML page. The request never reaches Notion."""
+
+SAVED_503: Fault = _Saved503()
+"""The write is saved, and a 503 names it in `additional_data.committed_resource_id`."""

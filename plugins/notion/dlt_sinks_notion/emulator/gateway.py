@@ -1,0 +1,67 @@
+"""What every request must pass before it reaches an endpoint."""
+
+import uuid
+from collections.abc import Callable
+
+from dlt_sinks.testing import Request
+from dlt_sinks_notion.emulator.endpoints import VERSIONS, Call, Endpoints
+from dlt_sinks_notion.emulator.errors import ApiError
+from dlt_sinks_notion.emulator.fields import Field
+from dlt_sinks_notion.emulator.model import Json
+
+MAX_BODY_BYTES = 500_000
+
+_Endpoint = Callable[[Endpoints, Call], Json]
+
+# Each route's endpoint, and the query parameters it takes.
+_ROUTES: dict[str, tuple[_Endpoint, tuple[str, ...]]] = {
+    "GET /v1/users/me": (Endpoints.me, ()),
+    "POST /v1/databases": (Endpoints.create_database, ()),
+    "GET /v1/databases/{id}": (Endpoints.get_database, ()),
+    "GET /v1/data_sources/{id}": (Endpoints.get_data_source, ()),
+    "PATCH /v1/data_sources/{id}": (Endpoints.update_data_source, ()),
+    "POST /v1/data_sources/{id}/query": (Endpoints.query_data_source, ("filter_properties",)),
+    "POST /v1/pages": (Endpoints.create_page, ("filter_properties",)),
+    "GET /v1/pages/{id}": (Endpoints.get_page, ("filter_properties",)),
+    "PATCH /v1/pages/{id}": (Endpoints.update_page, ("filter_properties",)),
+    "GET /v1/blocks/{id}/children": (Endpoints.list_children, ("start_cursor", "page_size")),
+}
+
+
+def dispatch(request: Request, token: str, endpoints: Endpoints) -> Json:
+    if len(request.content) > MAX_BODY_BYTES:
+        raise ApiError(413)
+    if request.headers.get("authorization") != f"Bearer {token}":
+        raise ApiError(401)
+    version = _version(request)
+    route, id = _route(request)
+    endpoint, parameters = _ROUTES[route]
+    Field(request.query, "query").only(*parameters)
+    call = Call(id, request.query, _body(request), version)
+    return {**endpoint(endpoints, call), "request_id": str(uuid.uuid4())}
+
+
+def _version(request: Request) -> str:
+    try:
+        return Field(request.headers, "headers")["notion-version"].choice(*VERSIONS)
+    except ApiError as error:
+        raise ApiError(400, "missing_version", str(error)) from None
+
+
+def _route(request: Request) -> tuple[str, str]:
+    """The key of the route, and the id in the path if there is one."""
+    route = f"{request.method} {request.path}"
+    match route.split("/"):
+        case [method, "v1", collection, id, *rest]:
+            template = "/".join([method, "v1", collection, "{id}", *rest])
+            if template in _ROUTES:
+                return template, Field(id, f"path.{collection.removesuffix('s')}_id").id()
+    if route not in _ROUTES:
+        raise ApiError(400, "invalid_request_url", "Invalid request URL.")
+    return route, ""
+
+
+def _body(request: Request) -> Field:
+    if request.content and request.body is None:
+        raise ApiError(400, "invalid_json", "Error parsing JSON body.")
+    return Field(request.body if request.content else {}, "body")

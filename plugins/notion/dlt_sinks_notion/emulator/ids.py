@@ -1,0 +1,31 @@
+"""Ids and links in the shapes that Notion uses."""
+
+import re
+import secrets
+import string
+import uuid
+from urllib.parse import quote
+
+_ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+
+
+def new_id() -> str:
+    """A UUID in shape, but like Notion's not version 4."""
+    digits = secrets.token_hex(16)
+    return str(uuid.UUID(f"{digits[:12]}8{digits[13:]}"))
+
+
+def canonical(id: str) -> str | None:
+    """The dashed form of an id, or None if it is not one."""
+    return str(uuid.UUID(id)) if _ID.fullmatch(id) else None
+
+
+def new_property_id() -> str:
+    """Four characters. One always needs escaping, so that mistakes in quoting show every time."""
+    letters = "".join(secrets.choice(string.ascii_letters) for _ in range(3))
+    return quote(secrets.choice(":;<=>?@[\\]^`{|}") + letters, safe="")
+
+
+def link(id: str, title: str) -> str:
+    words = re.findall(r"[A-Za-z0-9]+", title[:100])
+    return "https://app.notion.com/p/" + "-".join([*words, id.replace("-", "")])

@@ -1,0 +1,150 @@
+"""What a workspace is made of."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+from dlt_sinks_notion.emulator import ids
+from dlt_sinks_notion.emulator.options import Options
+from dlt_sinks_notion.emulator.text import Text
+
+Json = dict[str, Any]
+
+# Values are kept by property id and type, so they survive a rename and vanish on a retype.
+Slot = tuple[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Property:
+    id: str
+    name: str
+    type: str
+    config: Json = field(default_factory=dict)
+    options: Options = field(default_factory=Options)
+    description: str | None = None
+
+    @cached_property
+    def slot(self) -> Slot:
+        return self.id, self.type
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes this adds to the schema."""
+        return self._own_size + self.options.size
+
+    @cached_property
+    def _own_size(self) -> int:
+        return 64 + len(json.dumps([self.name, self.type, self.description, self.config]))
+
+
+@dataclass(frozen=True)
+class Schema:
+    by_name: Mapping[str, Property] = field(default_factory=dict)
+
+    def __iter__(self) -> Iterator[Property]:
+        return iter(self.by_name.values())
+
+    def find(self, key: str) -> Property | None:
+        """Look up a name, or else an id, escaped or not."""
+        return self.by_name.get(key) or next(
+            (prop for prop in self if key in (prop.id, unquote(prop.id))), None
+        )
+
+    @property
+    def size(self) -> int:
+        return sum(prop.size for prop in self)
+
+
+_PAGE_TITLE = Property("title", "title", "title")
+PAGE_SCHEMA = Schema({"title": _PAGE_TITLE})  # for pages outside a database
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """Who did something, and in which minute."""
+
+    by: str
+    at: datetime
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Node:
+    id: str = field(default_factory=ids.new_id)
+    parent: Node | None
+    created: Stamp
+    children: list[Node] = field(default_factory=list)  # blocks; a database's rows are apart
+    trashed: bool = False
+    unshared: bool = False
+
+    @property
+    def title(self) -> str:
+        return ""
+
+    @property
+    def in_trash(self) -> bool:
+        return self.trashed or (self.parent is not None and self.parent.in_trash)
+
+    @property
+    def shared(self) -> bool:
+        return not self.unshared and (self.parent is None or self.parent.shared)
+
+
+class Toggle(Node):
+    """A block that hides its children from a listing of the page."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Database(Node):
+    """A database and its only data source."""
+
+    source_id: str = field(default_factory=ids.new_id)
+    name: Text
+    source_name: Text
+    description: Text
+    is_inline: bool
+    schema: Schema
+    edited: Stamp
+    rows: list[Page] = field(default_factory=list)
+    live_rows: int = 0
+
+    @property
+    def title(self) -> str:
+        return self.name.plain
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Page(Node):
+    number: int = 0  # what a unique_id property shows
+    current: Version = field(init=False)
+    indexed: Version | None = None  # what queries see, which may be older
+
+    @property
+    def schema(self) -> Schema:
+        return self.parent.schema if isinstance(self.parent, Database) else PAGE_SCHEMA
+
+    @property
+    def title(self) -> str:
+        return self.current.title
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    """A page as one write left it."""
+
+    page: Page
+    edited: Stamp
+    values: Mapping[Slot, Any]
+    trashed: bool = False
+    archived: bool = False
+    serial: int = 0
+
+    @property
+    def title(self) -> str:
+        title: Text | None = self.values.get(_PAGE_TITLE.slot)
+        return title.plain if title else ""

@@ -1,0 +1,34 @@
+"""Limits and quirks that a test may change."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timezone
+
+
+@dataclass(eq=False, repr=False)
+class Settings:
+    """Attributes of the emulator, which may be set at any time."""
+
+    read_lag: float = 0.0
+    """Seconds before an API write shows in queries. Lowering it releases waiting writes too."""
+
+    clock: Callable[[], datetime] = lambda: datetime.now(timezone.utc)
+    """The source of created and edited times. A naive result counts as UTC."""
+
+    case_sensitive: bool = False
+    """Whether filters tell "a" from "A". Reports about Notion disagree."""
+
+    supports_archive_status: bool = True
+    """Whether queries accept `archive_status`, a recent addition."""
+
+    max_batch: int = 100
+    """The most results in one reply. Lower it to get batches shorter than `page_size`."""
+
+    result_cap: int = 10_000
+    """The most results of one query, over all its batches."""
+
+    row_limit: int = 250_000
+    """The most untrashed rows in a data source."""
+
+    schema_size_limit: int = 1_500_000
+    """The most bytes in a schema. A property or an option takes about 100."""

@@ -1,0 +1,56 @@
+"""Rich text."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dlt_sinks_notion.emulator.errors import not_emulated
+from dlt_sinks_notion.emulator.fields import Field
+
+MAX_TEXT = 2000
+MAX_URL = 2000
+
+_STYLES = ("bold", "italic", "strikethrough", "underline", "code")
+_UNSTYLED = {**dict.fromkeys(_STYLES, False), "color": "default"}
+
+
+@dataclass(frozen=True)
+class Text:
+    items: tuple[dict[str, Any], ...] = ()  # as the API returns them
+    plain: str = ""
+
+
+def parse(field: Field) -> Text:
+    items = tuple(_item(item) for item in field.array())
+    return Text(items, "".join(item["plain_text"] for item in items))
+
+
+def request(plain: str) -> list[dict[str, Any]]:
+    """A string as the API takes it."""
+    step = MAX_TEXT // 2  # fits even if every character counts twice
+    return [{"text": {"content": plain[i : i + step]}} for i in range(0, len(plain), step)]
+
+
+def typed(plain: str) -> Text:
+    return parse(Field(request(plain), "text"))
+
+
+def _item(item: Field) -> dict[str, Any]:
+    kind, text = item.variant(("text", "mention", "equation"), "annotations", "plain_text", "href")
+    if kind != "text":
+        raise not_emulated(f"{kind}s in rich text")
+    content = text.only("content", "link")["content"].string(MAX_TEXT)
+    link = text.get("link")
+    url = None if link.value is None else link.only("url")["url"].populated(MAX_URL)
+    return {
+        "type": "text",
+        "text": {"content": content, "link": {"url": url} if url else None},
+        "annotations": _annotations(item["annotations"]) if "annotations" in item else _UNSTYLED,
+        "plain_text": content,
+        "href": url,
+    }
+
+
+def _annotations(field: Field) -> dict[str, Any]:
+    field.only(*_UNSTYLED)
+    styles = {style: field.get(style, False).boolean() for style in _STYLES}
+    return {**styles, "color": field.get("color", "default").populated()}

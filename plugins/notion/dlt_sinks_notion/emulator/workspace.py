@@ -1,0 +1,204 @@
+"""The state of the workspace, and the rules that hold whoever changes it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from dlt_sinks_notion.emulator import dates, ids
+from dlt_sinks_notion.emulator.errors import ApiError, invalid, not_found
+from dlt_sinks_notion.emulator.index import Index
+from dlt_sinks_notion.emulator.model import (
+    Database,
+    Node,
+    Page,
+    Schema,
+    Slot,
+    Stamp,
+    Toggle,
+    Version,
+)
+from dlt_sinks_notion.emulator.options import Option
+from dlt_sinks_notion.emulator.settings import Settings
+from dlt_sinks_notion.emulator.text import Text
+
+MAX_PROPERTIES = 500
+MAX_PAGE_BYTES = 2_500_000
+
+N = TypeVar("N", bound=Node)
+Values = Mapping[Slot, Any]
+
+
+class Workspace:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.bot = ids.new_id()
+        self.person = ids.new_id()
+        self.users = {self.bot, self.person}
+        self.nodes: dict[str, Node] = {}
+        self.sources: dict[str, Database] = {}
+        self.index = Index(settings)
+        self._property_ids: set[str] = set()
+
+    def find(self, kind: type[N], id: str) -> N:
+        """Look something up as the integration, to which unshared means missing."""
+        node = self.nodes.get(id)
+        if not isinstance(node, kind) or not node.shared:
+            raise not_found("block" if kind is Node else kind.__name__.lower(), id)
+        return node
+
+    def find_source(self, id: str) -> Database:
+        database = self.sources.get(id)
+        if database is None or not database.shared:
+            raise not_found("data_source", id)
+        return database
+
+    def new_property_id(self) -> str:
+        while (id := ids.new_property_id()) in self._property_ids:
+            pass
+        self._property_ids.add(id)
+        return id
+
+    def create_toggle(self, parent: Node, *, by: str) -> Toggle:
+        return self._attach(Toggle(parent=parent, created=self._stamp(by)))
+
+    def create_database(
+        self,
+        parent: Node | None,
+        name: Text,
+        schema: Schema,
+        *,
+        by: str,
+        description: Text | None = None,
+        is_inline: bool = False,
+    ) -> Database:
+        _check_editable(parent)
+        self._check_schema(schema)
+        stamp = self._stamp(by)
+        database = Database(
+            parent=parent,
+            created=stamp,
+            edited=stamp,
+            name=name,
+            source_name=name,
+            description=description or Text(),
+            is_inline=is_inline,
+            schema=schema,
+        )
+        self.sources[database.source_id] = database
+        return self._attach(database)
+
+    def update_schema(self, database: Database, schema: Schema, *, by: str) -> None:
+        _check_editable(database)
+        self._check_schema(schema)
+        database.schema = schema
+        database.edited = self._stamp(by)
+
+    def create_page(self, parent: Node | None, values: Values, *, by: str) -> Page:
+        page = Page(parent=parent, created=self._stamp(by))
+        _check_editable(page if isinstance(parent, Database) else parent)
+        self._check_room(parent)
+        self._accept(page.schema, values, {})
+        self._save(Version(page, page.created, values))
+        if not isinstance(parent, Database):
+            return self._attach(page)
+        self.nodes[page.id] = page
+        parent.rows.append(page)
+        parent.live_rows += 1
+        page.number = len(parent.rows)
+        return page
+
+    def update_page(
+        self,
+        page: Page,
+        values: Values,
+        *,
+        by: str,
+        trashed: bool | None = None,
+        archived: bool | None = None,
+    ) -> None:
+        """Change some values and flags. None leaves a flag as it is."""
+        old = page.current
+        restoring = page.trashed and trashed is False
+        _check_editable(page, restoring=restoring)
+        if restoring:
+            self._check_room(page.parent)
+        if values:
+            self._accept(page.schema, values, old.values)
+        new = replace(
+            old,
+            serial=old.serial + 1,
+            edited=self._stamp(by),
+            values={**old.values, **values},
+            trashed=old.trashed if trashed is None else trashed,
+            archived=old.archived if archived is None else archived,
+        )
+        if isinstance(page.parent, Database):
+            page.parent.live_rows += old.trashed - new.trashed
+        self._save(new)
+
+    def _stamp(self, by: str) -> Stamp:
+        return Stamp(by, dates.minute(self.settings.clock()))
+
+    def _attach(self, node: N) -> N:
+        self.nodes[node.id] = node
+        if node.parent:
+            node.parent.children.append(node)
+        return node
+
+    def _save(self, version: Version) -> None:
+        version.page.current = version
+        version.page.trashed = version.trashed
+        self.index.add(version, lagging=version.edited.by == self.bot)
+
+    def _accept(self, schema: Schema, values: Values, old: Values) -> None:
+        """Check that the values fit, then add the options that they introduce."""
+        texts = (value.plain for value in {**old, **values}.values() if isinstance(value, Text))
+        if sum(len(text.encode(errors="replace")) for text in texts) > MAX_PAGE_BYTES:
+            raise invalid("The page's property values have exceeded the maximum size.")
+        new = [
+            (prop, option)
+            for prop in schema
+            for option in _options_in(values.get(prop.slot))
+            if option not in prop.options
+        ]
+        self._check_schema_size(schema.size + sum(option.size for _, option in new))
+        for prop, option in new:
+            prop.options.add(option)
+
+    def _check_room(self, parent: Node | None) -> None:
+        limit = self.settings.row_limit
+        if isinstance(parent, Database) and parent.live_rows >= limit:
+            message = f"This data source has reached its limit of {limit} rows."
+            raise ApiError(409, "row_limit_exceeded", message)
+
+    def _check_schema(self, schema: Schema) -> None:
+        if sum(prop.type == "title" for prop in schema) != 1:
+            raise invalid("A data source must have exactly one title property.")
+        if len(schema.by_name) > MAX_PROPERTIES:
+            raise invalid(f"A data source cannot have more than {MAX_PROPERTIES} properties.")
+        self._check_schema_size(schema.size)
+
+    def _check_schema_size(self, size: int) -> None:
+        if size > self.settings.schema_size_limit:
+            raise invalid(
+                "The database schema has exceeded the maximum size. "
+                "Remove properties or options that are no longer used."
+            )
+
+
+def _check_editable(node: Node | None, *, restoring: bool = False) -> None:
+    # "Archived" in these messages is the old word for trashed.
+    if node and node.trashed and not restoring:
+        raise invalid(
+            "Can't edit block that is archived. You must unarchive the block before editing."
+        )
+    if node and node.parent and node.parent.in_trash:
+        raise invalid(
+            "Can't edit page on block with an archived ancestor. "
+            "You must unarchive the ancestor before editing page."
+        )
+
+
+def _options_in(value: object) -> list[Option]:
+    items = value if isinstance(value, tuple) else (value,)
+    return [item for item in items if isinstance(item, Option)]
