@@ -5,10 +5,10 @@ A filter is evaluated a set at a time. Each column it mentions is indexed once, 
 """
 
 import operator
-from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime, timezone
-from functools import cached_property
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from datetime import timezone
+from itertools import compress
 from typing import Any
 
 from dlt_sinks_notion.emulator import dates, values
@@ -83,7 +83,7 @@ class Matcher:
         if prop not in self._columns:
             self._columns[prop] = _Column(self._rows, self._key(prop))
         column = self._columns[prop]
-        found = column.rows_with(self._keys(column, prop, _NEGATIONS.get(name, name), operand))
+        found = set(self._select(column, prop, _NEGATIONS.get(name, name), operand))
         return set(self._rows) - found if name in _NEGATIONS else found
 
     def _subject(self, field: Field) -> tuple[Property, Field]:
@@ -107,15 +107,17 @@ class Matcher:
 
     def _key(self, prop: Property) -> Callable[[Version], Any]:
         """How to get a cell in the form that is compared: None if it is empty."""
-        fold = self._fold
+        fold, slot = self._fold, prop.slot
+        if prop.type in ("title", "rich_text"):  # where keys are looked up, so kept short
+            return lambda row: (
+                (fold(text.plain) or None) if (text := row.values.get(slot)) else None
+            )
 
         def key(row: Version) -> Any:
             value = values.held(row, prop)
             if value is None:
                 return None
             match prop.type:
-                case "title" | "rich_text":
-                    return fold(value.plain) or None
                 case "url" | "email" | "phone_number":
                     return fold(value)
                 case "select" | "status":
@@ -127,21 +129,22 @@ class Matcher:
 
         return key
 
-    def _keys(self, column: "_Column", prop: Property, name: str, operand: Field) -> Iterable[Any]:
-        """The column's values that satisfy one condition."""
+    def _select(
+        self, column: "_Column", prop: Property, name: str, operand: Field
+    ) -> list[Version]:
         if name == "is_empty":
             if operand.value is not True:
                 raise operand.should_be("`true`")
-            return [None]
+            return column.empty
         if prop.type in _DATE_TYPES:
-            return _dates(column.keys, _COMPARISONS[name], dates.parse_moment(operand))
+            return column.where(_date_test(_COMPARISONS[name], dates.parse_moment(operand)))
         wanted = self._operand(prop, operand)
         if name == "equals":
-            return [wanted]
+            return column.equal_to(wanted)
         if name == "starts_with":
             return column.starting_with(wanted)
         compare = _COMPARISONS[name]
-        return [key for key in column.keys if compare(key, wanted)]
+        return column.where(lambda key: compare(key, wanted))
 
     def _operand(self, prop: Property, operand: Field) -> Any:
         if prop.type == "number":
@@ -152,31 +155,29 @@ class Matcher:
 
 
 class _Column:
-    """Rows grouped by the value of one property."""
+    """Rows sorted by the value of one property."""
 
     def __init__(self, rows: list[Version], key: Callable[[Version], Any]) -> None:
-        self._groups: dict[Any, list[Version]] = {}
-        for row in rows:
-            self._groups.setdefault(key(row), []).append(row)
+        # Flat lists: a container per row would keep the garbage collector busy.
+        cells = list(map(key, rows))
+        filled = [i for i, cell in enumerate(cells) if cell is not None]
+        filled.sort(key=cells.__getitem__)
+        self.keys = [cells[i] for i in filled]
+        self._rows = [rows[i] for i in filled]
+        self.empty = [row for row, cell in zip(rows, cells, strict=True) if cell is None]
 
-    @cached_property
-    def keys(self) -> list[Any]:
-        """The distinct values of the cells that are not empty, sorted."""
-        return sorted(key for key in self._groups if key is not None)
+    def equal_to(self, wanted: Any) -> list[Version]:
+        return self._rows[bisect_left(self.keys, wanted) : bisect_right(self.keys, wanted)]
 
-    def starting_with(self, prefix: str) -> Iterator[str]:
-        for position in range(bisect_left(self.keys, prefix), len(self.keys)):
-            if not self.keys[position].startswith(prefix):
-                return
-            yield self.keys[position]
+    def starting_with(self, prefix: str) -> list[Version]:
+        end = bisect_right(self.keys, prefix, key=lambda key: key[: len(prefix)])
+        return self._rows[bisect_left(self.keys, prefix) : end]
 
-    def rows_with(self, keys: Iterable[Any]) -> set[Version]:
-        return {row for key in keys for row in self._groups.get(key, ())}
+    def where(self, test: Callable[[Any], bool]) -> list[Version]:
+        return list(compress(self._rows, map(test, self.keys)))
 
 
-def _dates(
-    keys: list[datetime], compare: Callable[[Any, Any], bool], moment: dates.Moment
-) -> list[datetime]:
+def _date_test(compare: Callable[[Any, Any], bool], moment: dates.Moment) -> Callable[[Any], bool]:
     if moment.has_time:
-        return [key for key in keys if compare(key, moment.at)]
-    return [key for key in keys if compare(key.astimezone(timezone.utc).date(), moment.at.date())]
+        return lambda at: compare(at, moment.at)
+    return lambda at: compare(at.astimezone(timezone.utc).date(), moment.at.date())
