@@ -1,0 +1,54 @@
+"""Load services from dlt as safely as a database: every row once, only changes written."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dlt_sinks.errors import (
+    ConfigError,
+    Fatal,
+    LoadDiscarded,
+    Rejected,
+    Retry,
+    RowsRejected,
+    SinkError,
+    Uncertain,
+)
+from dlt_sinks.hooks import hookimpl
+from dlt_sinks.model import Batch, Change, Column, Description, Record, Requests, Row, Table
+from dlt_sinks.reports import RejectedRow, Report, TableReport
+
+if TYPE_CHECKING:
+    from dlt_sinks.destination import drop_quarantine, report, sink
+
+__all__ = [
+    "Batch",
+    "Change",
+    "Column",
+    "ConfigError",
+    "Description",
+    "Fatal",
+    "LoadDiscarded",
+    "Record",
+    "Rejected",
+    "RejectedRow",
+    "Report",
+    "Requests",
+    "Retry",
+    "Row",
+    "RowsRejected",
+    "SinkError",
+    "Table",
+    "TableReport",
+    "Uncertain",
+    "drop_quarantine",
+    "hookimpl",
+    "report",
+    "sink",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # dlt imports this package while it is itself starting, so what needs dlt loads on first use.
+    if name in __all__:
+        return getattr(import_module("dlt_sinks.destination"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

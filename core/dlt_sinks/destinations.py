@@ -1,0 +1,13 @@
+"""Where dlt looks up `destination="<name>"`: one class for each installed sink."""
+
+from typing import Any
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded with every dlt pipeline on the machine, so it imports nothing until it is asked.
+    if not name.startswith("_"):
+        from dlt_sinks.destination.factory import named_class
+
+        if found := named_class(name):
+            return found
+    raise AttributeError(f"No sink {name!r} is installed.")

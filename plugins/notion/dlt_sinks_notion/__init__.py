@@ -1,0 +1,95 @@
+"""A page for each row, in a Notion database."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from dlt_sinks import Batch, Change, Description, Record, Requests, Row, Table, hookimpl
+from dlt_sinks.values import key_digest
+from dlt_sinks_notion import adoption, databases, pages, queries
+from dlt_sinks_notion.api import Api
+from dlt_sinks_notion.target import Payload, Target
+
+
+@dataclass(frozen=True, kw_only=True)
+class NotionOptions:
+    token: str = field(repr=False)
+    target: str | None = None
+
+
+@hookimpl
+def describe() -> Description:
+    return Description(
+        options=NotionOptions,
+        table_options=["target"],
+        aliases={"notion_auth": "token", "notion_page_id": "target"},
+        max_batch_size=100,
+        requests_per_second=3,
+        concurrency=4,
+        max_attempts=8,
+        timeout=65,  # Notion itself gives up at 60, and its answer tells us more than silence
+        settle_seconds=10,
+    )
+
+
+@hookimpl
+@contextmanager
+def connect(
+    options: NotionOptions, base_url: str | None, timeout: float, requests: Requests
+) -> Iterator[Api]:
+    api = Api(options.token, base_url, timeout, requests)
+    try:
+        yield api
+    finally:
+        api.close()
+
+
+@hookimpl
+def idempotency_key(row: Row, table: Table) -> str | None:
+    return key_digest(row, table.key)
+
+
+@hookimpl
+def prepare(client: Api, table: Table, last_address: str | None) -> Target:
+    return databases.locate(client, table, last_address)
+
+
+@hookimpl
+def address(target: Target) -> str | None:
+    return target.source and target.source.address
+
+
+@hookimpl
+def provision(client: Api, target: Target) -> Target:
+    return databases.provision(client, target)
+
+
+@hookimpl
+def map_row(row: Row, target: Target) -> Payload:
+    return target.payload(row)
+
+
+@hookimpl
+def send(batch: Batch, client: Api, target: Target) -> None:
+    for change in batch:
+        pages.write(client, target, batch, change)
+
+
+@hookimpl
+def find(client: Api, target: Target, prefixes: Sequence[str]) -> Iterable[Record]:
+    return map(pages.record, queries.marked(client, target, prefixes))
+
+
+@hookimpl
+def scan(client: Api, target: Target, prefix: str) -> Iterable[Record]:
+    return map(pages.record, queries.marked(client, target, [prefix]))
+
+
+@hookimpl
+def fetch(client: Api, target: Target, remote_id: str) -> Record | None:
+    return pages.fetch(client, target, remote_id)
+
+
+@hookimpl
+def match(client: Api, target: Target, changes: Sequence[Change]) -> Iterable[tuple[Change, str]]:
+    return adoption.match(client, target, changes)

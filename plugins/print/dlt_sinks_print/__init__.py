@@ -1,0 +1,32 @@
+"""Print each batch to the console."""
+
+from dlt_sinks import Batch, Description, Row, Table, hookimpl
+from dlt_sinks.values import as_json, as_text
+
+
+@hookimpl
+def describe() -> Description:
+    return Description(batch_size=10)
+
+
+@hookimpl
+def idempotency_key(row: Row, table: Table) -> str | None:
+    return ", ".join(f"{name}={as_json(as_text(row[name]))}" for name in table.key) or None
+
+
+@hookimpl
+def map_row(row: Row) -> Row:
+    return row
+
+
+@hookimpl
+def send(batch: Batch) -> None:
+    lines = [f"Table: {batch.table.name}"]
+    for change in batch:
+        if change.op == "delete":
+            lines.append(f"delete {change.key or change.idempotency_key}")
+        else:
+            lines.append(
+                f"update {change.payload}" if change.op == "update" else str(change.payload)
+            )
+    print("\n".join(lines), flush=True)

@@ -1,0 +1,1 @@
+"""From rows and known records to the writes that make them agree. No I/O."""

@@ -1,0 +1,180 @@
+"""The dispositions: given one key's rows and records, the writes that dlt's rules ask for."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, takewhile
+
+from dlt_sinks.changes.markers import KEYED, UNKNOWN, Stamp
+from dlt_sinks.changes.model import Decision, Double, Entry, Known, Refusal, Rules, Step
+from dlt_sinks.values import digest
+
+Pair = tuple[Entry, Known]
+
+_CLASH = Refusal("the load has different rows under this key. Use merge, or a key that is unique")
+_UNSORTABLE = "its values under this key are of types that cannot be sorted together"
+
+
+def diff(
+    key: str,
+    entries: Sequence[Entry],
+    records: Sequence[Known],
+    rules: Rules,
+    doubles: Sequence[Double] = (),
+) -> Decision:
+    """`entries` come in source order, and `records` by number."""
+    work = _Diff(key, records, rules)
+    if key.startswith(UNKNOWN):
+        work.decision.refused += entries
+    elif not entries:
+        work.delete_absent(records)
+    elif rules.merges and key.startswith(KEYED):
+        work.merge(entries)
+    elif rules.mirror or rules.strategy == "replace":
+        work.replace(entries)
+    else:
+        work.append(entries)
+    work.remove(doubles)
+    return work.decision
+
+
+class _Diff:
+    def __init__(self, key: str, records: Sequence[Known], rules: Rules) -> None:
+        self.key = key
+        self.records = records
+        self.rules = rules
+        self.decision = Decision()
+        # Marking each write with its load lets a resumed load tell what it has already sent.
+        self.group = digest(rules.load_id)[:12] if rules.resend else ""
+
+    def merge(self, entries: Sequence[Entry]) -> None:
+        insert_only = self.rules.strategy == "insert-only"
+        if insert_only and not (entries := [entry for entry in entries if not entry.delete]):
+            return
+        winner = self._winner(entries)
+        self.decision.collapsed = len(entries) - 1
+        if insert_only and not self.rules.mirror and any(r.certain for r in self.records):
+            self.decision.unchanged = 1
+        elif winner.refusal:
+            self.decision.refused.append(winner)
+        elif winner.delete:
+            self._delete(self.records, winner.position)
+        else:
+            # An earlier append may have left several. An upsert keeps them all, as in SQL.
+            one = self.rules.strategy == "delete-insert" or self.rules.mirror
+            self._delete(self._mirror([winner] * (1 if one else len(self.records) or 1)))
+
+    def replace(self, entries: Sequence[Entry]) -> None:
+        unique = self.rules.strategy == "replace" and self.key.startswith(KEYED)
+        if unique and len({entry.row for entry in entries}) > 1:
+            entries = [entry._replace(refusal=_CLASH) for entry in entries]
+        surplus = self._mirror(self._good(entries))
+        if not self.decision.refused:
+            self.delete_absent(surplus)
+
+    def append(self, entries: Sequence[Entry]) -> None:
+        if len(entries) > 1:
+            self.group = digest([self.group, *sorted(entry.row for entry in entries)])[:12]
+        if not (good := self._good(entries)):
+            return
+        records = [record for record in self.records if record.certain]
+        # What a crashed attempt delivered of these same rows; else the last ones, if all equal.
+        sent = list(takewhile(lambda r: self.group and r.stamp.group == self.group, records[::-1]))
+        if not sent and not self.rules.resend:
+            last = records[-len(good) :]
+            sent = [] if _paired(good, last, by_row=True)[1] else last
+        pairs, new = _paired(good, sent, by_row=True)
+        for entry, record in pairs:
+            if entry.content == record.stamp.content:
+                self.decision.unchanged += 1
+            else:
+                self._update(entry, record, record.stamp._replace(content=entry.content))
+        earlier = records[: len(records) - len(sent)]
+        self._create(new, _free_numbers(sent, start=earlier[-1].number + 1 if earlier else 0))
+
+    def delete_absent(self, records: Sequence[Known]) -> None:
+        if self.rules.mirror and not (self.rules.keep_absent or self.rules.keep_deleted):
+            self.decision.absent = len(records)
+            self._delete(records)
+
+    def remove(self, doubles: Iterable[Double]) -> None:
+        """Delete our own doubles. Let go of people's when their row goes, or they'd seem ours."""
+        going = {step.number for step in self.decision.steps if step.op == "delete"}
+        for double in doubles:
+            if double.untouched or double.number in going:
+                stamp = Stamp(adopted=not double.untouched)
+                step = Step("delete", self.key, double.number, stamp, remote_id=double.remote_id)
+                self.decision.steps.append(step._replace(double=True))
+
+    def _winner(self, entries: Sequence[Entry]) -> Entry:
+        ranked = [entry for entry in reversed(entries) if entry.rank is not None]
+        pick = max if self.rules.descending else min
+        try:
+            return pick(ranked, key=lambda entry: entry.rank, default=entries[-1])
+        except TypeError:
+            return entries[-1]._replace(refusal=Refusal(_UNSORTABLE, self.rules.dedup_sort))
+
+    def _good(self, entries: Sequence[Entry]) -> list[Entry]:
+        self.decision.refused += [entry for entry in entries if entry.refusal]
+        return [entry for entry in entries if not entry.refusal and not entry.delete]
+
+    def _mirror(self, entries: Sequence[Entry]) -> list[Known]:
+        """Give each entry a record, with the fewest writes. Return the records left over."""
+        current = [
+            record
+            for record in self.records
+            if record.certain and (record.stamp.group == self.group or not self.rules.resend)
+        ]
+        pairs, changed = _paired(entries, current, by_row=False)
+        self.decision.unchanged = len(pairs)
+        kept = {record.number for _, record in pairs}
+        spare = [record for record in self.records if record.number not in kept]
+        for entry, record in zip(changed, spare, strict=False):
+            if record.certain:
+                self._update(entry, record, self._stamp(entry, record.stamp.adopted))
+            else:
+                self._create([entry], iter([record.number]))
+        self._create(changed[len(spare) :], _free_numbers(self.records))
+        return spare[len(changed) :]
+
+    def _stamp(self, entry: Entry, adopted: bool = False) -> Stamp:
+        row = "" if self.rules.strategy == "replace" else entry.row
+        return Stamp(entry.content, row, self.group, adopted)
+
+    def _create(self, entries: Iterable[Entry], numbers: Iterator[int]) -> None:
+        for entry in entries:
+            step = Step("create", self.key, next(numbers), self._stamp(entry), entry.position)
+            self.decision.steps.append(step)
+
+    def _update(self, entry: Entry, record: Known, stamp: Stamp) -> None:
+        step = Step("update", self.key, record.number, stamp, entry.position, record.remote_id)
+        self.decision.steps.append(step)
+
+    def _delete(self, records: Iterable[Known], position: int | None = None) -> None:
+        if not self.rules.keep_deleted:
+            self.decision.steps += [
+                Step("delete", self.key, r.number, r.stamp, position, r.remote_id, r.key_values)
+                for r in records
+            ]
+
+
+def _paired(
+    entries: Sequence[Entry], records: Sequence[Known], *, by_row: bool
+) -> tuple[list[Pair], list[Entry]]:
+    """Entries with the records that equal them, and the entries left over."""
+    if not records:
+        return [], list(entries)
+    waiting: defaultdict[str, deque[Known]] = defaultdict(deque)
+    for record in records:
+        waiting[(by_row and record.stamp.row) or record.stamp.content].append(record)
+    pairs, alone = [], []
+    for entry in entries:
+        if equal := (by_row and waiting.get(entry.row)) or waiting.get(entry.content):
+            pairs.append((entry, equal.popleft()))
+        else:
+            alone.append(entry)
+    return pairs, alone
+
+
+def _free_numbers(records: Iterable[Known], start: int = 0) -> Iterator[int]:
+    taken = {record.number for record in records}
+    return (number for number in count(start) if number not in taken)

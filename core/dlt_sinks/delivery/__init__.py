@@ -1,0 +1,1 @@
+"""Getting changes to a service: pacing, retries, and recovery from lost responses."""

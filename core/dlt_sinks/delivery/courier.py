@@ -1,0 +1,107 @@
+"""Send one batch until each change has arrived or is refused, and none twice."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from dlt_sinks.changes.model import Refusal
+from dlt_sinks.delivery.batch import Arrivals, OpenBatch, Parcel
+from dlt_sinks.delivery.pacing import Backoff
+from dlt_sinks.delivery.service import LOOKUP_SIZE, Service
+from dlt_sinks.delivery.workers import chunks
+from dlt_sinks.errors import Fatal, Rejected, Retry
+from dlt_sinks.model import Table
+
+
+class Journal(Protocol):
+    """Where the courier records what happens. Each call is durable when it returns."""
+
+    def leaving(self, parcels: Sequence[Parcel]) -> None: ...
+
+    def arrived(self, arrivals: Arrivals) -> None: ...
+
+    def refused(self, parcel: Parcel, refusal: Refusal) -> None: ...
+
+    def vanished(self, parcels: Sequence[Parcel]) -> list[Parcel]:
+        """These updates found no record. Return what to send in their place."""
+
+
+@dataclass(frozen=True)
+class Courier:
+    service: Service
+    table: Table
+    target: Any
+    journal: Journal
+    settle_seconds: float
+
+    def deliver(self, parcels: Sequence[Parcel]) -> None:
+        backoff = Backoff(self.service.pacer)
+        while parcels:
+            self.journal.leaving(parcels)
+            batch = OpenBatch(self.table, parcels, self.journal.arrived, self.journal.refused)
+            try:
+                self.service.send(batch, self.target)
+            except Fatal:
+                raise
+            except Rejected as error:
+                self._isolate(batch.unsettled, error)
+                left = []
+            except Exception as error:
+                left = batch.unsettled
+                if left and not isinstance(error, Retry):
+                    left = self._not_arrived(left)
+                if len(left) < len(parcels):
+                    backoff = Backoff(self.service.pacer)  # attempts count only without progress
+                if left:
+                    backoff.after(error)
+            else:
+                self.journal.arrived(dict.fromkeys(batch.unsettled))
+                left = []
+            parcels = self.journal.vanished(batch.vanished) + left
+
+    def _isolate(self, parcels: Sequence[Parcel], error: Rejected) -> None:
+        """Halve a refused batch until the bad rows stand alone."""
+        if len(parcels) == 1:
+            self.journal.refused(parcels[0], Refusal(error.reason, error.column))
+            return
+        middle = len(parcels) // 2
+        self.deliver(parcels[:middle])
+        self.deliver(parcels[middle:])
+
+    def _not_arrived(self, parcels: list[Parcel]) -> list[Parcel]:
+        """After a send of unknown outcome, settle what the target shows, and return the rest."""
+        for parcel in parcels:
+            parcel.in_doubt = True
+        if not self.service.plugin.has("find"):
+            return parcels
+        settled_at = time.monotonic() + self.settle_seconds
+        parcels = self._look(parcels, settled=not self.settle_seconds)
+        if parcels and self.settle_seconds:
+            self.service.pacer.sleep(settled_at - time.monotonic())
+            parcels = self._look(parcels, settled=True)
+        return parcels
+
+    def _look(self, parcels: list[Parcel], *, settled: bool) -> list[Parcel]:
+        arrivals: dict[Parcel, str | None] = {}
+        for chunk in chunks(parcels, LOOKUP_SIZE):
+            prefixes = sorted({p.change.sync_key.rpartition("/")[0] + "/" for p in chunk})
+            found = self.service.find(self.target, prefixes)
+            ids = {(record.sync_key, record.sync_hash): record.remote_id for record in found}
+            for parcel in chunk:
+                change = parcel.change
+                if change.op != "delete":
+                    if (change.sync_key, change.sync_hash) in ids:
+                        arrivals[parcel] = (
+                            change.remote_id or ids[change.sync_key, change.sync_hash]
+                        )
+                elif change.remote_id and self.service.plugin.has("fetch"):
+                    record = self.service.fetch(self.target, change.remote_id)
+                    if record is None or (change.release and not record.sync_key):
+                        arrivals[parcel] = None
+                elif settled and not any(
+                    r.sync_key == change.sync_key and r.remote_id == change.remote_id for r in found
+                ):
+                    arrivals[parcel] = None
+        self.journal.arrived(arrivals)
+        return [parcel for parcel in parcels if parcel not in arrivals]

@@ -1,0 +1,106 @@
+"""When a request may leave: evenly spaced, after any backoff, and never after a stop."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from dlt_sinks.errors import Fatal, Rejected, Retry
+from dlt_sinks.model import T
+
+_FIRST_DELAY = 0.5
+_LONGEST_DELAY = 30.0
+_LONGEST_RETRY_AFTER = 900
+
+
+class Stopped(BaseException):
+    """Unwinds a worker when the run stops. No `except Exception` in a plugin can hold it."""
+
+
+class Pacer:
+    """Shared by all the workers of one sink. Plugins see it as `Requests`."""
+
+    def __init__(self, per_second: float | None, max_attempts: int, stop: threading.Event) -> None:
+        self.max_attempts = max_attempts
+        self.stop = stop
+        self.requests = 0
+        self._interval = 1 / per_second if per_second else 0.0
+        self._next_at = 0.0
+        self._lock = threading.Lock()
+
+    def sleep(self, seconds: float) -> None:
+        if self.stop.wait(max(seconds, 0)):
+            raise Stopped
+
+    def sleep_until(self, moment: float) -> None:
+        """`moment` is by the wall clock, as the ledger keeps it."""
+        self.sleep(moment - time.time())
+
+    def until_stopped(self, items: Iterable[T]) -> Iterator[T]:
+        for item in items:
+            if self.stop.is_set():
+                raise Stopped
+            yield item
+
+    def hold(self, seconds: float) -> None:
+        """Keep every worker back for this long."""
+        with self._lock:
+            self._next_at = max(self._next_at, time.monotonic() + seconds)
+
+    def write(self, call: Callable[[], T]) -> T:
+        self._take_turn()
+        return call()
+
+    def read(self, call: Callable[[], T]) -> T:
+        return self.repeat(lambda: self.write(call))
+
+    def repeat(self, call: Callable[[], T]) -> T:
+        """Call something harmless until it succeeds, or attempts run out."""
+        backoff = Backoff(self)
+        while True:
+            try:
+                return call()
+            except (Fatal, Rejected):
+                raise
+            except Exception as error:
+                backoff.after(error)
+
+    def _take_turn(self) -> None:
+        # No turn is booked ahead, so a hold also stops the workers that are already waiting.
+        wait = 0.0
+        while True:
+            self.sleep(wait)
+            with self._lock:
+                now = time.monotonic()
+                if (wait := self._next_at - now) <= 0:
+                    self._next_at = now + self._interval
+                    self.requests += 1
+                    return
+
+
+class Backoff:
+    """Counts the failures of one operation, and waits longer after each."""
+
+    def __init__(self, pacer: Pacer) -> None:
+        self._pacer = pacer
+        self._failures = 0
+
+    def after(self, error: Exception) -> None:
+        self._failures += 1
+        if self._failures >= self._pacer.max_attempts:
+            raise Fatal(
+                f"gave up after {self._failures} attempts ({type(error).__name__}: {error}). "
+                "Nothing is lost: run again when the service is back, or raise `max_attempts`."
+            ) from error
+        ceiling = min(_FIRST_DELAY * 2 ** min(self._failures - 1, 16), _LONGEST_DELAY)
+        if not isinstance(error, Retry):
+            self._pacer.sleep(ceiling * random.uniform(0.5, 1))
+        elif error.after is None:
+            self._pacer.hold(ceiling * random.uniform(0.5, 1))
+        elif error.after <= _LONGEST_RETRY_AFTER:
+            self._pacer.hold(error.after + ceiling * random.uniform(0, 0.1))
+        else:
+            raise Fatal(
+                f"the service asks for a pause of {error.after / 60:.0f} minutes. "
+                "Nothing is lost: run again after it."
+            ) from error

@@ -1,0 +1,86 @@
+"""A connected plugin, with its hooks paced and its reads retried."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from dlt_sinks.delivery.pacing import Backoff, Pacer
+from dlt_sinks.errors import Fatal, Rejected, Retry
+from dlt_sinks.model import Batch, Change, Record, T, Table
+from dlt_sinks.options import Settings
+from dlt_sinks.plugin import Plugin
+
+LOOKUP_SIZE = 100
+"""The most keys that `find` and `match` are asked about at once."""
+
+
+@dataclass(frozen=True)
+class Service:
+    plugin: Plugin
+    client: Any
+    pacer: Pacer
+
+    def prepare(self, table: Table, last_address: str | None) -> Any:
+        return self._read("prepare", table=table, last_address=last_address)
+
+    def provision(self, target: Any, prepare_again: Callable[[], Any], settle: float) -> Any:
+        """Make the place ready, and return the target as it then is."""
+        backoff = Backoff(self.pacer)
+        while True:
+            try:
+                made = self._call("provision", target=target)
+                return target if made is None else made
+            except (Fatal, Rejected):
+                raise
+            except Exception as error:
+                backoff.after(error)
+                if not isinstance(error, Retry):
+                    self.pacer.sleep(settle)
+                target = prepare_again()
+
+    def find(self, target: Any, prefixes: Sequence[str]) -> list[Record]:
+        return self._read("find", list, target=target, prefixes=prefixes)
+
+    def scan(self, target: Any, prefix: str, consume: Callable[[Iterable[Record]], T]) -> T:
+        """`consume` starts over if the scan does."""
+        return self._read("scan", consume, target=target, prefix=prefix)
+
+    def fetch(self, target: Any, remote_id: str) -> Record | None:
+        record: Record | None = self._read("fetch", target=target, remote_id=remote_id)
+        return record
+
+    def match(self, target: Any, changes: Sequence[Change]) -> list[tuple[Change, str]]:
+        return self._read("match", list, target=target, changes=changes)
+
+    def send(self, batch: Batch, target: Any) -> None:
+        self._call("send", batch=batch, target=target)
+
+    def _read(self, hook: str, consume: Callable[[Any], T] = lambda x: x, **arguments: Any) -> T:
+        return self.pacer.repeat(lambda: consume(self._call(hook, **arguments)))
+
+    def _call(self, hook: str, **arguments: Any) -> Any:
+        def call() -> Any:
+            return self.plugin.call(hook, client=self.client, **arguments)
+
+        if self.plugin.has(hook) and not self.plugin.takes("connect", "requests"):
+            return self.pacer.write(call)
+        return call()
+
+
+@contextmanager
+def connect(plugin: Plugin, settings: Settings, pacer: Pacer) -> Iterator[Service]:
+    connection = plugin.call(
+        "connect",
+        options=settings.own,
+        base_url=settings.shared.base_url,
+        timeout=settings.shared.timeout,
+        requests=pacer,
+    )
+    # A bare generator is the same hook without @contextmanager.
+    manager = (
+        contextmanager(lambda: connection)() if inspect.isgenerator(connection) else connection
+    )
+    with nullcontext() if manager is None else manager as client:
+        yield Service(plugin, client, pacer)

@@ -1,0 +1,93 @@
+"""`sink()`: a dlt destination made from a plugin."""
+
+from contextlib import suppress
+from functools import cache, cached_property
+from typing import Any, ClassVar
+
+import dlt
+from dlt.common.configuration.container import Container
+from dlt.common.configuration.exceptions import ContextDefaultCannotBeCreated
+from dlt.common.destination import DestinationCapabilitiesContext
+from dlt.common.pipeline import StateInjectableContext
+from dlt.destinations import destination
+
+from dlt_sinks.destination.client import SinkClient, SinkConfiguration
+from dlt_sinks.destination.config import DLT_OPTIONS, Setup, set_up
+from dlt_sinks.errors import ConfigError
+from dlt_sinks.options import canonical
+from dlt_sinks.plugin import Plugin, installed, name_of
+from dlt_sinks.secrets import explained
+
+
+def sink(name: object, /, **options: Any) -> "Sink":
+    """A dlt destination made from the installed plugin `name`, or from an object with hooks."""
+    made = (named_class(name) if isinstance(name, str) else None) or Sink
+    destination_ = made(name, **options)
+    description = destination_.plugin.description
+    with explained(destination_.destination_name):
+        canonical(destination_.arguments, description)
+    return destination_
+
+
+def _no_job(items: Any, table: Any) -> None:
+    """dlt's custom destinations need a function. Ours deliver once the whole load is at hand."""
+
+
+class Sink(destination):
+    installed_as: ClassVar[str | None] = None
+
+    def __init__(self, source: object = None, /, **options: Any) -> None:
+        self._source = source or self.installed_as
+        # Kept out of dlt's configuration, which is printed and written to traces.
+        self.arguments = {k: v for k, v in options.items() if k not in DLT_OPTIONS}
+        for_dlt = {k: v for k, v in options.items() if k in DLT_OPTIONS and v is not None}
+        super().__init__(
+            _no_job,
+            **{
+                "destination_name": name_of(self._source or "sink"),
+                "loader_file_format": "typed-jsonl",
+                "batch_size": 0,
+                "spec": SinkConfiguration,
+                # Others then fail at extract, by name. The first is dlt's default.
+                "supported_merge_strategies": ["delete-insert", "upsert", "insert-only", "cdc"],
+                **for_dlt,
+            },
+        )
+
+    @cached_property
+    def plugin(self) -> Plugin:
+        if self._source is None:
+            raise ConfigError(
+                f"{self.destination_name}: this sink was made from an object in another process. "
+                "Pass destination=sink(...) to load with it."
+            )
+        return Plugin(self._source)
+
+    def setup(self, pipeline: dlt.Pipeline) -> Setup:
+        return set_up(self.plugin, self.destination_name, self.arguments, pipeline)
+
+    @property
+    def client_class(self) -> type[SinkClient]:
+        return SinkClient
+
+    def client(self, *args: Any, **kwargs: Any) -> Any:
+        client: Any = super().client(*args, **kwargs)
+        client.set_up = self.setup
+        return client
+
+    def _raw_capabilities(self) -> DestinationCapabilitiesContext:
+        # dlt skips the load step when nothing is new, but the quarantine must still be retried.
+        # If it forgets that it has extracted its state, every run has a package. This is the
+        # one call that a destination gets before an extract.
+        with suppress(ContextDefaultCannotBeCreated):
+            Container()[StateInjectableContext].state["_local"].pop("_last_extracted_hash", None)
+        return super()._raw_capabilities()
+
+
+@cache
+def named_class(name: str) -> type[Sink] | None:
+    """The class of an installed sink, under a path that other processes can import."""
+    # A plugin never takes a name from one of dlt's own destinations.
+    if name not in installed() or hasattr(dlt.destinations, name):
+        return None
+    return type(name, (Sink,), {"installed_as": name, "__module__": "dlt_sinks.destinations"})

@@ -1,0 +1,51 @@
+"""Ask a pipeline about its past runs."""
+
+from typing import Any
+
+import dlt
+
+from dlt_sinks.destination.client import REPORT
+from dlt_sinks.destination.factory import Sink
+from dlt_sinks.errors import ConfigError
+from dlt_sinks.reports import RejectedRow, Report, TableReport
+
+
+def report(pipeline: dlt.Pipeline) -> Report:
+    """What the pipeline's last run did, also if it failed."""
+    steps = pipeline.last_trace.steps if pipeline.last_trace else []
+    # A run is traced after its steps, and steps that are called one by one pile up in a trace.
+    in_run = bool(steps) and steps[-1].step == "run"
+    steps = [s for s in steps[:-1] if s.started_at >= steps[-1].started_at] if in_run else steps
+    if not steps or steps[-1].step != "load":
+        return Report()
+    info: Any = steps[-1].step_info
+    found = Report()
+    for load_id in info.loads_ids if info else ():
+        state = pipeline.get_load_package_state(load_id).get("destination_state", {})
+        if REPORT in state:
+            found = _read(state[REPORT])  # each package's report includes those before it
+    found.resumed = in_run and all(step.step != "extract" for step in steps)
+    return found
+
+
+def _read(saved: dict[str, Any]) -> Report:
+    tables = {
+        name: TableReport(**{**t, "rejected_rows": [RejectedRow(**r) for r in t["rejected_rows"]]})
+        for name, t in saved["tables"].items()
+    }
+    return Report(**{**saved, "tables": tables})
+
+
+def drop_quarantine(pipeline: dlt.Pipeline, table: str | None = None) -> int:
+    """Give up on the quarantined rows, of one table or of all. Return how many there were."""
+    if not isinstance(pipeline.destination, Sink):
+        raise ConfigError(
+            f"The pipeline {pipeline.pipeline_name!r} has no sink as its destination."
+        )
+    dropped = 0
+    with pipeline.destination.setup(pipeline).open_stream() as stream, stream.locked():
+        for name, place in stream.latest_places().items():
+            if table in (None, name):
+                dropped += len(place.quarantine)
+                place.quarantine.clear()
+    return dropped

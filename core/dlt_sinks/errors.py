@@ -1,0 +1,53 @@
+"""Errors, each named for what happens next."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SinkError(Exception):
+    """The base of every error in dlt-sinks."""
+
+
+class Rejected(SinkError):
+    """Refused for its content, and nothing was written. The core quarantines the bad rows."""
+
+    def __init__(self, reason: str, column: str | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.column = column
+
+
+class Retry(SinkError):
+    """Nothing was written. Every worker backs off, for at least `after` seconds."""
+
+    def __init__(self, after: float | None = None, reason: str = "asked to try later") -> None:
+        super().__init__(reason)
+        self.after = after
+
+
+class Uncertain(SinkError):
+    """It may have been written. The core asks `find` before it sends again."""
+
+
+class Fatal(SinkError):
+    """No row can succeed. The run stops at once, and the next one resumes it."""
+
+
+class ConfigError(Fatal):
+    """An option, a plugin or a mapping is wrong. The load waits for the fix."""
+
+
+class LoadDiscarded(Fatal):
+    """The load itself is at fault. It is dropped unwritten, and dlt's cursors are rewound."""
+
+
+class RowsRejected(SinkError):
+    """The run finished, and some rows are in quarantine. `report()` lists them."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The closest of `choices` to a misspelt `word`, as a sentence; else all of them."""
+    by_folded = {choice.casefold(): choice for choice in sorted(choices)}
+    if close := get_close_matches(word.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    return f"Choose from: {', '.join(by_folded.values())}."

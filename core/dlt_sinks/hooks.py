@@ -1,0 +1,101 @@
+"""What a plugin may implement. Only `send` is required; a hook names the arguments it uses."""
+
+# mypy: disable-error-code="empty-body"
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import pluggy
+
+from dlt_sinks.model import Batch, Change, Description, Record, Requests, Row, Table
+
+hookspec = pluggy.HookspecMarker("dlt_sinks")
+hookimpl = pluggy.HookimplMarker("dlt_sinks")
+
+
+@hookspec
+def send(batch: Batch, client: Any, target: Any) -> None:
+    """Deliver these changes. Returning means that all arrived, except those rejected.
+
+    An exception applies to the changes not yet settled. Without `find`, a change may arrive
+    again after a crash or a lost response.
+    """
+
+
+@hookspec
+def map_row(row: Row, table: Table, target: Any) -> Any:
+    """Turn a row into its payload. `None` drops the row, and `Rejected` quarantines it.
+
+    `row` holds the columns to send, under their field names; for an update it lacks those in
+    `create_only`. The hook must be pure: it is called again when the change is sent. A row is
+    sent when its payload changes, and in a dict payload a `None` counts as a missing entry.
+    """
+
+
+@hookspec
+def idempotency_key(row: Row, table: Table) -> str | None:
+    """The row's key as text, or `None` if it has none. Pure. `row` is the source's, whole."""
+
+
+@hookspec
+def describe() -> Description:
+    """The sink's options, its limits, and whether a repeated send is harmless."""
+
+
+@hookspec
+def connect(
+    options: Any, base_url: str | None, timeout: float, requests: Requests
+) -> AbstractContextManager[Any]:
+    """Yield the `client`, and close it afterwards. Workers share it.
+
+    Each call of another hook is paced as one request, unless this hook takes `requests`.
+    Then the plugin passes every request through that instead.
+    """
+
+
+@hookspec
+def prepare(client: Any, table: Table, last_address: str | None) -> Any:
+    """Read the place for this table, and return it as it will be: the `target`. Never writes.
+
+    `last_address` is where the ledger last saw the table, for following a renamed place.
+    """
+
+
+@hookspec
+def address(target: Any) -> str | None:
+    """Name the place for good, or `None` if it is yet to be made. Pure, and no secret.
+
+    A new address starts with no records. By default it is a digest of the plugin's options.
+    """
+
+
+@hookspec
+def provision(client: Any, target: Any) -> Any:
+    """Create the place or its missing fields. Return the new target, if it changed.
+
+    Called after the guards. After a failure, `prepare` runs again before the next call.
+    """
+
+
+@hookspec
+def find(client: Any, target: Any, prefixes: Sequence[str]) -> Iterable[Record]:
+    """Every record whose `sync_key` starts with one of these 1 to 100 prefixes, oldest first.
+
+    The answer may lag by `settle_seconds`, and may hold other records too.
+    """
+
+
+@hookspec
+def scan(client: Any, target: Any, prefix: str) -> Iterable[Record]:
+    """Every record whose `sync_key` starts with `prefix`, oldest first. Yield them as they come."""
+
+
+@hookspec
+def fetch(client: Any, target: Any, remote_id: str) -> Record | None:
+    """This record as it is now, with no lag, or `None` if it is gone. Lost markers are empty."""
+
+
+@hookspec
+def match(client: Any, target: Any, changes: Sequence[Change]) -> Iterable[tuple[Change, str]]:
+    """Pair each of up to 100 creates with the id of every unmarked record that has its key."""

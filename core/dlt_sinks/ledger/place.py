@@ -1,0 +1,152 @@
+"""The records and intents of one table of one stream at one address."""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+
+from dlt_sinks.changes.markers import Stamp
+from dlt_sinks.changes.model import Intent, Known, Slot
+from dlt_sinks.ledger.database import Database
+from dlt_sinks.ledger.quarantine import Quarantine
+from dlt_sinks.ledger.schema import BY_PLACE, intents, places, records, watched
+
+_PAGE = 10_000
+
+
+def _matching(table: sa.Table, *columns: str) -> list[sa.ColumnElement[bool]]:
+    return [table.c[column] == sa.bindparam(column) for column in columns]
+
+
+_RECORDS_OF_KEYS = (
+    records.select()
+    .where(*_matching(records, "place"), records.c.key.in_(sa.bindparam("keys", expanding=True)))
+    .order_by(records.c.key, records.c.number)
+)
+_DELETE_KEY = records.delete().where(*_matching(records, "place", "key"))
+_DELETE_RECORD = records.delete().where(*_matching(records, "place", "key", "number"))
+_DELETE_INTENT = intents.delete().where(*_matching(intents, "place", "key", "number"))
+
+
+class Place:
+    def __init__(self, database: Database, row: Any) -> None:
+        self._database = database
+        self._row = row
+        self.id: int = row.id
+        self.address: str | None = row.address or None
+        self.key_columns = None if row.key_columns is None else tuple(json.loads(row.key_columns))
+        self.opened_at: float = row.opened_at
+        """When the ledger first saw the place. It knows nothing of writes before that."""
+        self.written_at: float | None = row.written_at
+        """When our last write ended, or `None` if that run crashed."""
+        self.quarantine = Quarantine(database, row.id)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        self._set(written_at=None)
+        try:
+            yield
+        finally:
+            self._set(written_at=time.time())
+
+    def built_at(self, address: str) -> None:
+        """The place now exists, so whatever the ledger knew at its address is gone."""
+        same = [
+            places.c[name] == getattr(self._row, name) for name in ("sink", "stream", "table_name")
+        ]
+        before = sa.select(places.c.id).where(*same, places.c.address == address)
+        with self._database.transaction():
+            for table in BY_PLACE:
+                self._database.run(table.delete().where(table.c.place.in_(before)))
+            self._database.run(places.delete().where(places.c.id.in_(before)))
+            self._set(address=address)
+        self.address = address
+
+    def set_key_columns(self, columns: Sequence[str]) -> None:
+        self._set(key_columns=json.dumps(columns))
+
+    def count(self) -> int:
+        query = sa.select(sa.func.count()).where(records.c.place == self.id)
+        return int(self._database.run(query)[0][0])
+
+    def is_empty(self) -> bool:
+        return not self._database.run(records.select().where(records.c.place == self.id).limit(1))
+
+    def keys(self) -> Iterator[str]:
+        query = sa.select(records.c.key).where(records.c.place == self.id).distinct()
+        query = query.order_by(records.c.key).limit(_PAGE)
+        last = ""
+        while page := self._database.run(query.where(records.c.key > last)):
+            yield from (row.key for row in page)
+            last = page[-1].key
+
+    def records(self, keys: Sequence[str]) -> defaultdict[str, list[Known]]:
+        found = defaultdict(list)
+        rows = self._database.run(_RECORDS_OF_KEYS, {"place": self.id, "keys": keys})
+        for _, key, number, stamp, remote_id, key_values in rows:
+            found[key].append(Known(number, Stamp.read(stamp), remote_id, key_values))
+        return found
+
+    def correct(self, truth: Mapping[str, Sequence[Known]]) -> None:
+        """Replace all the records of these keys."""
+        rows = [self._record(key, record) for key, known in truth.items() for record in known]
+        with self._database.transaction():
+            self._database.run(_DELETE_KEY, [{"place": self.id, "key": key} for key in truth])
+            self._database.put(records, rows)
+
+    def intents(self) -> dict[str, dict[int, Intent]]:
+        """The open intents, by key and number."""
+        found: dict[str, dict[int, Intent]] = {}
+        for row in self._database.run(intents.select().where(intents.c.place == self.id)):
+            intent = Intent(row.op, Stamp.read(row.stamp), row.delivery_id, row.key_values)
+            found.setdefault(row.key, {})[row.number] = intent
+        return found
+
+    def open(self, new: Mapping[Slot, Intent]) -> None:
+        rows = [
+            {**self._slot(slot), **intent._asdict(), "stamp": str(intent.stamp)}
+            for slot, intent in new.items()
+        ]
+        self._database.put(intents, rows)
+
+    def withdraw(self, slots: Iterable[Slot]) -> None:
+        """Close intents and leave their records as they are."""
+        self._database.run(_DELETE_INTENT, [self._slot(slot) for slot in slots])
+
+    def settle(self, outcomes: Mapping[Slot, Known | None]) -> None:
+        """Close intents with the record that each one left, or `None` if it left none."""
+        kept = [self._record(key, record) for (key, _), record in outcomes.items() if record]
+        gone = [self._slot(slot) for slot, record in outcomes.items() if not record]
+        with self._database.transaction():
+            self._database.put(records, kept)
+            self._database.run(_DELETE_RECORD, gone)
+            self.withdraw(outcomes)
+
+    def watch(self, keys: Iterable[str], until: float) -> None:
+        self._database.put(watched, [{"place": self.id, "key": k, "until": until} for k in keys])
+
+    def watched(self) -> list[str]:
+        query = watched.select().where(watched.c.place == self.id)
+        return [row.key for row in self._database.run(query)]
+
+    def end_watches(self, looked_at: float) -> None:
+        over = watched.delete().where(watched.c.place == self.id, watched.c.until < looked_at)
+        self._database.run(over)
+
+    def _set(self, **values: Any) -> None:
+        self._database.run(places.update().where(places.c.id == self.id).values(**values))
+
+    def _slot(self, slot: Slot) -> dict[str, Any]:
+        return {"place": self.id, "key": slot[0], "number": slot[1]}
+
+    def _record(self, key: str, record: Known) -> dict[str, Any]:
+        return {
+            **self._slot((key, record.number)),
+            "stamp": str(record.stamp),
+            "remote_id": record.remote_id,
+            "key_values": record.key_values,
+        }

@@ -1,0 +1,84 @@
+"""The ledger's tables. A change here needs a new `FORMAT` and a migration."""
+
+from sqlalchemy import Column, Double, Integer, MetaData, Table, Text, UniqueConstraint
+
+FORMAT = 1
+
+metadata = MetaData()
+
+format_version = Table("dlt_sinks_format", metadata, Column("version", Integer, nullable=False))
+
+places = Table(
+    "dlt_sinks_places",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("sink", Text, nullable=False),
+    Column("stream", Text, nullable=False),
+    Column("table_name", Text, nullable=False),
+    Column("address", Text, nullable=False),  # empty until the place exists
+    Column("key_columns", Text),
+    Column("opened_at", Double, nullable=False),
+    Column("written_at", Double),  # null during writes, and so after a crash
+    Column("used_at", Double, nullable=False),
+    UniqueConstraint("sink", "stream", "table_name", "address"),
+    sqlite_autoincrement=True,
+)
+
+records = Table(
+    "dlt_sinks_records",
+    metadata,
+    Column("place", Integer, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("stamp", Text, nullable=False),
+    Column("remote_id", Text),
+    Column("key_values", Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+intents = Table(
+    "dlt_sinks_intents",
+    metadata,
+    Column("place", Integer, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("op", Text, nullable=False),
+    Column("stamp", Text, nullable=False),
+    Column("delivery_id", Text, nullable=False),
+    Column("key_values", Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# Keys to look up again, because a create that we gave up on may yet land.
+watched = Table(
+    "dlt_sinks_watched",
+    metadata,
+    Column("place", Integer, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("until", Double, nullable=False),
+)
+
+quarantine = Table(
+    "dlt_sinks_quarantine",
+    metadata,
+    Column("place", Integer, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("key", Text, nullable=False),
+    Column("row", Text),  # null for the refused delete of a row that is gone
+    Column("key_values", Text, nullable=False),
+    Column("column_name", Text),
+    Column("reason", Text, nullable=False),
+    Column("attempt", Text, nullable=False),
+)
+
+# dlt's state and schemas.
+documents = Table(
+    "dlt_sinks_documents",
+    metadata,
+    Column("sink", Text, primary_key=True),
+    Column("stream", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("content", Text, nullable=False),
+)
+
+BY_PLACE = (records, intents, watched, quarantine)

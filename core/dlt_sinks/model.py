@@ -1,0 +1,121 @@
+"""The values that pass between the core and a plugin."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, TypeVar
+
+Row = dict[str, Any]
+Op = Literal["create", "update", "delete"]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """What a sink is: its own options, and the defaults of the shared ones."""
+
+    options: type | None = None
+    """A dataclass. A field with `repr=False` is a secret."""
+    table_options: Sequence[str] = ()
+    """Those of its options that may differ by table."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """Other spellings of its options."""
+    idempotent: bool = False
+    """Whether a repeated send of one change is harmless."""
+    batch_size: int = 1
+    max_batch_size: int | None = None
+    concurrency: int = 1
+    requests_per_second: float | None = None
+    max_attempts: int = 5
+    timeout: float = 60
+    settle_seconds: float = 0
+    on_delete: Literal["delete", "keep"] = "delete"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column that is sent."""
+
+    name: str
+    field: str
+    """Its name in the target: what `fields` maps it to, else its own."""
+    type: str | None
+    """dlt's data type, or `None` while the column has held only nulls."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """A dlt table, as this sink is to hold it."""
+
+    name: str
+    stream: str
+    disposition: Literal["append", "merge", "replace"]
+    columns: tuple[Column, ...]
+    key: tuple[str, ...]
+    """The names of the key columns, sorted. They need not be among `columns`."""
+    options: Any
+    """The plugin's options, with this table's overrides."""
+
+
+@dataclass(frozen=True, eq=False, slots=True, kw_only=True)
+class Change:
+    """One write to one record."""
+
+    op: Op
+    key: Row
+    """Column to value. Empty if the row has no key, or is gone and so is the ledger."""
+    payload: Any
+    """What `map_row` made; `None` for a delete."""
+    idempotency_key: str
+    """The same for all versions of a record."""
+    delivery_id: str
+    """The same for all attempts at this change, and for no other."""
+    remote_id: str | None
+    """The service's id of the record, if it exists and the sink has told us."""
+    sync_key: str
+    """The marker that names the record. Store it, so that `find` can."""
+    sync_hash: str
+    """The marker that names the content. Store it beside `sync_key`."""
+    release: bool = False
+    """On a delete: the record is people's, so clear our markers and leave the rest."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A record as the target holds it."""
+
+    remote_id: str | None
+    sync_key: str
+    sync_hash: str
+    untouched: bool = False
+    """We made it and nobody has edited it. Read only from `fetch`."""
+
+
+class Batch(Protocol):
+    """Changes to send together, in order: creates and updates, or else deletes."""
+
+    table: Table
+
+    def __iter__(self) -> Iterator[Change]: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int) -> Change: ...
+
+    def confirm(self, change: Change, remote_id: str | None = None) -> None:
+        """Record, durably and now, that this change arrived."""
+
+    def reject(self, change: Change, reason: str, column: str | None = None) -> None:
+        """Quarantine this change's row. The service wrote nothing of it."""
+
+    def missing(self, change: Change) -> None:
+        """The record to update or delete no longer exists."""
+
+
+class Requests(Protocol):
+    """Paces and counts the requests of a plugin whose hooks make several."""
+
+    def read(self, call: Callable[[], T]) -> T:
+        """Make a request that changes nothing, again if it fails for a passing reason."""
+
+    def write(self, call: Callable[[], T]) -> T:
+        """Make a request that changes something, once."""

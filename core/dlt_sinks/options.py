@@ -1,0 +1,147 @@
+"""The options that every sink shares, and the checking of those and a plugin's own."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import GenericAlias
+from typing import Annotated, Any, Literal, get_type_hints
+
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+
+from dlt_sinks.errors import ConfigError, suggest
+from dlt_sinks.model import Description
+from dlt_sinks.values import similar_names
+
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Those without a default here take the plugin's."""
+
+    fields: Annotated[dict[str, str], Field(min_length=1)] | None = None
+    key: Names | None = None
+    stream: Annotated[str, Field(min_length=1)] | None = None
+    create_only: Names = ()
+    tables: dict[str, dict[str, Any]] = field(default_factory=dict)
+    skip_unchanged: bool = True
+    on_reject: Literal["raise", "warn"] = "raise"
+    on_delete: Literal["delete", "keep"]
+    allow_shrink: bool = False
+    ledger: str | None = field(default=None, repr=False)
+    batch_size: Count
+    requests_per_second: Positive | None
+    concurrency: Count
+    max_attempts: Count
+    timeout: Positive
+    settle_seconds: Annotated[float, Field(ge=0)]
+    base_url: str | None = None
+
+
+_SHARED = [option.name for option in dataclasses.fields(Options)]
+_WHOLE_SINK = {"stream", "tables", "ledger", "requests_per_second", "timeout", "base_url"}
+_LENIENT = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
+
+
+def own_options(description: Description) -> tuple[dataclasses.Field[Any], ...]:
+    return dataclasses.fields(description.options) if description.options else ()
+
+
+def secret_names(description: Description) -> set[str]:
+    return {option.name for option in own_options(description) if not option.repr}
+
+
+def spellings(description: Description) -> dict[str, str]:
+    """Every name under which an option may be given, and the option that it means."""
+    names = [*_SHARED, *(option.name for option in own_options(description))]
+    return {name: name for name in names} | dict(description.aliases)
+
+
+def canonical(
+    given: Mapping[str, Any], description: Description, where: str = ""
+) -> dict[str, Any]:
+    """The options that are set, under their main names. An unknown one is an error."""
+    known = spellings(description)
+    options: dict[str, Any] = {}
+    for name, value in given.items():
+        if name not in known:
+            raise ConfigError(f"unknown option {name!r}{where}. {suggest(name, known)}")
+        if value is not None and options.setdefault(known[name], value) != value:
+            raise ConfigError(f"option {known[name]!r} is set twice{where}. Keep one spelling.")
+    return options
+
+
+class Settings:
+    """All the options of one sink, checked, for the whole of it or for one table."""
+
+    def __init__(self, name: str, description: Description, given: Mapping[str, Any]) -> None:
+        self.name = name
+        self._description = description
+        self._given = given
+        defaults = {n: getattr(description, n) for n in _SHARED if hasattr(description, n)}
+        self.shared: Options = self._build(Options, defaults)
+        self.own = self._build(description.options, {}) if description.options else None
+        if (most := description.max_batch_size) and self.shared.batch_size > most:
+            raise ConfigError(f"batch_size can be at most {most} for this sink. Lower it.")
+        self._tables = {
+            table: self._overridden(table, overrides)
+            for table, overrides in self.shared.tables.items()
+        }
+
+    def for_table(self, table: str) -> "Settings":
+        names = similar_names(table, self._tables)
+        return self._tables[names[0]] if len(names) == 1 else self
+
+    def public(self) -> dict[str, Any]:
+        """The plugin's options that are no secret and were set."""
+        options = own_options(self._description)
+        return {
+            o.name: getattr(self.own, o.name) for o in options if o.repr and o.name in self._given
+        }
+
+    def _overridden(self, table: str, overrides: Mapping[str, Any]) -> "Settings":
+        overrides = canonical(overrides, self._description, f" in tables[{table!r}]")
+        allowed = (set(_SHARED) - _WHOLE_SINK) | set(self._description.table_options)
+        if fixed := sorted(overrides.keys() - allowed):
+            raise ConfigError(f"option {fixed[0]!r} cannot differ by table. Set it on the sink.")
+        return Settings(self.name, self._description, {**self._given, **overrides, "tables": {}})
+
+    def _build(self, options_class: Any, defaults: Mapping[str, Any]) -> Any:
+        hints = get_type_hints(options_class, include_extras=True)
+        values = dict(defaults)
+        for option in dataclasses.fields(options_class):
+            required = option.default is option.default_factory is dataclasses.MISSING
+            if option.name in self._given:
+                values[option.name] = _checked(option.name, self._given[option.name], hints)
+            elif required and option.name not in values:
+                file = "config.toml" if option.repr else "secrets.toml"
+                raise ConfigError(
+                    f"option {option.name!r} is missing. Pass it to sink(), put it under "
+                    f"[destination.{self.name}] in .dlt/{file}, or set "
+                    f"DESTINATION__{self.name.upper()}__{option.name.upper()}."
+                )
+        return options_class(**values)
+
+
+def _checked(name: str, value: Any, hints: Mapping[str, Any]) -> Any:
+    hint = hints[name]
+    # In a tuple, because pydantic takes no config for a bare dataclass.
+    boxed: Any = GenericAlias(tuple, hint)
+    try:
+        # The environment holds only text, so lists and tables come as JSON.
+        if (
+            isinstance(value, str)
+            and hint not in (str, str | None)
+            and value.startswith(("[", "{"))
+        ):
+            value = json.loads(value)
+        return TypeAdapter(boxed, config=_LENIENT).validate_python([value])[0]
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"]
+    except json.JSONDecodeError as error:
+        problem = f"It is not valid JSON ({error})"
+    # Raised out here, because both errors carry the value, which may be a secret.
+    raise ConfigError(f"option {name!r} is wrong. {problem}.")

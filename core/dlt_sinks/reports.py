@@ -1,0 +1,104 @@
+"""What a run did."""
+
+from dataclasses import dataclass, field
+
+from dlt_sinks.values import as_text
+
+COUNTS = ("created", "updated", "deleted", "unchanged", "rejected", "requests")
+LISTED = 100
+"""The most rejected rows, and the most doubles, that a table's report lists."""
+
+
+@dataclass(frozen=True)
+class RejectedRow:
+    """A row in quarantine, and why."""
+
+    key: dict[str, str]
+    column: str | None
+    reason: str
+
+    def __str__(self) -> str:
+        key = ", ".join(f"{name}={as_text(value)!r}" for name, value in self.key.items())
+        column = f", column {self.column!r}" if self.column else ""
+        return f"{key or 'a row with no key'}{column}: {self.reason}"
+
+
+@dataclass
+class Counts:
+    created: int = 0
+    updated: int = 0
+    deleted: int = 0
+    unchanged: int = 0
+    rejected: int = 0
+    requests: int = 0
+    collapsed: int = 0
+    """Rows that lost a merge to another row of the load with the same key."""
+
+    def add(self, other: "Counts") -> None:
+        for name in (*COUNTS, "collapsed"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+
+@dataclass
+class TableReport(Counts):
+    """What a run did to one table."""
+
+    disposition: str = ""
+    """The one that was used, which may not be the one asked for."""
+    rejected_rows: list[RejectedRow] = field(default_factory=list)
+    doubles: list[str] = field(default_factory=list)
+    """The ids of copies that people made or edited, and that we therefore left."""
+
+
+@dataclass
+class Report(Counts):
+    """What a run did, in all and by table."""
+
+    tables: dict[str, TableReport] = field(default_factory=dict)
+    resumed: bool = False
+    """dlt finished an older load, and so ignored the new data."""
+    at_least_once: bool = False
+    """The sink cannot tell whether a write arrived, so a crash may repeat one."""
+
+    def include(self, name: str, table: TableReport) -> None:
+        """Add one load's work on a table."""
+        self.add(table)
+        if earlier := self.tables.get(name):
+            # The quarantine is a state, not a sum: the later load has retried the earlier's.
+            self.rejected -= earlier.rejected
+            earlier.rejected = 0
+            table.add(earlier)
+        self.tables[name] = table
+
+    def __str__(self) -> str:
+        rows = [["table", "disposition", *COUNTS]]
+        rows += [[name, table.disposition, *_cells(table)] for name, table in self.tables.items()]
+        if len(self.tables) != 1:
+            rows.append(["total", "", *_cells(self)])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join(
+                cell.ljust(width) if index < 2 else cell.rjust(width)
+                for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+            )
+            for row in rows
+        ]
+        return "\n".join(lines + self._notes())
+
+    def _notes(self) -> list[str]:
+        notes = []
+        for name, table in self.tables.items():
+            if table.collapsed:
+                notes.append(f"{name}: {table.collapsed:,} rows gave way to another of their key.")
+            if table.doubles:
+                ids = ", ".join(table.doubles)
+                notes.append(f"{name}: copies that people made or edited were left: {ids}.")
+        if self.resumed:
+            notes.append("This run finished an older load and ignored new data. Run once more.")
+        if self.at_least_once:
+            notes.append("Delivery is at least once: this sink cannot look up what it sent.")
+        return notes
+
+
+def _cells(counts: Counts) -> list[str]:
+    return [f"{getattr(counts, name):,}" for name in COUNTS]

@@ -1,0 +1,48 @@
+"""Reasons to stop before the first write."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from dlt_sinks.changes.markers import Owner, read_sync_key
+from dlt_sinks.delivery.service import Service
+from dlt_sinks.errors import ConfigError, LoadDiscarded
+from dlt_sinks.ledger import Place
+from dlt_sinks.model import Record
+
+_SMALL_SHRINK = 10
+
+
+def check_owner(service: Service, target: Any, owner: Owner) -> None:
+    """Stop if the table is in the target, but only under another stream."""
+
+    def first_owner(records: Iterable[Record]) -> Owner | None:
+        markers = (read_sync_key(record.sync_key) for record in records)
+        return next((m[0] for m in markers if m and m[0].table == owner.table), None)
+
+    other = service.scan(target, owner.table_prefix, first_owner)
+    if other is None or other == owner or service.scan(target, owner.prefix, first_owner) == owner:
+        return
+    raise ConfigError(
+        f"the target holds this table under the stream {other.stream!r}, and this run is "
+        f"{owner.stream!r}. Set stream={other.stream!r} to carry on with those records, or "
+        f"stream={owner.stream!r} to write new ones beside them."
+    )
+
+
+def check_key(place: Place, key: tuple[str, ...]) -> None:
+    """Stop a merge that could not recognise the records it should update."""
+    if key and place.key_columns not in (None, key) and not place.is_empty():
+        before = ", ".join(place.key_columns or ()) or "none"
+        raise LoadDiscarded(
+            f"the key was {before} and is now {', '.join(key)}, so a merge would double the "
+            "records. Restore the key, or load the whole table once as a replace with "
+            "allow_shrink=True."
+        )
+
+
+def check_shrink(absent: int, place: Place) -> None:
+    if absent > _SMALL_SHRINK and absent * 2 > (total := place.count()):
+        raise LoadDiscarded(
+            f"this load would delete {absent:,} of {total:,} records, so nothing was written. "
+            "If that is meant, run it again with allow_shrink=True."
+        )

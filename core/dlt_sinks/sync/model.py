@@ -1,0 +1,55 @@
+"""What a sync is given, free of dlt's types."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from dlt_sinks.changes.model import Rules
+from dlt_sinks.model import Row
+from dlt_sinks.options import Settings
+from dlt_sinks.plugin import Plugin
+from dlt_sinks.reports import TableReport
+from dlt_sinks.secrets import Secrets
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableLoad:
+    """One table's part in a load."""
+
+    name: str
+    disposition: Literal["append", "merge", "replace"]
+    columns: Mapping[str, str | None]
+    """dlt's type for each column."""
+    primary_key: tuple[str, ...]
+    rules: Rules
+    """As far as dlt's hints decide them."""
+    rows: Callable[[], Iterable[Row]] | None
+    """Reads the rows afresh. `None` if the load has no file for the table."""
+    refusal: str | None = None
+    """What dlt was asked for that a sink cannot honour."""
+
+
+@dataclass
+class Progress:
+    """Written by the sync, and read by whoever watches it."""
+
+    tables: dict[str, TableReport] = field(default_factory=dict)
+    to_send: dict[str, int] = field(default_factory=dict)
+    stop: threading.Event = field(default_factory=threading.Event)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Load:
+    plugin: Plugin
+    settings: Settings
+    secrets: Secrets
+    ledger: str
+    stream: str
+    tables: list[TableLoad]
+    idle_tables: list[TableLoad]
+    """Tables that the load leaves out. Those with unfinished business are synced too."""
+    documents: Mapping[str, str]
+    """Saved in the ledger once all is delivered."""
+    started_at: float = field(default_factory=time.time)

@@ -1,0 +1,99 @@
+"""One spelling for each value, whichever library it came through. Digests rest on it."""
+
+import base64
+import dataclasses
+import json
+from collections.abc import Iterable, Mapping
+from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
+from enum import Enum
+from hashlib import blake2b
+from typing import Any
+from uuid import UUID
+
+_quoted = json.JSONEncoder(ensure_ascii=False).encode
+_MOST_PLACES = 400  # past every double; beyond it, a number keeps its exponent
+
+
+def as_text(value: Any) -> str:
+    """A value as text, losing nothing: `1`, `1.0` and `Decimal("1.00")` are all `"1"`."""
+    if isinstance(value, Enum):
+        return as_text(value.value)
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, datetime):
+        return in_utc(value).isoformat()
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, bytes | bytearray):
+        return base64.b64encode(value).decode()
+    if isinstance(value, UUID | timedelta):
+        return str(value)
+    return as_json(value)
+
+
+def as_json(value: Any) -> str:
+    """A value as compact JSON, with sorted keys and every digit."""
+    if isinstance(value, str):
+        return _quoted(value)
+    if value is None:
+        return "null"
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int):
+        return str(int(value))
+    if isinstance(value, float | Decimal):
+        return _number(Decimal(str(value)))
+    if isinstance(value, Mapping):
+        pairs = sorted((as_text(name), as_json(item)) for name, item in value.items())
+        return "{" + ",".join([f"{_quoted(name)}:{item}" for name, item in pairs]) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(as_json, value)) + "]"
+    if isinstance(value, date | time | timedelta | bytes | bytearray | UUID | Enum):
+        return _quoted(as_text(value))
+    if dataclasses.is_dataclass(value):
+        return as_json({f.name: getattr(value, f.name) for f in dataclasses.fields(value)})
+    raise TypeError(
+        f"a {type(value).__name__} has no stable spelling. "
+        "Use dicts, lists, dataclasses, text, bytes, numbers and dates."
+    )
+
+
+def _number(number: Decimal) -> str:
+    if not number.is_finite():
+        return _quoted(str(number))
+    if abs(number.adjusted()) > _MOST_PLACES:
+        return str(number)
+    digits = f"{number:f}" if number else "0"
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
+
+
+def in_utc(moment: datetime) -> datetime:
+    """The same instant as a plain datetime in UTC. As in dlt, no zone means UTC."""
+    plain = datetime.combine(moment.date(), moment.time(), timezone.utc)
+    return plain - (moment.utcoffset() or timedelta())
+
+
+def digest(value: Any) -> str:
+    """32 hex digits that name a value. A dict's own `None` entries count as missing."""
+    if isinstance(value, dict):
+        value = {name: item for name, item in value.items() if item is not None}
+    return blake2b(as_json(value).encode(errors="surrogatepass"), digest_size=16).hexdigest()
+
+
+def key_digest(row: Mapping[str, Any], columns: Iterable[str]) -> str | None:
+    """The default `idempotency_key`: a digest of the key's text, so that `1` is `"1"`."""
+    parts = [as_text(row[column]) for column in columns]
+    return digest(parts) if parts else None
+
+
+def similar_names(name: str, names: Iterable[str]) -> list[str]:
+    """`name` itself if it is among `names`; else those equal but for case, spaces and `_`."""
+    names = list(names)
+    return [name] if name in names else [other for other in names if _bare(other) == _bare(name)]
+
+
+def _bare(name: str) -> str:
+    return "".join(name.replace("_", " ").split()).casefold()

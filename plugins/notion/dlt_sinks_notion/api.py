@@ -1,0 +1,81 @@
+"""Requests through notion-client, with its retries off and its errors translated."""
+
+import logging
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import httpx
+from notion_client import Client
+from notion_client.errors import HTTPResponseError, RequestTimeoutError
+
+from dlt_sinks import ConfigError, Rejected, Requests
+from dlt_sinks_notion import errors
+
+Json = dict[str, Any]
+
+
+class Api:
+    """Uses `Client.request` throughout: the SDK's methods drop arguments they do not know."""
+
+    def __init__(
+        self, token: str, base_url: str | None, timeout: float, requests: Requests
+    ) -> None:
+        # httpx would quote a malformed token in its error.
+        if not re.fullmatch(r"[!-~]+", token.strip()):
+            raise ConfigError("`token` is empty, or has spaces or accents in it. Copy it again.")
+        settings: Json = {"base_url": base_url.rstrip("/")} if base_url else {}
+        self._client = Client(
+            auth=token.strip(),
+            timeout_ms=timeout * 1000,
+            retry=False,
+            # Its warnings repeat row values, for failures that the core handles.
+            logger=logging.getLogger("dlt_sinks_notion.sdk"),
+            log_level=logging.ERROR,
+            **settings,
+        )
+        self._requests = requests
+        self.lists_archived = True
+        """Whether this workspace takes `archive_status` in a query."""
+
+    def close(self) -> None:
+        self._client.close()
+
+    def get(self, path: str, query: Json | None = None) -> Json:
+        return self._requests.read(lambda: self._request("GET", path, query, None))
+
+    def query(self, source_id: str, body: Json, properties: list[str]) -> Json:
+        path = f"data_sources/{source_id}/query"
+        query = {"filter_properties": properties}
+        return self._requests.read(lambda: self._request("POST", path, query, body))
+
+    def write(self, method: str, path: str, body: Json) -> Json:
+        return self._requests.write(lambda: self._request(method, path, None, body))
+
+    def children(self, block_id: str) -> Iterator[Json]:
+        query: Json = {"page_size": 100}
+        while True:
+            reply = self.get(f"blocks/{block_id}/children", query)
+            yield from reply["results"]
+            if not reply["has_more"]:
+                return
+            query["start_cursor"] = reply["next_cursor"]
+
+    @cached_property
+    def bot_id(self) -> str | None:
+        try:
+            return str(self.get("users/me")["id"])
+        except Rejected:
+            return None
+
+    def _request(self, method: str, path: str, query: Json | None, body: Json | None) -> Json:
+        try:
+            reply: Json = self._client.request(path, method, query, body)
+        except HTTPResponseError as error:
+            raise errors.from_response(error) from error
+        except RequestTimeoutError as error:
+            raise errors.from_transport(error.__context__) from error
+        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+            raise errors.from_transport(error) from error
+        return reply

@@ -1,0 +1,154 @@
+"""Find the database for a table, and make it or its missing properties."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from dlt_sinks import ConfigError, Fatal, Rejected, Table
+from dlt_sinks.values import similar_names
+from dlt_sinks_notion.api import Api, Json
+from dlt_sinks_notion.errors import SHARE, Unreachable
+from dlt_sinks_notion.ids import read_id
+from dlt_sinks_notion.target import SYNC_HASH, SYNC_KEY, Source, Target, plan
+from dlt_sinks_notion.values import convert
+
+
+def locate(api: Api, table: Table, last_address: str | None) -> Target:
+    target_id = read_id(table.options.target or "")
+    if target_id is None:
+        problem = "holds no Notion id" if table.options.target else "is missing"
+        raise ConfigError(
+            f"option 'target' {problem}. In Notion, choose ••• > Copy link on a database or a "
+            "page, and pass that."
+        )
+    last = Source(*last_address.split("/")) if last_address else None
+    if database := _get(api, f"databases/{target_id}"):
+        source = _source_of(database, last)
+    else:
+        try:
+            child_id = _child_database(api, target_id, table.name, last)
+        except Unreachable as error:
+            source = _named_source(api, target_id, error)
+        else:
+            if child_id is None:
+                return plan(table, None, {}, parent_id=target_id)
+            source = _source_of(_child(api, child_id), last)
+    return plan(table, source, read_schema(api, source))
+
+
+def provision(api: Api, target: Target) -> Target:
+    if not target.missing:
+        return target
+    try:
+        source = _extend(api, target, target.source) if target.source else _create(api, target)
+    except Rejected as error:
+        raise Fatal(
+            f"Notion would not make the database or its properties ({error}). Make them by hand, "
+            "or choose another `target`."
+        ) from error
+    made = plan(target.table, source, read_schema(api, source))
+    if made.missing:
+        raise Fatal(f"Notion did not make the property {made.missing[0].name!r}. Add it by hand.")
+    return made
+
+
+def read_schema(api: Api, source: Source) -> Json:
+    """The properties. Stops the run if the database is out of reach."""
+    try:
+        found = api.get(f"data_sources/{source.id}")
+    except Unreachable as error:
+        raise Fatal(f"the database {source.database_id} is no longer shared. {SHARE}") from error
+    schema: Json = _not_trashed(found)["properties"]
+    return schema
+
+
+def _create(api: Api, target: Target) -> Source:
+    body = {
+        "parent": {"type": "page_id", "page_id": target.parent_id},
+        "title": convert(target.table.name, "title"),
+        "initial_data_source": {"properties": _definitions(target)},
+    }
+    return _source_of(api.write("POST", "databases", body), None)
+
+
+def _extend(api: Api, target: Target, source: Source) -> Source:
+    # Read afresh: if another table has since made a property, defining it again would retype it.
+    if properties := _definitions(plan(target.table, source, read_schema(api, source))):
+        api.write("PATCH", f"data_sources/{source.id}", {"properties": properties})
+    return source
+
+
+def _definitions(target: Target) -> Json:
+    markers_last = sorted(target.missing, key=lambda prop: prop.name in (SYNC_KEY, SYNC_HASH))
+    return {prop.name: {prop.type: {}} for prop in markers_last}
+
+
+def _get(api: Api, path: str) -> Json | None:
+    """`None` if the id is of another kind, which Notion answers with a 400 or a 404."""
+    with suppress(Rejected):
+        return api.get(path)
+    return None
+
+
+def _not_trashed(found: Json) -> Json:
+    if found.get("in_trash"):
+        raise Fatal("the database is in Notion's trash. Restore it, or choose another `target`.")
+    return found
+
+
+def _source_of(database: Json, last: Source | None) -> Source:
+    sources = [Source(database["id"], one["id"]) for one in _not_trashed(database)["data_sources"]]
+    if len(sources) == 1:
+        return sources[0]
+    if last in sources:
+        return last
+    choices = ", ".join(f"{one['name']!r} ({one['id']})" for one in database["data_sources"])
+    raise ConfigError(
+        f"the database has several data sources. Set `target` to one's id: {choices}."
+    )
+
+
+def _named_source(api: Api, target_id: str, cause: Exception) -> Source:
+    if found := _get(api, f"data_sources/{target_id}"):
+        return Source(found["parent"]["database_id"], found["id"])
+    raise ConfigError(
+        f"the target {target_id} does not exist, or is not shared with this integration. {SHARE}"
+    ) from cause
+
+
+def _child(api: Api, database_id: str) -> Json:
+    if found := _get(api, f"databases/{database_id}"):
+        return found
+    raise ConfigError(
+        f"the database {database_id} under the target page is a linked view, or is not shared. "
+        "Set `target` to the original database."
+    )
+
+
+def _child_database(api: Api, page_id: str, name: str, last: Source | None) -> str | None:
+    """The database under a page that has the table's name, or else had it when we last wrote."""
+    titles: dict[str, str] = {}
+    # Not Notion's search, which is late and incomplete.
+    for level in _levels(api, page_id):
+        titles |= {b["id"]: b["child_database"]["title"] for b in level if "child_database" in b}
+        similar = similar_names(name, titles.values())
+        named = [id_ for id_, title in titles.items() if title in similar]
+        if last and last.database_id in (named or titles):
+            return last.database_id
+        if len(named) > 1:
+            raise ConfigError(
+                f"{len(named)} databases under the target page are called {name!r} "
+                f"({', '.join(named)}). Rename all but one, or set `target` to the right one."
+            )
+        if named:
+            return named[0]
+    return None
+
+
+def _levels(api: Api, page_id: str) -> Iterator[list[Json]]:
+    """A page's blocks, then those inside its toggles and columns, and so on."""
+    parents = [page_id]
+    while parents:
+        level = [block for parent in parents for block in api.children(parent)]
+        yield level
+        apart = ("child_page", "child_database", "synced_block", "table")
+        parents = [b["id"] for b in level if b.get("has_children") and b["type"] not in apart]

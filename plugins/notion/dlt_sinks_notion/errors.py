@@ -1,0 +1,91 @@
+"""What each of Notion's failures means for the run."""
+
+import re
+
+import httpx
+from notion_client.errors import HTTPResponseError
+
+from dlt_sinks import Fatal, Rejected, Retry, SinkError, Uncertain
+
+SHARE = "In Notion, open it, choose ••• > Connections, and add your integration."
+
+
+class Unreachable(Rejected):
+    """Something that the request names is gone, in the trash, or not shared."""
+
+
+class Saved(Uncertain):
+    """Notion failed, but says that it saved the page."""
+
+    def __init__(self, page_id: str) -> None:
+        super().__init__("Notion saved the write, then failed")
+        self.page_id = page_id
+
+
+def from_response(error: HTTPResponseError) -> SinkError:
+    status, message = error.status, str(error)
+    details = error.additional_data or {}
+    if status in (429, 529):
+        if details.get("rate_limit_reason") == "public_api_request_blocked":
+            return Fatal("Notion has blocked this integration's requests. Contact Notion support.")
+        after = error.headers.get("retry-after", "")
+        return Retry(int(after) if after.isdecimal() else None, f"Notion answered {status}")
+    if status == 409:
+        if "row_limit_exceeded" in error.body:
+            return Fatal("the database has as many rows as Notion allows. Use another `target`.")
+        return Retry(reason=message)
+    if status >= 500:
+        saved = details.get("committed_resource_id")
+        return Saved(saved) if saved else Uncertain(f"Notion answered {status}")
+    if status == 401:
+        return Fatal(
+            "Notion refused the token. Set `token` to the secret of your integration, "
+            "from https://www.notion.so/profile/integrations."
+        )
+    if status == 403:
+        return _forbidden(error)
+    if status == 404:
+        return Unreachable(message)
+    if status == 413:
+        return Rejected("the row is over Notion's 500 KB a request")
+    if status == 400 and error.code == "validation_error":
+        return _invalid(message)
+    return Fatal(f"Notion answered {status} ({message}). Check `base_url` and `target`.")
+
+
+def from_transport(error: BaseException | None) -> SinkError:
+    reason = f"{type(error).__name__}: {error}"
+    if isinstance(error, httpx.UnsupportedProtocol | httpx.InvalidURL):
+        return Fatal(f"`base_url` is no web address ({reason}).")
+    # Only a failure to connect shows that Notion never saw the request.
+    if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout):
+        return Retry(reason=reason)
+    return Uncertain(reason)
+
+
+def _forbidden(error: HTTPResponseError) -> SinkError:
+    if error.body.lstrip().startswith("{"):
+        return Fatal(
+            f"Notion refused access ({error}). Give the integration the read, insert and "
+            "update content capabilities, and check that the workspace has blocks left."
+        )
+    ray = re.search(r"Ray ID\W*(?:<[^>]*>\s*)*([0-9a-f]{16})", error.body)
+    ray_id = ray[1] if ray else error.headers.get("cf-ray", "unknown")
+    # The firewall seems to react to content, so one row is no reason to stop the others.
+    return Rejected(
+        f"Notion's firewall blocked the request (Ray ID {ray_id}). "
+        "If it goes on, give Notion support that id"
+    )
+
+
+def _invalid(message: str) -> SinkError:
+    if re.search(r"schema\b.*\b(exceed|too large|maximum)", message, re.IGNORECASE):
+        return Fatal(
+            "the database's schema has outgrown Notion's limit, which select and multi-select "
+            "options count towards. Delete unused options, or make those properties text."
+        )
+    if message.endswith("is not a property that exists.") or re.search(
+        r"expected to be \w+\.$", message
+    ):
+        return Fatal(f"the database's properties changed during the run ({message}). Run again.")
+    return Unreachable(message) if message.startswith("Can't edit") else Rejected(message)

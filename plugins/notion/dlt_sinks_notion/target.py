@@ -1,0 +1,163 @@
+"""A database as it will be: which property each column goes to. Pure."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from dlt_sinks import Column, ConfigError, Rejected, Row, Table
+from dlt_sinks.values import as_text, similar_names
+from dlt_sinks_notion.values import NEW_TYPES, WRITABLE, convert
+
+SYNC_KEY, SYNC_HASH = "_sync_key", "_sync_hash"
+_MOST_PROPERTIES = 500
+_MOST_BYTES = 495_000  # of 500 KB; the rest is for names and markers
+
+Payload = dict[str, Any]
+"""Values by property id. A property that is made anew has a new id, so its rows are resent."""
+
+
+class Source(NamedTuple):
+    """A data source, which holds the schema and rows of a database."""
+
+    database_id: str
+    id: str
+
+    @property
+    def address(self) -> str:
+        return f"{self.database_id}/{self.id}"
+
+
+@dataclass(frozen=True)
+class Property:
+    name: str
+    type: str
+    id: str | None = None
+    """`None` until it exists."""
+    options: tuple[str, ...] = ()
+
+    @property
+    def ref(self) -> str:
+        return self.id or f"new:{self.name}"
+
+
+@dataclass(frozen=True)
+class Target:
+    table: Table
+    parent_id: str | None
+    """The page to make the database under, if there is no `source` yet."""
+    source: Source | None
+    properties: Mapping[str, Property]
+    """By name, including those that are yet to be made."""
+    by_field: Mapping[str, Property]
+    title: Property
+    title_field: str | None
+    """The field that fills the title. With none, a new page's title is its key."""
+    unmarked: dict[str, Any] = field(default_factory=dict, compare=False)
+    """What this run has learnt of the pages that people made."""
+
+    @property
+    def missing(self) -> list[Property]:
+        return [prop for prop in self.properties.values() if prop.id is None]
+
+    def has(self, name: str) -> bool:
+        return name in self.properties and self.properties[name].id is not None
+
+    def payload(self, row: Row) -> Payload:
+        pairs = [(name, prop) for name, prop in self.by_field.items() if name in row]
+        if self.title_field in row and self.by_field.get(self.title_field) is not self.title:
+            pairs.append((self.title_field, self.title))
+        payload = {}
+        for name, prop in pairs:
+            try:
+                payload[prop.ref] = convert(row[name], prop.type, prop.options)
+            except Rejected as error:
+                raise Rejected(f"{error.reason} (property {prop.name!r})", name) from error
+        if (size := len(json.dumps(payload, ensure_ascii=False).encode())) > _MOST_BYTES:
+            raise Rejected(f"the row takes {size // 1000:,} KB, and Notion allows 500 a request")
+        return payload
+
+
+def key_title(key: Row) -> str:
+    return ", ".join(map(as_text, key.values()))
+
+
+def plan(
+    table: Table, source: Source | None, schema: Mapping[str, Any], parent_id: str | None = None
+) -> Target:
+    """`schema` is the data source's `properties`, and empty for a database yet to be made."""
+    properties = {name: _property(name, found) for name, found in schema.items()}
+    named = _naming_column(table, new=not schema)
+    if not schema:
+        name = named.field if named else "Name"
+        properties[name] = Property(name, "title")
+    for marker in (SYNC_KEY, SYNC_HASH):
+        if properties.setdefault(marker, Property(marker, "rich_text")).type != "rich_text":
+            raise ConfigError(f"the property {marker!r} must be text. Change or rename it.")
+    title = next(prop for prop in properties.values() if prop.type == "title")
+    by_field = _matched(table, properties)
+    title_field = next((name for name, prop in by_field.items() if prop is title), None)
+    if named and title_field is None:
+        title_field = named.field
+        if named.field == named.name:
+            by_field.setdefault(named.field, title)
+    for column in table.columns:
+        if column.field not in by_field and column.type:
+            prop = _new_property(column, table, beside_title=bool(schema))
+            by_field[column.field] = properties[prop.name] = prop
+    if len(properties) > _MOST_PROPERTIES:
+        raise ConfigError(
+            f"the database would have {len(properties)} properties, and Notion allows "
+            f"{_MOST_PROPERTIES}. Choose columns with `fields`."
+        )
+    return Target(table, parent_id, source, properties, by_field, title, title_field)
+
+
+def _property(name: str, found: Mapping[str, Any]) -> Property:
+    options = (found.get(found["type"]) or {}).get("options", ())
+    return Property(name, found["type"], found["id"], tuple(option["name"] for option in options))
+
+
+def _naming_column(table: Table, *, new: bool) -> Column | None:
+    """The column that should be the title, if none is mapped to it."""
+    spellings = [(column.field, column) for column in table.columns] if new else []
+    spellings += [(column.name, column) for column in table.columns]
+    for wanted in ("name", "title"):
+        for spelling, column in spellings:
+            if similar_names(wanted, [spelling]):
+                return column
+    return None
+
+
+def _matched(table: Table, properties: Mapping[str, Property]) -> dict[str, Property]:
+    """The fields that have a property already: by exact name, else by a similar one."""
+    fields = [column.field for column in table.columns]
+    matched = {name: properties[name] for name in fields if name in properties}
+    for name, prop in matched.items():
+        if name in (SYNC_KEY, SYNC_HASH) or prop.type not in WRITABLE:
+            what = "a marker of this sink" if prop.type in WRITABLE else f"a read-only {prop.type}"
+            raise ConfigError(f"the property {name!r} is {what}. Use `fields` to choose another.")
+    spare = [
+        name
+        for name, prop in properties.items()
+        if name not in (*matched, SYNC_KEY, SYNC_HASH) and prop.type in WRITABLE
+    ]
+    for name in (name for name in fields if name not in properties):
+        similar = similar_names(name, spare)
+        rivals = [other for other, prop in matched.items() if prop.name in similar]
+        if len(similar) > 1 or rivals:
+            raise ConfigError(
+                f"{' and '.join(map(repr, [*rivals, name]))} could go to "
+                f"{' or '.join(map(repr, similar))}. Use `fields` to say which goes where."
+            )
+        if similar:
+            matched[name] = properties[similar[0]]
+    return matched
+
+
+def _new_property(column: Column, table: Table, *, beside_title: bool) -> Property:
+    # A number is a double, which would round a long id.
+    kind = None if column.name in table.key else NEW_TYPES.get(column.type or "")
+    # "title" is also the id of the title property, which an update by that name would retype.
+    name = "Title" if column.field == "title" and beside_title else column.field
+    return Property(name, kind or "rich_text")

@@ -1,0 +1,196 @@
+"""Turn a value into what a property of a given type holds. Pure. `None` means empty."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+from json import loads
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from dlt_sinks import Rejected
+from dlt_sinks.convert import as_bool, as_double, as_moment, shown
+from dlt_sinks.values import as_text, in_utc
+from dlt_sinks_notion.ids import read_id
+
+_TEXT_UNITS = 2000
+_MOST_ITEMS = 100
+
+NEW_TYPES = {
+    "bigint": "number",
+    "double": "number",
+    "decimal": "number",
+    "bool": "checkbox",
+    "date": "date",
+    "timestamp": "date",
+}
+"""The property that we create for a dlt type. Any other gets `rich_text`."""
+
+_LISTS = ("title", "rich_text", "multi_select", "people", "relation", "files")
+
+
+def convert(value: Any, kind: str, options: Sequence[str] = ()) -> Any:
+    text_kind = kind in ("title", "rich_text")
+    if (
+        value is None
+        or value == ""
+        or (isinstance(value, str) and value.isspace() and not text_kind)
+    ):
+        return None
+    if kind == "status":
+        return _status(value, options)
+    converted = _CONVERTERS[kind](value)
+    return None if converted == [] else converted
+
+
+def empty(kind: str) -> Any:
+    """What clears a property."""
+    return [] if kind in _LISTS else False if kind == "checkbox" else None
+
+
+def plain_text(items: Sequence[dict[str, Any]] | None) -> str:
+    """The text of a property, as written or as read."""
+    return "".join(item.get("plain_text") or item["text"]["content"] for item in items or ())
+
+
+def _units(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Notion counts UTF-16 units, of which an emoji takes two that must stay together."""
+    data = text.encode("utf-16-le")
+    start = 0
+    while start < len(data):
+        end = start + 2 * _TEXT_UNITS
+        if end < len(data) and 0xDC <= data[end + 1] <= 0xDF:
+            end -= 2
+        yield data[start:end].decode("utf-16-le")
+        start = end
+
+
+def _text(value: Any) -> list[Any]:
+    pieces = list(_pieces(_within(as_text(value), _MOST_ITEMS * _TEXT_UNITS)))
+    return _few([{"text": {"content": piece}} for piece in pieces])
+
+
+def _within(text: str, limit: int) -> str:
+    if (length := _units(text)) > limit:
+        raise Rejected(f"it has {length:,} characters, and this property holds {limit:,}")
+    return text
+
+
+def _few(items: list[Any]) -> list[Any]:
+    if len(items) > _MOST_ITEMS:
+        raise Rejected(f"it has {len(items):,} items, and a property holds {_MOST_ITEMS}")
+    return items
+
+
+def _unpacked(value: Any) -> Any:
+    """A list or an object, also if it comes as JSON text."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with suppress(ValueError):
+            return loads(value)
+    return value
+
+
+def _items(value: Any, separator: str = ",") -> list[Any]:
+    value = _unpacked(value)
+    if isinstance(value, str):
+        value = re.split(separator, value)
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if as_text(item).strip()]
+
+
+def _part(value: Any, name: str) -> str:
+    """An item's text, whether it is bare or in an object like Notion's own."""
+    return as_text(value.get(name, value) if isinstance(value, dict) else value).strip()
+
+
+def _select(value: Any) -> dict[str, str]:
+    name = _within(_part(value, "name"), 100)
+    if "," in name:
+        raise Rejected(f"Notion allows no comma in an option, and {shown(name)} has one")
+    return {"name": name}
+
+
+def _multi_select(value: Any) -> list[Any]:
+    options: dict[str, dict[str, str]] = {}
+    for option in map(_select, _items(value)):
+        options.setdefault(option["name"].casefold(), option)
+    return _few(list(options.values()))
+
+
+def _status(value: Any, options: Sequence[str]) -> dict[str, str]:
+    for option in options:
+        if option.casefold() == _part(value, "name").casefold():
+            return {"name": option}
+    raise Rejected(f"{shown(value)} is no status. Add it in Notion, or use: {', '.join(options)}")
+
+
+def _date(value: Any) -> dict[str, str] | None:
+    value = _unpacked(value)
+    if isinstance(value, list) and len(value) == 2:
+        value = {"start": value[0], "end": value[1]}
+    ends = value if isinstance(value, dict) else {"start": value}
+    ends = {name: moment for name, moment in ends.items() if moment is not None}
+    if ends and set(ends) not in ({"start"}, {"start", "end"}):
+        raise Rejected(f"{shown(value)} is no date range. Give it a start and an end")
+    return {name: _moment(moment) for name, moment in ends.items()} or None
+
+
+def _moment(value: Any) -> str:
+    moment = as_moment(value)
+    if isinstance(moment, datetime):
+        # Notion drops seconds, so a change in them alone must not cost a write.
+        moment = in_utc(moment).replace(second=0, microsecond=0)
+    return moment.isoformat()
+
+
+def _references(value: Any, what: str) -> list[Any]:
+    ids = []
+    for item in _items(value):
+        if not (found := read_id(_part(item, "id"))):
+            raise Rejected(f"{shown(item)} is not the id of a Notion {what}")
+        ids.append(found)
+    return _few([{"id": found} for found in dict.fromkeys(ids)])
+
+
+def _file(item: Any) -> dict[str, Any]:
+    url = _within(_part(item, "url"), 2000)
+    if not re.fullmatch(r"https?://[^\s/\[\]]+(/.*)?", url, re.IGNORECASE):
+        raise Rejected(f"{shown(item)} is not the web address of a file")
+    given = as_text(item.get("name")) if isinstance(item, dict) else ""
+    # A name of our own making may be shortened: the address is the value.
+    name = _within(given, 100) or unquote(urlsplit(url).path.rpartition("/")[2])[-50:] or "file"
+    return {"name": name, "external": {"url": url}}
+
+
+def _place(value: Any) -> dict[str, float]:
+    value = _unpacked(value)
+    if isinstance(value, dict):
+        value = [value.get("lat", value.get("latitude")), value.get("lon", value.get("longitude"))]
+    pair = [as_double(number) for number in _items(value)]
+    if len(pair) != 2 or abs(pair[0]) > 90 or abs(pair[1]) > 180:
+        raise Rejected(f"{shown(value)} is not a latitude and a longitude")
+    return {"lat": pair[0], "lon": pair[1]}
+
+
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "title": _text,
+    "rich_text": _text,
+    "number": as_double,
+    "checkbox": as_bool,
+    "select": _select,
+    "multi_select": _multi_select,
+    "date": _date,
+    "url": lambda value: _within(as_text(value).strip(), 2000),
+    "email": lambda value: _within(as_text(value).strip(), 100),
+    "phone_number": lambda value: _within(as_text(value).strip(), 100),
+    "people": lambda value: _references(value, "user"),
+    "relation": lambda value: _references(value, "page"),
+    "files": lambda value: _few([_file(item) for item in _items(value, r"[,\s]+(?=https?://)")]),
+    "place": _place,
+}
+
+WRITABLE = {*_CONVERTERS, "status"}

@@ -1,0 +1,34 @@
+import os
+
+import pytest
+
+# Before dlt is first imported, and inherited by every process that a test starts.
+os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
+
+from dlt.common.configuration.container import Container
+from dlt.common.configuration.specs.pluggable_run_context import PluggableRunContext
+from dlt.common.pipeline import PipelineContext
+
+from dlt_sinks_notion.emulator import NotionEmulator
+from tests.support.machine import Machine
+
+
+@pytest.fixture(autouse=True)
+def machine(tmp_path, monkeypatch):
+    """A disk of the test's own, with none of the developer's dlt settings."""
+    for name in list(os.environ):
+        if name.startswith("DESTINATION__"):
+            monkeypatch.delenv(name)
+    made = Machine(tmp_path / "machine")
+    for name, value in made.environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(made.root)
+    Container()[PluggableRunContext].reload(str(made.root))
+    yield made
+    Container()[PipelineContext].deactivate()
+
+
+@pytest.fixture
+def notion():
+    with NotionEmulator() as emulator:
+        yield emulator
