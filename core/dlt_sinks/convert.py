@@ -1,14 +1,12 @@
 """Read values as people write them, for plugins. Whatever is in doubt is `Rejected`."""
 
 import re
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from typing import Any
 
-from dateutil import parser
-
 from dlt_sinks.errors import Rejected
-from dlt_sinks.values import as_text
+from dlt_sinks.values import as_text, in_utc
 
 _TRUE = {"true", "yes", "y", "t", "on", "1", "x", "checked"}
 _FALSE = {"false", "no", "n", "f", "off", "0", "unchecked"}
@@ -18,7 +16,39 @@ _GROUPED_NUMBER = re.compile(
     r"((?!(?P=gap))[.,](?P<fraction>\d+))?"
 )
 _THOUSAND_OR_FRACTION = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_LONGEST_DATE = 64
+
+# Dates follow a closed grammar. A lenient parser makes some date of "5-7 March 2024" or "030524".
+_LONGEST_DATE = 80
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.? ")
+_YEAR, _MONTH = r"(?P<year>\d{4})", r"(?P<month>\d\d?)"
+_DAY, _NAMED_MONTH = r"(?P<day>\d\d?)(st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})"
+_GAP = r"(\. |[-/. ])"
+_DAYS = [
+    re.compile(form)
+    for form in (
+        _YEAR + _GAP + _MONTH + _GAP + _DAY,
+        _YEAR + r"(?P<month>\d\d)(?P<day>\d\d)",
+        _MONTH + _GAP + _DAY + _GAP + _YEAR,  # or day first, which `_day` decides
+        f"{_YEAR}{_GAP}{_NAMED_MONTH}{_GAP}{_DAY}",
+        f"{_DAY}( of |{_GAP})?{_NAMED_MONTH}{_GAP}?{_YEAR}",
+        f"{_NAMED_MONTH}{_GAP}{_DAY}{_GAP}{_YEAR}",
+    )
+]
+_CLOCK = re.compile(
+    r"""
+    ( (?<=\d)t(?=\d\d) | (^|\ (at\ )?) (?=\d\d?(:\d\d|\ ?[ap]\.?m\b)) )
+    (?P<hour>\d\d?) (:?(?P<minute>\d\d) (:?(?P<second>\d\d) ([.,](?P<fraction>\d+))? )? )?
+    (\ ?(?P<half>[ap])\.?m\b\.?)?
+    (\ ?(?P<zone>z|utc|[a-z]{1,4}t|msk)\b)?
+    (\ ?(?P<sign>[+-]) (?P<hours>[01]?\d) (:?(?P<minutes>[0-5]\d))? (\ \([a-z\ ]+\))? )?
+    (?=,|\ |$)
+    """,
+    re.VERBOSE,
+)
 
 
 def shown(value: Any) -> str:
@@ -57,35 +87,55 @@ def as_double(value: Any) -> int | float:
 
 
 def as_moment(value: Any) -> date | datetime:
-    """A date, or a datetime if there is a time. Day and month are never guessed."""
+    """A date, or a datetime if there is a time. No part of it is ever guessed."""
     if isinstance(value, date):
         return value
-    text = as_text(value).strip()
-    year_first = re.match(r"\d{4}", text)
-    if len(text) > _LONGEST_DATE or not re.search(r"\d{4}", text):
+    text = " ".join(as_text(value).casefold().split())
+    if len(text) > _LONGEST_DATE:
         raise _not_a_date(value)
-    # dateutil fills in what is missing, so two different defaults show what the text left out.
-    early = _parse(text, datetime(2000, 1, 1, 0), day_first=False)
-    late = _parse(text, datetime(2004, 3, 3, 1), day_first=False)
-    if early.date() != late.date():
-        raise _not_a_date(value)
-    if not year_first and _parse(text, datetime(2000, 1, 1, 0), day_first=True) != early:
-        raise Rejected(f"{shown(value)} may be day first or month first; write it as YYYY-MM-DD")
-    return early if early.hour == late.hour else early.date()
-
-
-def _parse(text: str, default: datetime, *, day_first: bool) -> datetime:
-    def zone(name: str | None, offset: int | None) -> int | None:
-        if name and offset is None:
-            raise Rejected(f"the zone in {shown(text)} is ambiguous; write an offset, like +01:00")
-        return offset
-
-    # dateutil reads "GMT+2" as POSIX does, two hours behind; people mean two ahead.
-    spelt = re.sub(r"(?i)(?:GMT|UTC)\s*(?=[+-]\d)", "", text)
     try:
-        return parser.parse(spelt, default=default, dayfirst=day_first, tzinfos=zone)
+        if not (clock := _CLOCK.search(text)):
+            return _day(text, value)
+        day = _day(f"{text[: clock.start()]} {text[clock.end() :]}", value)
+        moment = datetime.combine(day, _time(clock), _zone(clock, value))
+        in_utc(moment)  # overflows at the ends of the calendar
     except (ValueError, OverflowError) as error:
-        raise _not_a_date(text) from error
+        raise _not_a_date(value) from error
+    return moment
+
+
+def _day(text: str, value: Any) -> date:
+    text = _WEEKDAY.sub("", " ".join(text.replace(",", " ").split()))
+    if not (parts := next(filter(None, (form.fullmatch(text) for form in _DAYS)), None)):
+        raise _not_a_date(value)
+    year, month, day = int(parts["year"]), parts["month"], int(parts["day"])
+    if not month.isdecimal():
+        named = [n for n, name in enumerate(_MONTHS, 1) if name.startswith(month)]
+        return date(year, named[0] if named else 0, day)
+    if parts.start("year") == 0 or int(month) == day or day > 12:
+        return date(year, int(month), day)
+    if int(month) > 12:
+        return date(year, day, int(month))
+    raise Rejected(f"{shown(value)} may be day first or month first; write it as YYYY-MM-DD")
+
+
+def _time(clock: re.Match[str]) -> time:
+    hour = int(clock["hour"])
+    if clock["half"]:
+        if not 1 <= hour <= 12:
+            raise ValueError("no hour of a 12-hour clock")
+        hour = hour % 12 + (12 if clock["half"] == "p" else 0)
+    microsecond = int((clock["fraction"] or "")[:6].ljust(6, "0"))
+    return time(hour, int(clock["minute"] or 0), int(clock["second"] or 0), microsecond)
+
+
+def _zone(clock: re.Match[str], value: Any) -> timezone | None:
+    if clock["zone"] not in (None, "z", "utc", "gmt"):
+        raise Rejected(f"the zone in {shown(value)} is ambiguous; write an offset, like +01:00")
+    if not clock["sign"]:
+        return timezone.utc if clock["zone"] else None
+    offset = timedelta(hours=int(clock["hours"]), minutes=int(clock["minutes"] or 0))
+    return timezone(-offset if clock["sign"] == "-" else offset)
 
 
 def _not_a_date(value: Any) -> Rejected:

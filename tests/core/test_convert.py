@@ -1,0 +1,177 @@
+"""Values as people type them. Whatever is in doubt is rejected, with the cause."""
+
+from contextlib import suppress
+from datetime import date, datetime, timezone
+from decimal import Decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dlt_sinks import Rejected
+from dlt_sinks.convert import as_bool, as_decimal, as_double, as_moment, shown
+from dlt_sinks.values import in_utc
+
+
+@pytest.mark.parametrize("value", [True, 1, 1.0, Decimal("1.00"), "TRUE", " Yes ", "y", "on", "x"])
+def test_true(value):
+    assert as_bool(value) is True
+
+
+@pytest.mark.parametrize("value", [False, 0, 0.0, "False", "NO", "n", "off", "0", "unchecked"])
+def test_false(value):
+    assert as_bool(value) is False
+
+
+@pytest.mark.parametrize("value", ["maybe", "", 2, -1, 0.5, None, [True]])
+def test_neither_true_nor_false(value):
+    with pytest.raises(Rejected, match="neither true nor false"):
+        as_bool(value)
+
+
+@pytest.mark.parametrize(
+    ("value", "number"),
+    [
+        (0.1, "0.1"),
+        (2**70, str(2**70)),
+        (" 42 ", "42"),
+        ("+7", "7"),
+        ("\u22123.5", "-3.5"),
+        (".5", "0.5"),
+        ("1e3", "1000"),
+        ("1.234", "1.234"),
+        ("3,5", "3.5"),
+        ("0,125", "0.125"),
+        ("1234,567", "1234.567"),
+        ("1,234,567", "1234567"),
+        ("-1,234.50", "-1234.5"),
+        ("1.234.567", "1234567"),
+        ("1.234,5", "1234.5"),
+        ("1 234,567", "1234.567"),
+        ("1\u202f234", "1234"),
+        ("1'234.5", "1234.5"),
+    ],
+)
+def test_numbers(value, number):
+    assert as_decimal(value) == Decimal(number)
+
+
+@pytest.mark.parametrize("value", ["1,234", "-12,500", "999,000"])
+def test_a_comma_before_three_digits_is_ambiguous(value):
+    with pytest.raises(Rejected, match="thousands or a fraction"):
+        as_decimal(value)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("", "-", "abc", "12 kg", "$5", "25%", "1_000", "0x10", "1/2", "NaN", "1e99999"),
+        *("1,23,4", "1.2.3", "1 23", "1,234,5", "1,234 567", True, [1], float("inf")),
+    ],
+)
+def test_not_a_number(value):
+    with pytest.raises(Rejected, match="is not a number"):
+        as_decimal(value)
+
+
+@pytest.mark.parametrize("value", [1, 1.0, "1.0", Decimal("1.00")])
+def test_a_whole_double_has_one_spelling(value):
+    assert repr(as_double(value)) == "1"
+
+
+@pytest.mark.parametrize("value", [2**53 + 1, Decimal("0.12345678901234567891"), "1e999", "1e-999"])
+def test_a_double_is_never_rounded(value):
+    with pytest.raises(Rejected, match="more digits"):
+        as_double(value)
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False) | st.integers(-(2**53), 2**53))
+def test_every_double_is_kept(number):
+    assert as_double(number) == number
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(date(2024, 3, 25), 20240325, " 2024-03-25 ", "2024/3/25", "2024.03.25", "2024-Mar-25"),
+        *("25/03/2024", "3/25/2024", "25.3.2024", "25. 3. 2024", "25 March 2024", "25-MAR-2024"),
+        *("25Mar2024", "March 25, 2024", "Mar. 25th 2024", "25th of March, 2024"),
+        *("Monday, 25 March 2024", "Mon 2024-03-25"),
+    ],
+)
+def test_a_date_gains_no_time(value):
+    assert as_moment(value).isoformat() == "2024-03-25"
+
+
+@pytest.mark.parametrize(
+    ("value", "moment"),
+    [
+        ("2024-03-05", "2024-03-05"),
+        ("5/5/2024", "2024-05-05"),
+        ("5 Sept 2024", "2024-09-05"),
+        ("2024-03-05 00:00", "2024-03-05T00:00:00"),
+        ("2024-03-05T10:30:15.123456789Z", "2024-03-05T10:30:15.123456+00:00"),
+        ("2024-03-05 10:30:00-05", "2024-03-05T10:30:00-05:00"),
+        ("20240305T103000+0530", "2024-03-05T10:30:00+05:30"),
+        ("2024-03-05 10:30 GMT+2", "2024-03-05T10:30:00+02:00"),
+        ("10:30 2024-03-05", "2024-03-05T10:30:00"),
+        ("10:30 August 5 2024", "2024-08-05T10:30:00"),
+        ("March 5th, 2024 at 3pm", "2024-03-05T15:00:00"),
+        ("March 5, 2024 12:15 A.M.", "2024-03-05T00:15:00"),
+        ("3/25/2024, 12:15:01 PM", "2024-03-25T12:15:01"),
+        ("Tue, 05 Mar 2024 10:30:00 GMT", "2024-03-05T10:30:00+00:00"),
+        ("Tue, 5 Mar 2024 10:30:00 +0100 (CET)", "2024-03-05T10:30:00+01:00"),
+        ("Tue Mar  5 10:30:00 +0000 2024", "2024-03-05T10:30:00+00:00"),
+    ],
+)
+def test_moments(value, moment):
+    assert as_moment(value).isoformat() == moment
+
+
+@pytest.mark.parametrize("value", ["03/05/2024", "5.3.2024", "1-12-2024 10:30"])
+def test_day_and_month_are_never_guessed(value):
+    with pytest.raises(Rejected, match="day first or month first"):
+        as_moment(value)
+
+
+@pytest.mark.parametrize("zone", ["CST", "IST", "CET+1"])
+def test_a_zone_by_its_letters_is_ambiguous(zone):
+    with pytest.raises(Rejected, match=r"the zone in .* is ambiguous"):
+        as_moment(f"2024-03-05 10:30 {zone}")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("", "soon", "2024", "March 2024", "5 March", "Monday March 2024", "10:30", "5 Foo 2024"),
+        *("030524", "25/03/24", "25/03/24 10:00 +0100", 45356, 1700000000, True),
+        *("2024-02-30", "2024-25-03", "13/13/2024", "2024-03-05 25:00", "2024-03-05 13pm"),
+        *("5-7 March 2024", "2024-03-05 - 2024-03-07", "2024-03-05 10-12"),
+        *("2024-03-05T10:00+25:00", "0001-01-01T00:00+05:00"),
+    ],
+)
+def test_not_a_whole_date(value):
+    with pytest.raises(Rejected, match="not a whole date"):
+        as_moment(value)
+
+
+@given(st.dates() | st.datetimes(timezones=st.sampled_from([None, timezone.utc])))
+def test_iso_text_reads_back(moment):
+    assert as_moment(moment.isoformat()) == moment
+
+
+_PIECES = ["2024", "03", "5", "0", "-", "+", ":", ".", ",", " ", "T", "Z", "pm", "May", "e", "²"]
+
+
+@given(st.lists(st.sampled_from(_PIECES), max_size=12).map("".join) | st.text())
+def test_any_text_is_read_or_rejected(text):
+    with suppress(Rejected):
+        assert as_decimal(text).is_finite()
+    with suppress(Rejected):
+        moment = as_moment(text)
+        assert not isinstance(moment, datetime) or in_utc(moment).tzinfo
+
+
+def test_a_value_in_a_message_is_short_and_on_one_line():
+    assert shown("a\nb") == r"'a\nb'"
+    assert shown("x" * 500) == repr("x" * 59 + "…")
