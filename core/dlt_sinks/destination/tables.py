@@ -30,12 +30,14 @@ def package_tables(pipeline: dlt.Pipeline, schema: Schema, load_id: str) -> list
     refreshed = state.get("truncated_tables", []) + state.get("dropped_tables", [])
     emptied = {table["name"]: table for table in refreshed}
     tables: dict[str, Any] = {**emptied, **schema.tables}
+    with_cursor = _resources_with_cursor(pipeline, schema)
     loads = []
     for name in _root_names(schema, tables):
         if name in files or name in emptied:
             layout = Layout(schema, name, tables[name], before=emptied.get(name))
             rows = partial(read_table, layout, files) if name in files else None
-            loads.append(_table_load(layout, load_id, rows, refresh=name in emptied))
+            cursor = tables[name].get("resource") in with_cursor
+            loads.append(_table_load(layout, load_id, rows, name in emptied, cursor))
     return loads
 
 
@@ -49,12 +51,20 @@ def idle_tables(pipeline: dlt.Pipeline, load_id: str, but: Collection[str]) -> l
     return list(loads.values())
 
 
+def _resources_with_cursor(pipeline: dlt.Pipeline, schema: Schema) -> set[str]:
+    """A cursor on a nested value leaves no hint on any column, only this state."""
+    resources = pipeline.state.get("sources", {}).get(schema.name, {}).get("resources", {})
+    return {name for name, state in resources.items() if state.get("incremental")}
+
+
 def _root_names(schema: Schema, tables: dict[str, Any]) -> list[str]:
     own = schema.dlt_table_names()
     return [name for name, table in tables.items() if name not in own and not table.get("parent")]
 
 
-def _table_load(layout: Layout, load_id: str, rows: Any, refresh: bool = False) -> TableLoad:
+def _table_load(
+    layout: Layout, load_id: str, rows: Any, refresh: bool = False, cursor: bool = False
+) -> TableLoad:
     table = layout.table
     disposition: Any = table.get("write_disposition") or "append"
     merges = disposition == "merge"
@@ -69,7 +79,7 @@ def _table_load(layout: Layout, load_id: str, rows: Any, refresh: bool = False) 
             load_id=load_id,
             strategy=strategy,
             mirror=refresh or (rows is not None and strategy in ("replace", "cdc")),
-            has_cursor=bool(layout.hinted("incremental")),
+            has_cursor=cursor or bool(layout.hinted("incremental")),
             hard_delete=next(iter(layout.hinted("hard_delete")), None) if merges else None,
             dedup_sort=next(iter(sort), None),
             descending=bool(sort) and table["columns"][sort[0]]["dedup_sort"] == "desc",

@@ -1,0 +1,108 @@
+"""Small plugins that keep what they are sent in memory."""
+
+import threading
+from itertools import count
+
+from dlt_sinks import Description, Record, hookimpl
+
+
+class Outbox:
+    """Has only `send`, so it cannot be asked what arrived."""
+
+    def __init__(self, before=None, **description):
+        self.batches = []
+        self.before = before or (lambda batch: None)
+        self.description = Description(**description)
+
+    @property
+    def changes(self):
+        return [change for batch in self.batches for change in batch]
+
+    @property
+    def payloads(self):
+        return [change.payload for change in self.changes]
+
+    def take(self):
+        """The (op, payload or key) of each change since the last call."""
+        taken = [(change.op, change.payload or change.key) for change in self.changes]
+        self.batches = []
+        return taken
+
+    @hookimpl
+    def describe(self):
+        return self.description
+
+    @hookimpl
+    def send(self, batch):
+        self.before(batch)
+        self.batches.append(list(batch))
+
+
+class Store:
+    """Keeps records with their markers, and answers `find`, `scan` and `fetch`."""
+
+    def __init__(self, before=None, after=None, **description):
+        self.records = {}
+        self.writes = 0
+        self.before = before or (lambda batch: None)
+        self.after = after or (lambda batch: None)
+        self.description = Description(**description)
+        self._ids = map(str, count(1))
+        self._lock = threading.Lock()
+
+    @property
+    def rows(self):
+        return [change.payload for change in self.records.values()]
+
+    @hookimpl
+    def describe(self):
+        return self.description
+
+    @hookimpl
+    def send(self, batch):
+        self.before(batch)
+        ids = [self._write(change) for change in batch]
+        self.after(batch)
+        for change, remote_id in zip(batch, ids, strict=True):
+            batch.confirm(change, remote_id)
+
+    @hookimpl
+    def find(self, prefixes):
+        return [r for r in self._all() if r.sync_key.startswith(tuple(prefixes))]
+
+    @hookimpl
+    def scan(self, prefix):
+        return self.find([prefix])
+
+    @hookimpl
+    def fetch(self, remote_id):
+        return next((record for record in self._all() if record.remote_id == remote_id), None)
+
+    def _write(self, change):
+        with self._lock:
+            self.writes += 1
+            remote_id = change.remote_id or next(self._ids)
+            if change.op == "delete":
+                del self.records[remote_id]
+            else:
+                self.records[remote_id] = change
+            return remote_id
+
+    def _all(self):
+        with self._lock:
+            return [Record(id_, c.sync_key, c.sync_hash, True) for id_, c in self.records.items()]
+
+
+def raising(error, on=1, times=1):
+    """A `before` or `after` that raises from its `on`-th call, `times` times."""
+    calls = count(1)
+
+    def hook(batch):
+        if on <= next(calls) < on + times:
+            raise error
+
+    return hook
+
+
+def numbered(*ids, value="v"):
+    return [{"id": id_, "value": value} for id_ in ids]
