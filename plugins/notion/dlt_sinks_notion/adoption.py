@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -13,58 +14,91 @@ from dlt_sinks_notion.values import convert, plain_text
 
 Key = tuple[Any, ...]
 
-_UNMARKED = {"property": SYNC_KEY, "rich_text": {"is_empty": True}}
-_FILTERABLE = ("title", "rich_text", "number", "url", "email", "phone_number")
-_ONE_REPLY = 100
+_TEXT = ("title", "rich_text")
+_FILTERABLE = (*_TEXT, "number", "url", "email", "phone_number")
+_MOST = 100  # results in a reply, and conditions in a filter
 
 
 def match(api: Api, target: Target, changes: Sequence[Change]) -> Iterator[tuple[Change, str]]:
+    for change, page_id in _candidates(api, target, changes):
+        # Under read lag, a page that another table has just adopted still looks unmarked.
+        if api.adopters.setdefault(page_id, target.table.name) == target.table.name:
+            yield change, page_id
+
+
+def _candidates(
+    api: Api, target: Target, changes: Sequence[Change]
+) -> Iterator[tuple[Change, str]]:
     if not (target.source and target.table.key):
         return
     fields = [column.field for column in target.table.columns if column.name in target.table.key]
     own = [target.by_field[name] for name in fields if name in target.by_field]
     own = own if len(own) == len(target.table.key) else []
-    pages = _Unmarked(api, target, target.source, own)
+    names = list(dict.fromkeys(prop.name for prop in [target.title, *own]))
     if own:
-        wanted = {c: tuple(_plain(p, c.payload.get(p.ref)) for p in own) for c in changes}
-        yield from _pairs(wanted, own, pages.having(own, wanted.values()))
-    if target.title_field is None:
+        wanted = {c: tuple(c.payload.get(prop.ref) for prop in own) for c in changes}
+        keyed = _Unmarked(api, target, target.source, _all(own, "is_not_empty"), names)
+        yield from _pairs(wanted, own, keyed.having(own, wanted.values()))
+    if target.title not in own and (target.title_field is None or fields == [target.title_field]):
         # Our own pages have the key as their title, so people's may have it there alone.
-        wanted = {c: (key_title(c.key).strip(),) for c in changes}
-        found = pages.having([target.title], wanted.values())
-        blank = (page for page in found if not any(part is not None for part in _key(page, own)))
+        wanted = {c: (convert(key_title(c.key), "title"),) for c in changes}
+        unkeyed = _Unmarked(api, target, target.source, _all(own, "is_empty"), names)
+        found = unkeyed.having([target.title], wanted.values())
+        blank = (page for page in found if all(part is None for part in _key(page, own)))
         yield from _pairs(wanted, [target.title], blank)
 
 
-class _Unmarked:
-    def __init__(self, api: Api, target: Target, source: Source, own: list[Property]) -> None:
-        self._api = api
-        self._source = source
-        self._cache = target.unmarked
-        self._names = list(dict.fromkeys(prop.name for prop in [target.title, *own]))
+def _all(properties: list[Property], test: str) -> list[Json]:
+    return [_condition(prop, test, True) for prop in properties if prop.type in _FILTERABLE]
 
-    def having(self, properties: list[Property], keys: Iterable[Key]) -> Iterable[Json]:
-        """At least the unmarked pages that have one of these keys."""
+
+def _condition(prop: Property, test: str, operand: Any) -> Json:
+    return {"property": prop.handle, prop.type: {test: operand}}
+
+
+@dataclass(frozen=True)
+class _Unmarked:
+    """The pages with no marker that pass some conditions."""
+
+    api: Api
+    target: Target
+    source: Source
+    conditions: list[Json]
+    names: list[str]
+
+    def having(self, properties: list[Property], keys: Iterable[Key]) -> Iterator[Json]:
+        """At least those that have one of these keys."""
         # Most databases have few such pages or none, and then one request serves the whole run.
-        if "first" not in self._cache:
-            self._cache["first"] = list(islice(self._query(), _ONE_REPLY))
-        if len(self._cache["first"]) < _ONE_REPLY:
-            return list(self._cache["first"])
+        if len(first := self._first(_MOST)) < _MOST:
+            return iter(first)
         columns = [
-            (prop, sorted(set(values) - {None}))
+            (prop, {spelling for value in values for spelling in _spellings(prop, value)})
             for prop, values in zip(properties, zip(*keys, strict=True), strict=True)
             if prop.type in _FILTERABLE
         ]
         if not columns:
-            if "all" not in self._cache:
-                self._cache["all"] = list(self._query())
-            return list(self._cache["all"])
-        prop, values = max(columns, key=lambda column: len(column[1]))
-        any_of = [{"property": prop.name, prop.type: {"equals": value}} for value in values]
-        return self._query({"or": any_of}) if any_of else ()
+            return iter(self._first(None))
+        prop, spellings = max(columns, key=lambda column: len(column[1]))
+        any_of = [_condition(prop, "equals", spelling) for spelling in sorted(spellings)]
+        parts = (any_of[start : start + _MOST] for start in range(0, len(any_of), _MOST))
+        return (page for part in parts for page in self._query({"or": part}))
+
+    def _first(self, count: int | None) -> list[Json]:
+        cache, question = self.target.unmarked, repr((count, self.conditions))
+        if question not in cache:
+            cache[question] = list(islice(self._query(), count))
+        return list(cache[question])
 
     def _query(self, *conditions: Json) -> Iterator[Json]:
-        return queries.pages(self._api, self._source, [_UNMARKED, *conditions], self._names)
+        unmarked = _condition(self.target.properties[SYNC_KEY], "is_empty", True)
+        all_of = [unmarked, *self.conditions, *conditions]
+        return queries.pages(self.api, self.source, all_of, self.names)
+
+
+def _spellings(prop: Property, value: Any) -> set[Any]:
+    if prop.type in _TEXT:
+        return {plain_text(value), plain_text(value).strip()} - {""}
+    return {value} - {None}
 
 
 def _pairs(
@@ -72,10 +106,10 @@ def _pairs(
 ) -> Iterator[tuple[Change, str]]:
     # Compared here, because Notion's filters may ignore letter case.
     ids = defaultdict(list)
-    for page in pages:
+    for page in {page["id"]: page for page in pages}.values():
         ids[_key(page, properties)].append(page["id"])
-    for change, key in wanted.items():
-        if None not in key:
+    for change, values in wanted.items():
+        if None not in (key := tuple(map(_plain, properties, values))):
             yield from ((change, page_id) for page_id in ids[key])
 
 
@@ -87,10 +121,10 @@ def _plain(prop: Property, value: Any) -> Any:
     """A property's value in a form that is the same as written and as read."""
     if value is None or value == []:
         return None
-    if prop.type in ("title", "rich_text"):
+    if prop.type in _TEXT:
         return plain_text(value).strip() or None
     if prop.type in ("select", "status"):
-        return value["name"].casefold()
+        return value["name"].lower()
     if prop.type == "date":
         return convert(value["start"], "date")["start"]
     if isinstance(value, list):

@@ -10,7 +10,7 @@ import httpx
 from notion_client import Client
 from notion_client.errors import HTTPResponseError, RequestTimeoutError
 
-from dlt_sinks import ConfigError, Rejected, Requests
+from dlt_sinks import ConfigError, Fatal, Rejected, Requests
 from dlt_sinks_notion import errors
 
 Json = dict[str, Any]
@@ -36,19 +36,22 @@ class Api:
             **settings,
         )
         self._requests = requests
-        self.lists_archived = True
+        self.takes_archive_status = True
         """Whether this workspace takes `archive_status` in a query."""
+        self.has_archived: dict[str, bool] = {}
+        """By data source, where it does not."""
+        self.adopters: dict[str, str] = {}
+        """The table that each of people's pages was offered to in this run."""
 
     def close(self) -> None:
         self._client.close()
 
     def get(self, path: str, query: Json | None = None) -> Json:
-        return self._requests.read(lambda: self._request("GET", path, query, None))
+        return self._read("GET", path, query, None)
 
     def query(self, source_id: str, body: Json, properties: list[str]) -> Json:
         path = f"data_sources/{source_id}/query"
-        query = {"filter_properties": properties}
-        return self._requests.read(lambda: self._request("POST", path, query, body))
+        return self._read("POST", path, {"filter_properties": properties}, body)
 
     def write(self, method: str, path: str, body: Json) -> Json:
         return self._requests.write(lambda: self._request(method, path, None, body))
@@ -68,6 +71,13 @@ class Api:
             return str(self.get("users/me")["id"])
         except Rejected:
             return None
+
+    def _read(self, method: str, path: str, query: Json | None, body: Json | None) -> Json:
+        try:
+            return self._requests.read(lambda: self._request(method, path, query, body))
+        except errors.Blocked as error:
+            # Callers take a refused read to mean that the thing is not there.
+            raise Fatal(f"{error}.") from error
 
     def _request(self, method: str, path: str, query: Json | None, body: Json | None) -> Json:
         try:

@@ -14,6 +14,10 @@ class Unreachable(Rejected):
     """Something that the request names is gone, in the trash, or not shared."""
 
 
+class Blocked(Rejected):
+    """The firewall answered, so the reply says nothing of what Notion holds."""
+
+
 class Saved(Uncertain):
     """Notion failed, but says that it saved the page."""
 
@@ -34,7 +38,7 @@ def from_response(error: HTTPResponseError) -> SinkError:
         if "row_limit_exceeded" in error.body:
             return Fatal("the database has as many rows as Notion allows. Use another `target`.")
         return Retry(reason=message)
-    if status >= 500:
+    if status >= 500 or status == 408:
         saved = details.get("committed_resource_id")
         return Saved(saved) if saved else Uncertain(f"Notion answered {status}")
     if status == 401:
@@ -72,7 +76,7 @@ def _forbidden(error: HTTPResponseError) -> SinkError:
     ray = re.search(r"Ray ID\W*(?:<[^>]*>\s*)*([0-9a-f]{16})", error.body)
     ray_id = ray[1] if ray else error.headers.get("cf-ray", "unknown")
     # The firewall seems to react to content, so one row is no reason to stop the others.
-    return Rejected(
+    return Blocked(
         f"Notion's firewall blocked the request (Ray ID {ray_id}). "
         "If it goes on, give Notion support that id"
     )

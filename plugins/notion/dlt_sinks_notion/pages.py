@@ -76,16 +76,11 @@ def _body(target: Target, change: Change) -> Json:
         values[target.title.ref] = convert(key_title(change.key), "title")
     return {
         "properties": {
-            _unambiguous(prop): {prop.type: _spelt(prop, values[prop.ref])}
+            prop.handle: {prop.type: _spelt(prop, values[prop.ref])}
             for prop in target.properties.values()
             if prop.ref in values
         }
     }
-
-
-def _unambiguous(prop: Property) -> str:
-    """Its name, which Notion's errors repeat, unless that is the title property's id."""
-    return prop.ref if prop.name == "title" else prop.name
 
 
 def _spelt(prop: Property, value: Any) -> Any:
@@ -94,7 +89,7 @@ def _spelt(prop: Property, value: Any) -> Any:
         return empty(prop.type)
     if prop.type not in ("select", "multi_select"):
         return value
-    known = {option.casefold(): option for option in prop.options}
+    known = {option.lower(): option for option in prop.options}
     options = value if isinstance(value, list) else [value]
-    options = [{"name": known.get(o["name"].casefold(), o["name"])} for o in options]
+    options = [{"name": known.get(o["name"].lower(), o["name"])} for o in options]
     return options if isinstance(value, list) else options[0]

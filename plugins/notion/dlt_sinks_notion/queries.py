@@ -1,10 +1,14 @@
 """Read pages by filter, however many there are."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from heapq import merge
+from operator import itemgetter
 
 from dlt_sinks import Fatal, Rejected
 from dlt_sinks_notion.api import Api, Json
 from dlt_sinks_notion.target import SYNC_HASH, SYNC_KEY, Source, Target
+
+_ARCHIVED = {"is_archived": True}  # the older way to ask, which leaves out all other pages
 
 
 def marked(api: Api, target: Target, prefixes: Sequence[str]) -> Iterator[Json]:
@@ -17,7 +21,38 @@ def marked(api: Api, target: Target, prefixes: Sequence[str]) -> Iterator[Json]:
 
 
 def pages(api: Api, source: Source, all_of: list[Json], properties: list[str]) -> Iterator[Json]:
-    """Oldest first. A query ends at 10,000 results, so the next starts at the last one's time."""
+    """Oldest first, archived ones too: an archived page is still its row's record."""
+
+    def having(selector: Json) -> Iterator[Json]:
+        return _past_cap(lambda since: _replies(api, source, all_of + since, selector, properties))
+
+    if api.takes_archive_status:
+        try:
+            yield from having({"archive_status": "all"})
+            return
+        except Rejected as error:
+            if "archive_status" not in error.reason:
+                raise
+            api.takes_archive_status = False
+    archived = having(_ARCHIVED) if _has_archived(api, source, properties) else iter(())
+    yield from merge(having({}), archived, key=itemgetter("created_time"))
+
+
+def _has_archived(api: Api, source: Source, properties: list[str]) -> bool:
+    """Asked once, so that most databases are spared a second query for every look-up."""
+    if source.id not in api.has_archived:
+        try:
+            reply = api.query(source.id, {**_ARCHIVED, "page_size": 1}, properties)
+            api.has_archived[source.id] = bool(reply["results"] or reply["has_more"])
+        except Rejected as error:
+            if "is_archived" not in error.reason:
+                raise
+            api.has_archived[source.id] = False
+    return api.has_archived[source.id]
+
+
+def _past_cap(replies: Callable[[list[Json]], Iterator[Json]]) -> Iterator[Json]:
+    """A query ends at 10,000 results, so the next starts at the last one's time."""
     start = None
     newest = None
     seen_at_newest: set[str] = set()
@@ -25,9 +60,8 @@ def pages(api: Api, source: Source, all_of: list[Json], properties: list[str]) -
         since: list[Json] = (
             [{"timestamp": "created_time", "created_time": {"on_or_after": start}}] if start else []
         )
-        conditions = all_of + since
         capped = False
-        for reply in _replies(api, source, conditions, properties):
+        for reply in replies(since):
             capped = capped or (reply.get("request_status") or {}).get("type") == "incomplete"
             for page in reply["results"]:
                 if page["created_time"] != newest:
@@ -45,27 +79,18 @@ def pages(api: Api, source: Source, all_of: list[Json], properties: list[str]) -
         start = newest
 
 
-def _replies(api: Api, source: Source, all_of: list[Json], properties: list[str]) -> Iterator[Json]:
+def _replies(
+    api: Api, source: Source, all_of: list[Json], selector: Json, properties: list[str]
+) -> Iterator[Json]:
     body: Json = {
         "filter": all_of[0] if len(all_of) == 1 else {"and": all_of},
         "sorts": [{"timestamp": "created_time", "direction": "ascending"}],
         "page_size": 100,
+        **selector,
     }
     while True:
-        reply = _query(api, source, body, properties)
+        reply = api.query(source.id, body, properties)
         yield reply
         if not reply["has_more"]:
             return
         body["start_cursor"] = reply["next_cursor"]
-
-
-def _query(api: Api, source: Source, body: Json, properties: list[str]) -> Json:
-    # An archived page is still its row's record, and queries leave it out unless asked.
-    if api.lists_archived:
-        try:
-            return api.query(source.id, {**body, "archive_status": "all"}, properties)
-        except Rejected as error:
-            if "archive_status" not in error.reason:
-                raise
-            api.lists_archived = False
-    return api.query(source.id, body, properties)

@@ -40,6 +40,11 @@ class Property:
     def ref(self) -> str:
         return self.id or f"new:{self.name}"
 
+    @property
+    def handle(self) -> str:
+        """For a request: the name, which errors repeat, unless it is the title property's id."""
+        return self.ref if self.name == "title" else self.name
+
 
 @dataclass(frozen=True)
 class Target:
@@ -103,7 +108,12 @@ def plan(
             by_field.setdefault(named.field, title)
     for column in table.columns:
         if column.field not in by_field and column.type:
-            prop = _new_property(column, table, beside_title=bool(schema))
+            prop = _new_property(column, table)
+            if prop.name in properties:
+                raise ConfigError(
+                    f"the column {column.name!r} needs a property, and {prop.name!r} is taken. "
+                    "Use `fields` to choose another."
+                )
             by_field[column.field] = properties[prop.name] = prop
     if len(properties) > _MOST_PROPERTIES:
         raise ConfigError(
@@ -155,9 +165,9 @@ def _matched(table: Table, properties: Mapping[str, Property]) -> dict[str, Prop
     return matched
 
 
-def _new_property(column: Column, table: Table, *, beside_title: bool) -> Property:
+def _new_property(column: Column, table: Table) -> Property:
     # A number is a double, which would round a long id.
     kind = None if column.name in table.key else NEW_TYPES.get(column.type or "")
     # "title" is also the id of the title property, which an update by that name would retype.
-    name = "Title" if column.field == "title" and beside_title else column.field
+    name = "Title" if column.field == "title" else column.field
     return Property(name, kind or "rich_text")

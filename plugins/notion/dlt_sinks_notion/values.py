@@ -37,9 +37,10 @@ def convert(value: Any, kind: str, options: Sequence[str] = ()) -> Any:
         or (isinstance(value, str) and value.isspace() and not text_kind)
     ):
         return None
-    if kind == "status":
-        return _status(value, options)
-    converted = _CONVERTERS[kind](value)
+    try:
+        converted = _status(value, options) if kind == "status" else _CONVERTERS[kind](value)
+    except (ValueError, OverflowError) as error:  # such as half an emoji in JSON text
+        raise Rejected(f"{shown(value)} does not fit a {kind} property") from error
     return None if converted == [] else converted
 
 
@@ -50,7 +51,10 @@ def empty(kind: str) -> Any:
 
 def plain_text(items: Sequence[dict[str, Any]] | None) -> str:
     """The text of a property, as written or as read."""
-    return "".join(item.get("plain_text") or item["text"]["content"] for item in items or ())
+    return "".join(
+        item["plain_text"] if "plain_text" in item else item["text"]["content"]
+        for item in items or ()
+    )
 
 
 def _units(text: str) -> int:
@@ -89,7 +93,7 @@ def _few(items: list[Any]) -> list[Any]:
 def _unpacked(value: Any) -> Any:
     """A list or an object, also if it comes as JSON text."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             return loads(value)
     return value
 
@@ -107,33 +111,42 @@ def _part(value: Any, name: str) -> str:
     return as_text(value.get(name, value) if isinstance(value, dict) else value).strip()
 
 
-def _select(value: Any) -> dict[str, str]:
-    name = _within(_part(value, "name"), 100)
-    if "," in name:
-        raise Rejected(f"Notion allows no comma in an option, and {shown(name)} has one")
-    return {"name": name}
-
-
-def _multi_select(value: Any) -> list[Any]:
+def _options(items: list[Any]) -> list[dict[str, str]]:
+    """One for each name, of which Notion ignores the letter case."""
     options: dict[str, dict[str, str]] = {}
-    for option in map(_select, _items(value)):
-        options.setdefault(option["name"].casefold(), option)
-    return _few(list(options.values()))
+    for item in items:
+        if isinstance(item, list) or (isinstance(item, dict) and item and "name" not in item):
+            raise Rejected(f"{shown(item)} is not the name of an option")
+        name = _within(_part(item, "name"), 100) if item != {} else ""
+        if "," in name:
+            raise Rejected(f"Notion allows no comma in an option, and {shown(name)} has one")
+        if name:
+            options.setdefault(name.lower(), {"name": name})
+    return list(options.values())
 
 
-def _status(value: Any, options: Sequence[str]) -> dict[str, str]:
+def _select(value: Any) -> dict[str, str] | None:
+    options = _options(value if isinstance(value, list) else [value])
+    if len(options) > 1:
+        raise Rejected(f"{shown(value)} has {len(options)} options, and this property holds one")
+    return options[0] if options else None
+
+
+def _status(value: Any, options: Sequence[str]) -> dict[str, str] | None:
+    if (wanted := _select(value)) is None:
+        return None
     for option in options:
-        if option.casefold() == _part(value, "name").casefold():
+        if option.lower() == wanted["name"].lower():
             return {"name": option}
     raise Rejected(f"{shown(value)} is no status. Add it in Notion, or use: {', '.join(options)}")
 
 
 def _date(value: Any) -> dict[str, str] | None:
     value = _unpacked(value)
-    if isinstance(value, list) and len(value) == 2:
-        value = {"start": value[0], "end": value[1]}
+    if isinstance(value, list) and len(value) <= 2:
+        value = dict(zip(("start", "end"), value, strict=False))
     ends = value if isinstance(value, dict) else {"start": value}
-    ends = {name: moment for name, moment in ends.items() if moment is not None}
+    ends = {name: moment for name, moment in ends.items() if as_text(moment).strip()}
     if ends and set(ends) not in ({"start"}, {"start", "end"}):
         raise Rejected(f"{shown(value)} is no date range. Give it a start and an end")
     return {name: _moment(moment) for name, moment in ends.items()} or None
@@ -145,6 +158,12 @@ def _moment(value: Any) -> str:
         # Notion drops seconds, so a change in them alone must not cost a write.
         moment = in_utc(moment).replace(second=0, microsecond=0)
     return moment.isoformat()
+
+
+def _line(value: Any, limit: int) -> str:
+    if isinstance(value, list | dict):
+        raise Rejected(f"{shown(value)} is nested, and this property holds one plain value")
+    return _within(as_text(value).strip(), limit)
 
 
 def _references(value: Any, what: str) -> list[Any]:
@@ -166,11 +185,13 @@ def _file(item: Any) -> dict[str, Any]:
     return {"name": name, "external": {"url": url}}
 
 
-def _place(value: Any) -> dict[str, float]:
-    value = _unpacked(value)
-    if isinstance(value, dict):
-        value = [value.get("lat", value.get("latitude")), value.get("lon", value.get("longitude"))]
-    pair = [as_double(number) for number in _items(value)]
+def _place(value: Any) -> dict[str, float] | None:
+    given = _unpacked(value)
+    if not _items(list(given.values()) if isinstance(given, dict) else given):
+        return None
+    if isinstance(given, dict):
+        given = [given.get("lat", given.get("latitude")), given.get("lon", given.get("longitude"))]
+    pair = [as_double(number) for number in _items(given)]
     if len(pair) != 2 or abs(pair[0]) > 90 or abs(pair[1]) > 180:
         raise Rejected(f"{shown(value)} is not a latitude and a longitude")
     return {"lat": pair[0], "lon": pair[1]}
@@ -182,11 +203,11 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "number": as_double,
     "checkbox": as_bool,
     "select": _select,
-    "multi_select": _multi_select,
+    "multi_select": lambda value: _few(_options(_items(value))),
     "date": _date,
-    "url": lambda value: _within(as_text(value).strip(), 2000),
-    "email": lambda value: _within(as_text(value).strip(), 100),
-    "phone_number": lambda value: _within(as_text(value).strip(), 100),
+    "url": lambda value: _line(value, 2000),
+    "email": lambda value: _line(value, 100),
+    "phone_number": lambda value: _line(value, 100),
     "people": lambda value: _references(value, "user"),
     "relation": lambda value: _references(value, "page"),
     "files": lambda value: _few([_file(item) for item in _items(value, r"[,\s]+(?=https?://)")]),

@@ -1,0 +1,123 @@
+"""A Notion sink wired to the emulator, and the words that its tests share."""
+
+import os
+import signal
+import threading
+
+from dlt_sinks import sink
+from dlt_sinks.testing import Drop, Fault
+
+MARKERS = ("_sync_key", "_sync_hash")
+
+
+class Site:
+    """A page in the emulator, and a machine that syncs tables to it."""
+
+    def __init__(self, machine, notion):
+        self.machine = machine
+        self.notion = notion
+        self.page = notion.add_page("Data")
+        self.options = {
+            **notion.options,
+            "target": self.page,
+            "requests_per_second": 1e6,
+            "settle_seconds": 0,
+        }
+
+    def existing(self, properties):
+        """Aim at a database that people made."""
+        self.options["target"] = self.notion.add_database("Theirs", properties)
+        return self.options["target"]
+
+    def lag(self, seconds):
+        self.notion.read_lag = seconds
+        self.options["settle_seconds"] = 2 * seconds
+
+    def sink(self, **options):
+        return sink("notion", **{**self.options, **options})
+
+    def sync(self, rows, disposition="merge", key="id", *, table="items", columns=None, **options):
+        """Load these rows, after any load that is pending. The emulator logs only this."""
+        self.notion.reset_log()
+        destination = self.sink(**options)
+        return self.machine.finish(destination, rows, disposition, key, table, columns=columns)
+
+    def killed(self, rows, disposition, *, at, commit, **options):
+        """Sync in a process that gets kill -9 at its request number `at`, counted from 0."""
+        kill = _Kill(commit)
+        self.notion.fail(kill, skip=at)
+        process = self.machine.start("notion", self.options | options, rows, disposition, "id")
+        kill.aim(process)
+        process.join()
+        assert process.exitcode == -signal.SIGKILL
+
+    @property
+    def database(self):
+        """The one that people made, or else the only one under the page."""
+        if self.options["target"] != self.page:
+            return self.options["target"]
+        (database,) = self.notion.databases(self.page).values()
+        return database
+
+    def rows(self, by="id", database=None):
+        rows = map(unmarked, self.notion.rows(database or self.database))
+        return sorted(rows, key=lambda row: str(row[by]))
+
+    def column(self, name):
+        return sorted(row[name] for row in self.notion.rows(self.database))
+
+    def page_of(self, value, by="id"):
+        (found,) = (k for k, row in self.notion.pages(self.database).items() if row[by] == value)
+        return found
+
+    def properties(self):
+        return unmarked(self.notion.properties(self.database))
+
+
+class _Kill(Fault):
+    def __init__(self, commit):
+        self._hang_up = Drop(commit)
+        self._aimed = threading.Event()
+
+    def aim(self, process):
+        self._pid = process.pid
+        self._aimed.set()
+
+    def play(self, service, request):
+        self._aimed.wait()
+        os.kill(self._pid, signal.SIGKILL)
+        return self._hang_up.play(service, request)
+
+
+def unmarked(cells):
+    return {name: value for name, value in cells.items() if name not in MARKERS}
+
+
+def items(*ids, name="item"):
+    """Rows that read back from a database of our making just as they are."""
+    return [{"id": str(id_), "name": f"{name} {id_}"} for id_ in ids]
+
+
+def by_id(rows):
+    return sorted(rows, key=lambda row: row["id"])
+
+
+def counts(report):
+    return report.created, report.updated, report.deleted
+
+
+def is_create(request):
+    return request.path == "/v1/pages"
+
+
+def is_query(request):
+    return request.path.endswith("/query")
+
+
+def just_before_the_first_write(notion, action):
+    def once(request, moment):
+        if request.is_write:
+            notion.on_request = None
+            action()
+
+    notion.on_request = once

@@ -1,0 +1,78 @@
+"""Finding our pages again: through cursors, past the result cap, and when queries mislead."""
+
+import itertools
+from datetime import datetime, timedelta
+
+import pytest
+
+from dlt_sinks import Fatal
+from tests.notion.support import by_id, counts, is_query, items
+from tests.support.machine import fails
+
+
+def pages_a_minute(notion, count):
+    ticks = itertools.count()
+    notion.clock = lambda: datetime(2026, 1, 1) + timedelta(minutes=next(ticks) // count)
+
+
+def test_a_lost_ledger_is_rebuilt_through_every_cursor(site, notion, machine):
+    rows = items(*(f"k{n}" for n in range(1, 451)))
+    site.sync(rows)
+    notion.max_batch = 70
+    for disposition in ("merge", "replace"):
+        machine.wipe()
+        site.sync(rows, disposition)
+        assert notion.writes == []
+        filters = [request.body["filter"] for request in notion.requests if is_query(request)]
+        assert max(len(one["or"]) for one in filters) == (100 if disposition == "merge" else 1)
+    assert site.rows() == by_id(rows)
+
+
+@pytest.mark.parametrize("disposition", ["merge", "replace"])
+def test_an_empty_answer_does_not_beat_the_ids_in_the_ledger(site, notion, disposition):
+    notion.read_lag = 3600
+    site.sync(items(1, 2, 3))
+    rows = items(1, 2) + items(3, name="new")
+    assert counts(site.sync(rows, disposition)) == (0, 1, 0)
+    assert site.rows() == rows
+
+
+def test_a_page_is_known_by_its_id_not_its_link(site, notion, monkeypatch):
+    site.sync(items(1))
+    page = site.page_of("1")
+    monkeypatch.setattr("dlt_sinks_notion.emulator.ids.link", lambda *_: "https://moved.invalid/")
+    site.sync(items(1, name="new"))
+    assert [request.path for request in notion.writes] == [f"/v1/pages/{page}"]
+
+
+def test_more_pages_than_one_query_returns(site, notion, machine):
+    notion.result_cap, notion.max_batch = 20, 8
+    pages_a_minute(notion, 7)
+    site.sync(items(*range(61)))
+    site.sync(items(60, name="new"))
+    assert (len(notion.writes), sum(map(is_query, notion.requests))) == (1, 1)
+    machine.wipe()
+    assert counts(site.sync(items(*range(60)), "replace")) == (0, 0, 1)
+    assert site.rows() == by_id(items(*range(60)))
+
+
+def test_a_scan_that_cannot_get_past_the_cap_stops_the_run(site, notion, machine):
+    pages_a_minute(notion, 1000)
+    site.sync(items(*range(6)))
+    notion.result_cap = 5
+    machine.wipe()
+    with fails("cannot all be read", error=Fatal):
+        site.sync(items(*range(6)), "replace")
+    assert notion.writes == []
+
+
+@pytest.mark.parametrize("recent_api", [True, False])
+def test_an_archived_page_is_still_its_rows(site, notion, machine, recent_api):
+    notion.supports_archive_status = recent_api
+    site.sync(items(1, 2, 3))
+    notion.archive(site.page_of("1"))
+    notion.archive(site.page_of("3"))
+    machine.wipe()
+    rows = items(1, name="new") + items(2)
+    assert counts(site.sync(rows, "replace")) == (0, 1, 1)
+    assert site.rows() == rows
