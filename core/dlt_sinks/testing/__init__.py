@@ -11,6 +11,8 @@ from dlt_sinks.testing.faults import (
     Stall,
 )
 from dlt_sinks.testing.messages import Request, Response
+from dlt_sinks.testing.shapes import JsonValue, ShapeError, utf16_length
+from dlt_sinks.testing.store import LaggingStore
 
 __all__ = [
     "CommitLate",
@@ -18,9 +20,13 @@ __all__ = [
     "Emulator",
     "FailAfterCommit",
     "Fault",
+    "JsonValue",
+    "LaggingStore",
     "Refuse",
     "Reply",
     "Request",
     "Response",
+    "ShapeError",
     "Stall",
+    "utf16_length",
 ]

@@ -3,7 +3,8 @@
 import math
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
@@ -51,7 +52,7 @@ class Emulator(ABC):
         self.lock = threading.RLock()  # guards this class's state and the subclass's
         self._log: list[Request] = []
         self._rules: list[_Rule] = []
-        self._bucket = TokenBucket()
+        self._buckets: dict[Hashable, TokenBucket] = defaultdict(TokenBucket)
         self._server: Server | None = None
         self._stopped = threading.Event()
         self._crashes: list[Exception] = []
@@ -66,6 +67,17 @@ class Emulator(ABC):
 
     def is_write(self, request: Request) -> bool:
         return request.method != "GET"
+
+    def rate_key(self, request: Request) -> Hashable:
+        """Requests with equal keys share one rate limit. By default, all do."""
+        return None
+
+    def limit_rate(self, request: Request) -> Fault | None:
+        """Count a request, and return its fate if it is over the limit. Called with `lock` held."""
+        rate = self.requests_per_second
+        if rate and (wait := self._buckets[self.rate_key(request)].take(rate, self.burst)):
+            return self.throttled(wait)
+        return None
 
     def throttled(self, wait: float) -> Fault:
         """What happens to a request that came `wait` seconds too early."""
@@ -169,9 +181,8 @@ class Emulator(ABC):
         request.is_write = self.is_write(request)
         with self.lock:
             self._log.append(request)
-            rate = self.requests_per_second
-            if rate and (wait := self._bucket.take(rate, self.burst)):
-                return self.throttled(wait)
+            if refusal := self.limit_rate(request):
+                return refusal
             # Ask every rule, so that each counts its own skips.
             due = [rule for rule in self._rules if rule.is_due(request)]
             if not due:

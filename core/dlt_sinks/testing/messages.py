@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NoReturn
+from urllib.parse import parse_qsl
 
 
 @dataclass(eq=False)
@@ -20,6 +21,7 @@ class Request:
     at: float = field(default_factory=time.monotonic)
     is_write: bool = False
     status: int | None = None  # None until answered, and for good if dropped
+    target: str = field(default="", repr=False)  # the path and query, as they were sent
 
     @cached_property
     def body(self) -> Any:
@@ -28,6 +30,13 @@ class Request:
             return json.loads(self.content, parse_constant=_reject_constant)
         except ValueError:
             return None
+
+    @cached_property
+    def form(self) -> dict[str, str]:
+        """The content parsed as a form, or nothing if it was not sent as one."""
+        if not self.headers.get("content-type", "").startswith("application/x-www-form-urlencoded"):
+            return {}
+        return dict(parse_qsl(self.content.decode(errors="replace"), keep_blank_values=True))
 
 
 @dataclass(frozen=True)

@@ -80,9 +80,8 @@ class _Handler(BaseHTTPRequestHandler):
             return None
         path, _, query = self.path.partition("?")
         headers = {name.lower(): value for name, value in self.headers.items()}
-        return Request(
-            self.command, path, parse_qs(query, keep_blank_values=True), headers, content
-        )
+        parameters = parse_qs(query, keep_blank_values=True)
+        return Request(self.command, path, parameters, headers, content, target=self.path)
 
     def log_message(self, format: str, *args: Any) -> None:
         """Keep stderr clean: the emulator has its own request log."""

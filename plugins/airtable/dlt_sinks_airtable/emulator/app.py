@@ -1,0 +1,165 @@
+"""What a person does and sees in the Airtable app."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from dlt_sinks.testing import JsonValue
+from dlt_sinks_airtable.emulator import render, schema
+from dlt_sinks_airtable.emulator.cells import CellParser
+from dlt_sinks_airtable.emulator.errors import ApiError
+from dlt_sinks_airtable.emulator.model import Base, Field, Json, Record, Table
+from dlt_sinks_airtable.emulator.settings import Settings
+from dlt_sinks_airtable.emulator.writer import Change, Writer
+
+FieldSpec = str | Mapping[str, Any]
+"""A type name, such as "number", or a config: {"type": "number", "options": {"precision": 2}}."""
+
+
+class App:
+    """Direct access to the bases: no HTTP, no log and no lag. Changes are made as a creator.
+
+    Tables and fields go by name or id. What the app would not allow raises `ValueError`.
+    Cells are plain values, both ways:
+
+    - text of any kind: a string, "" when empty
+    - checkbox: a boolean
+    - multiple select, link, attachments: a list of names, record ids or source URLs
+    - anything else: as the API has it, None when empty
+    """
+
+    def __init__(
+        self, bases: dict[str, Base], settings: Settings, lock: AbstractContextManager[object]
+    ) -> None:
+        self._bases = bases
+        self._settings = settings
+        self._lock = lock
+
+    # Bases, tables and fields
+
+    def add_base(self) -> str:
+        with self._acting():
+            base = Base()
+            self._bases[base.id] = base
+            return base.id
+
+    def add_table(self, base: str, name: str, fields: Mapping[str, FieldSpec]) -> str:
+        """The first field is the primary one."""
+        with self._acting():
+            parsed = [_field(key, spec) for key, spec in fields.items()]
+            return schema.add_table(self._base(base), name, parsed, self._settings).id
+
+    def add_field(self, base: str, table: str, name: str, spec: FieldSpec) -> str:
+        with self._acting():
+            field = _field(name, spec)
+            schema.add_fields(self._base(base), self._table(base, table), [field], self._settings)
+            return field.id
+
+    def rename_field(self, base: str, table: str, old: str, new: str) -> None:
+        with self._acting():
+            found = self._table(base, table)
+            schema.rename_field(found, found.find(old), new)
+
+    def delete_field(self, base: str, table: str, name: str) -> None:
+        """Delete a field, and its mirror if it is a link."""
+        with self._acting():
+            found = self._table(base, table)
+            schema.delete_field(found, found.find(name))
+
+    # Rows
+
+    def add_row(self, base: str, table: str, cells: Mapping[str, Any]) -> str:
+        with self._acting():
+            return self._write(self._base(base), self._table(base, table), None, cells)
+
+    def edit_row(self, row: str, cells: Mapping[str, Any]) -> None:
+        with self._acting():
+            self._write(*self._locate(row), cells)
+
+    def duplicate_row(self, row: str) -> str:
+        with self._acting():
+            base, table, record = self._locate(row)
+            cells = {field: field.read(record) for field in table.fields if not field.compute}
+            return self._writer(base).save(table, [Change(None, cells)])[0].id
+
+    def delete_row(self, row: str) -> None:
+        with self._acting():
+            base, table, _ = self._locate(row)
+            self._writer(base).delete(table, row)
+
+    # What the bases hold
+
+    def tables(self, base: str) -> dict[str, str]:
+        """The id of each table, by name."""
+        with self._acting():
+            return {table.name: table.id for table in self._base(base).tables}
+
+    def fields(self, base: str, table: str) -> dict[str, str]:
+        """The type of each field, by name, the primary field first."""
+        with self._acting():
+            return {field.name: field.type for field in self._table(base, table).fields}
+
+    def field_options(self, base: str, table: str, name: str) -> Json:
+        """A field's precision, choices and so on, as the schema shows them."""
+        with self._acting():
+            return dict(render.field(self._table(base, table).find(name)).get("options", {}))
+
+    def records(self, base: str, table: str) -> dict[str, Json]:
+        """The cells of each row, by record id, oldest first."""
+        with self._acting():
+            found = self._table(base, table)
+            return {
+                id: {field.name: render.plain(field, record) for field in found.fields}
+                for id, record in found.records.current.items()
+            }
+
+    def rows(self, base: str, table: str) -> list[Json]:
+        return list(self.records(base, table).values())
+
+    @contextmanager
+    def _acting(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except ApiError as error:
+                raise ValueError(str(error)) from None
+
+    def _base(self, id: str) -> Base:
+        if id not in self._bases:
+            raise LookupError(f"There is no base with id {id!r}.")
+        return self._bases[id]
+
+    def _table(self, base: str, table: str) -> Table:
+        try:
+            return self._base(base).find(table)
+        except ApiError:
+            raise LookupError(f"The base has no table {table!r}.") from None
+
+    def _locate(self, row: str) -> tuple[Base, Table, Record]:
+        for base in self._bases.values():
+            for table in base.tables:
+                if row in table.records.current:
+                    return base, table, table.records.current[row]
+        raise LookupError(f"There is no record with id {row!r}.")
+
+    def _writer(self, base: Base) -> Writer:
+        return Writer(base, self._settings, lagging=False)
+
+    def _write(
+        self, base: Base, table: Table, record: Record | None, cells: Mapping[str, Any]
+    ) -> str:
+        request = {key: _request(table.find(key), value) for key, value in cells.items()}
+        parser = CellParser(table, self._settings, adds_choices=True)
+        change = Change(record.id if record else None, parser.parse(JsonValue(request, "cells")))
+        return self._writer(base).save(table, [change])[0].id
+
+
+def _field(name: str, spec: FieldSpec) -> Field:
+    config = {"type": spec} if isinstance(spec, str) else spec
+    return schema.parse_field(JsonValue({**config, "name": name}, name), in_app=True)
+
+
+def _request(field: Field, value: Any) -> Any:
+    if field.type == "multipleAttachments" and value:
+        return [{"url": url} for url in value]
+    return value

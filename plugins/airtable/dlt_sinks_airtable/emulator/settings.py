@@ -1,0 +1,77 @@
+"""Limits and quirks that a test may change."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from typing import Literal, NamedTuple
+
+SCOPES = ("data.records:read", "data.records:write", "schema.bases:read", "schema.bases:write")
+
+
+class Allowance(NamedTuple):
+    records: int
+    monthly_calls: float
+
+
+_PLANS = {
+    "free": Allowance(1_000, 1_000),
+    "team": Allowance(50_000, 100_000),
+    "business": Allowance(125_000, math.inf),
+    "enterprise": Allowance(500_000, math.inf),
+}
+
+
+@dataclass(eq=False, repr=False)
+class Settings:
+    """Attributes of the emulator, which may be set at any time."""
+
+    read_lag: float = 0.0
+    """Seconds before an API write shows in listings. Lowering it releases waiting writes too."""
+
+    clock: Callable[[], datetime] = lambda: datetime.now(timezone.utc)
+    """The source of created and modified times. A naive result counts as UTC."""
+
+    scopes: set[str] = field(default_factory=lambda: set(SCOPES))
+    """What the token was granted."""
+
+    role: Literal["creator", "editor", "reader"] = "creator"
+    """The token owner's role. Editors cannot change the schema, which includes select choices."""
+
+    plan: Literal["free", "team", "business", "enterprise"] = "team"
+    """Sets the most records in a base and the most calls in a month."""
+
+    record_limit: int | None = None
+    """The most records in a base, if not the plan's."""
+
+    monthly_call_limit: int | None = None
+    """The most calls in a month, if not the plan's."""
+
+    calls_this_month: int = 0
+    """Counts authenticated calls. Set it to 0 to start a new month."""
+
+    lockout: float = 30.0
+    """Seconds for which a base refuses everything once `requests_per_second` is exceeded."""
+
+    case_sensitive: bool = False
+    """Whether upserts, typecast, comparisons and SEARCH tell "a" from "A". It is undocumented."""
+
+    vanished_delete_status: Literal[403, 404] = 404
+    """The answer to deleting a batch in which a record is already gone. Reports disagree."""
+
+    max_batch: int = 100
+    """The most records in one page. Lower it to get pages shorter than `pageSize`."""
+
+    unreachable_urls: set[str] = field(default_factory=set)
+    """Attachments that fail to download. The write succeeds without them."""
+
+    @property
+    def allowance(self) -> Allowance:
+        records, calls = _PLANS[self.plan]
+        return Allowance(
+            records if self.record_limit is None else self.record_limit,
+            calls if self.monthly_call_limit is None else self.monthly_call_limit,
+        )
+
+    def fold_case(self, text: str) -> str:
+        return text if self.case_sensitive else text.lower()

@@ -1,0 +1,97 @@
+"""Applying checked changes, and keeping both ends of every link in step."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dlt_sinks_airtable.emulator import dates, field_types
+from dlt_sinks_airtable.emulator.cells import Cells, NewRecord
+from dlt_sinks_airtable.emulator.errors import invalid
+from dlt_sinks_airtable.emulator.model import Base, Field, Link, Record, Table, new_id
+from dlt_sinks_airtable.emulator.settings import Settings
+
+
+@dataclass(frozen=True)
+class Change:
+    id: str | None  # None creates a record
+    cells: Cells
+
+
+class Writer:
+    """One request, or one action in the app."""
+
+    def __init__(self, base: Base, settings: Settings, *, lagging: bool) -> None:
+        self._base = base
+        self._settings = settings
+        self._lagging = lagging
+        self._now = dates.stamp(settings.clock().replace(microsecond=0))
+        self.lost_attachments = False
+
+    def save(self, table: Table, changes: Sequence[Change]) -> list[Record]:
+        targets = _new_link_targets(changes)
+        self._check_room(len(targets) + sum(change.id is None for change in changes))
+        created = {
+            new: self._create(new.table, {new.table.primary.id: new.name}) for new in targets
+        }
+        ids = []
+        for change in changes:
+            id = change.id or self._create(table, {})
+            cells = {f: self._settle(f, cell, created) for f, cell in change.cells.items()}
+            self._update(table, id, cells)
+            ids.append(id)
+        return [table.records.current[id] for id in ids]
+
+    def delete(self, table: Table, id: str) -> None:
+        self._update(table, id, {field: None for field in table.fields if field.link})
+        table.records.put(id, None, lagging=self._lagging)
+
+    def _check_room(self, added: int) -> None:
+        if added and self._base.size + added > self._settings.allowance.records:
+            message = "This operation would exceed the limit on records in this base"
+            raise invalid("LIMIT_CHECK_TOO_MANY_RECORDS_IN_TABLE", message)
+
+    def _settle(self, field: Field, cell: Any, created: Mapping[NewRecord, str]) -> Any:
+        """Do what the cell implies, and return what it will hold."""
+        if cell is None:
+            return None
+        if field.link:
+            return tuple(created.get(target, target) for target in cell)
+        if field.type == "multipleAttachments":
+            kept = tuple(f for f in cell if f.source not in self._settings.unreachable_urls)
+            self.lost_attachments |= kept != cell
+            return kept or None
+        if field.type in field_types.SELECTS:
+            for name in [cell] if isinstance(cell, str) else cell:
+                if name not in field.choices:
+                    field.options["choices"].append(field_types.new_choice(name))
+        return cell
+
+    def _create(self, table: Table, cells: Mapping[str, Any]) -> str:
+        record = Record(new_id("rec"), next(table.numbers), self._now, self._now, cells)
+        table.records.put(record.id, record, lagging=self._lagging)
+        return record.id
+
+    def _update(self, table: Table, id: str, cells: Cells) -> None:
+        before = table.records.current[id]
+        self._store(table, before, cells)
+        for field, cell in cells.items():
+            if field.link:
+                for other in set(field.read(before) or ()) ^ set(cell or ()):
+                    self._mirror(field.link, other, id, linked=other in (cell or ()))
+
+    def _mirror(self, link: Link, other: str, id: str, *, linked: bool) -> None:
+        record = link.table.records.current[other]
+        rest = tuple(held for held in link.mirror.read(record) or () if held != id)
+        self._store(link.table, record, {link.mirror: (*rest, id) if linked else rest or None})
+
+    def _store(self, table: Table, record: Record, cells: Cells) -> None:
+        merged = {**record.cells, **{field.id: cell for field, cell in cells.items()}}
+        filled = {id: cell for id, cell in merged.items() if cell is not None}
+        if filled != record.cells:
+            record = replace(record, cells=filled, modified=self._now)
+            table.records.put(record.id, record, lagging=self._lagging)
+
+
+def _new_link_targets(changes: Sequence[Change]) -> list[NewRecord]:
+    links = (cell for change in changes for f, cell in change.cells.items() if f.link and cell)
+    return list(dict.fromkeys(one for cell in links for one in cell if isinstance(one, NewRecord)))

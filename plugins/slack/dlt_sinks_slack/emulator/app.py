@@ -1,0 +1,115 @@
+"""What a person does and sees in the Slack app."""
+
+from contextlib import AbstractContextManager
+from copy import deepcopy
+
+from dlt_sinks_slack.emulator import timestamps
+from dlt_sinks_slack.emulator.markup import Reading
+from dlt_sinks_slack.emulator.model import Author, Channel, Content, Json, Message
+from dlt_sinks_slack.emulator.reader import read_message
+from dlt_sinks_slack.emulator.workspace import Workspace
+
+
+class App:
+    """Direct access to the workspace: no HTTP, no log and no lag. Channels go by name or id."""
+
+    def __init__(self, workspace: Workspace, lock: AbstractContextManager[object]) -> None:
+        self._workspace = workspace
+        self._lock = lock
+
+    # Channels
+
+    def add_channel(self, name: str, private: bool = False, member: bool = True) -> str:
+        """`member` says whether the bot is in it."""
+        with self._lock:
+            if self._workspace.lookup(name):
+                raise ValueError(f"There is already a channel named {name!r}.")
+            name = name.removeprefix("#")
+            return self._workspace.add_channel(name, private=private, member=member).id
+
+    def archive_channel(self, channel: str) -> None:
+        with self._lock:
+            self._channel(channel).archived = True
+
+    # Messages
+
+    def post_as_person(self, channel: str, text: str, thread_ts: str | None = None) -> str:
+        return self._post(channel, self._workspace.person, text, None, thread_ts)
+
+    def post_as_other_bot(
+        self, channel: str, text: str, metadata: Json | None = None, thread_ts: str | None = None
+    ) -> str:
+        return self._post(channel, self._workspace.other_bot, text, deepcopy(metadata), thread_ts)
+
+    def delete_message(self, channel: str, ts: str) -> None:
+        """Delete anyone's message. A parent stays as a tombstone while it has replies."""
+        with self._lock:
+            found = self._channel(channel)
+            if ts not in found.messages.current:
+                raise LookupError(f"The channel has no message with ts {ts!r}.")
+            self._workspace.delete(found, found.messages.current[ts], by=self._workspace.person)
+
+    # What the workspace holds
+
+    def messages(self, channel: str) -> list[Json]:
+        """Every message and reply, oldest first.
+
+        - `ts`, `text`, `blocks`, `metadata`: as they were sent
+        - `shown`: what a reader sees, with a line for each block, field and table row, and tabs
+          between cells
+        - `thread_ts`: the parent's `ts` on a reply, otherwise None
+        - `author`: "bot", "webhook", "other_bot", "person" or "slackbot"
+        - `subtype`: "tombstone" or None
+        - `edited`: whether it was ever updated
+        """
+        with self._lock:
+            return [
+                {
+                    "ts": message.ts,
+                    "text": message.content.text,
+                    "blocks": deepcopy(list(message.content.blocks)),
+                    "metadata": deepcopy(message.metadata),
+                    "shown": self._read(message).shown,
+                    "thread_ts": message.thread_ts,
+                    "author": message.author.role,
+                    "subtype": message.subtype,
+                    "edited": message.edited_ts is not None,
+                }
+                for message in self._oldest_first(channel)
+            ]
+
+    def pings(self, channel: str) -> list[str]:
+        """Everyone notified so far, once per message: "@here", "@U123", "@S123", "@name"."""
+        with self._lock:
+            return list(self._channel(channel).pings)
+
+    def links(self, channel: str) -> list[tuple[str, str]]:
+        """The `(url, label)` of each link in a message or its notification, once a message."""
+        with self._lock:
+            readings = map(self._read, self._oldest_first(channel))
+            return [link for reading in readings for link in dict.fromkeys(reading.links)]
+
+    def previews(self, channel: str) -> list[str]:
+        """The URLs that Slack would have fetched so far, to show a preview."""
+        with self._lock:
+            return list(self._channel(channel).previews)
+
+    def _channel(self, id_or_name: str) -> Channel:
+        channel = self._workspace.lookup(id_or_name)
+        if channel is None:
+            raise LookupError(f"The workspace has no channel {id_or_name!r}.")
+        return channel
+
+    def _post(
+        self, channel: str, author: Author, text: str, metadata: Json | None, thread_ts: str | None
+    ) -> str:
+        with self._lock:
+            found = self._channel(channel)
+            return self._workspace.post(found, author, Content(text), metadata, thread_ts).ts
+
+    def _oldest_first(self, channel: str) -> list[Message]:
+        messages = self._channel(channel).messages.current.values()
+        return sorted(messages, key=lambda message: timestamps.from_text(message.ts))
+
+    def _read(self, message: Message) -> Reading:
+        return read_message(message.content, self._workspace.settings)

@@ -1,0 +1,54 @@
+"""The arguments of a call, whether they came as JSON, as a form or in the query."""
+
+import json
+from typing import Any
+
+from dlt_sinks.testing import Request
+from dlt_sinks_slack.emulator.errors import ApiError
+
+_FLAGS = {"1": True, "true": True, "0": False, "false": False}
+
+
+class Arguments:
+    def __init__(self, request: Request) -> None:
+        given: dict[str, Any] = {key: values[-1] for key, values in request.query.items()}
+        given |= request.form
+        if request.content and not request.form:
+            if request.body is None:
+                raise ApiError("invalid_json")
+            if not isinstance(request.body, dict):
+                raise ApiError("json_not_object")
+            given |= request.body
+        self._given = {key: value for key, value in given.items() if value is not None}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._given
+
+    def text(self, key: str, default: str | None = None) -> str:
+        """A string, which is required if it has no default."""
+        value = self._given.get(key, default)
+        if not isinstance(value, str):
+            problem = "missing required field" if value is None else "must be a string"
+            raise ApiError("invalid_arguments", f"{problem}: {key}")
+        return value
+
+    def flag(self, key: str, default: bool = False) -> bool:
+        flag = _FLAGS.get(str(self._given.get(key, default)).lower())
+        if flag is None:
+            raise ApiError("invalid_arguments", f"must be a boolean: {key}")
+        return flag
+
+    def count(self, key: str) -> int:
+        """A whole number, or 0 if there is none."""
+        digits = str(self._given.get(key, 0))
+        if not digits.isdecimal():
+            raise ApiError("invalid_arguments", f"must be a whole number: {key}")
+        return int(digits)
+
+    def structure(self, key: str, error: str) -> Any:
+        """An object or array, which may have been sent as a string of JSON."""
+        value = self._given[key]
+        try:
+            return json.loads(value) if isinstance(value, str) else value
+        except ValueError:
+            raise ApiError(error) from None

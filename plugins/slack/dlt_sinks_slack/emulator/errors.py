@@ -1,0 +1,50 @@
+"""Slack's errors: JSON from the Web API, and bare strings from webhooks."""
+
+from typing import Any
+
+from dlt_sinks.testing import Refuse, Request
+
+WEBHOOKS = "/services/"
+
+_BY_STATUS = {
+    400: "invalid_payload",
+    403: "action_prohibited",
+    404: "no_service",
+    429: "ratelimited",
+    503: "service_unavailable",
+}
+_WEBHOOK_STATUSES = {
+    "action_prohibited": 403,
+    "channel_is_archived": 403,
+    "invalid_token": 403,
+    "channel_not_found": 404,
+    "no_service": 404,
+}
+
+
+class ApiError(Exception):
+    """Slack would refuse this. Always raised before anything has changed."""
+
+    def __init__(self, code: str, reason: str | None = None, **extra: str) -> None:
+        super().__init__(f"{code}: {reason}" if reason else code)
+        self.code = code
+        self.reason = reason
+        self.extra = extra
+
+    def refusal(self, request: Request) -> Refuse:
+        status = _WEBHOOK_STATUSES.get(self.code, 400) if is_webhook(request) else 200
+        return Refuse(status, code=self.code, message=self.reason, additional_data=self.extra)
+
+
+def is_webhook(request: Request) -> bool:
+    return request.path.startswith(WEBHOOKS)
+
+
+def body(refusal: Refuse, request: Request) -> str | dict[str, Any]:
+    code = refusal.code or _BY_STATUS.get(refusal.status, "internal_error")
+    if is_webhook(request):
+        return "rate_limited" if code == "ratelimited" else code
+    error = {"ok": False, "error": code, **(refusal.additional_data or {})}
+    if refusal.message:
+        error["response_metadata"] = {"messages": [f"[ERROR] {refusal.message}"]}
+    return error

@@ -1,0 +1,84 @@
+"""What every request must pass before it reaches a method or a webhook."""
+
+from collections.abc import Callable
+
+from dlt_sinks.testing import Request, Response
+from dlt_sinks_slack.emulator import chat, conversations
+from dlt_sinks_slack.emulator.arguments import Arguments
+from dlt_sinks_slack.emulator.errors import WEBHOOKS, ApiError, is_webhook
+from dlt_sinks_slack.emulator.model import Channel, Json
+from dlt_sinks_slack.emulator.workspace import Workspace
+
+API = "/api/"
+
+
+def _auth_test(workspace: Workspace, args: Arguments) -> Json:
+    return {
+        "url": "https://workspace.invalid/",
+        "team": "Emulated workspace",
+        "user": "emulated_bot",
+        "team_id": workspace.id,
+        "user_id": workspace.bot.user_id,
+        "bot_id": workspace.bot.bot_id,
+    }
+
+
+_METHODS: dict[str, Callable[[Workspace, Arguments], Json]] = {
+    "auth.test": _auth_test,
+    "chat.postMessage": chat.post_message,
+    "chat.update": chat.update,
+    "chat.delete": chat.delete,
+    "conversations.history": conversations.history,
+    "conversations.replies": conversations.replies,
+    "conversations.list": conversations.list_channels,
+}
+
+
+def dispatch(request: Request, token: str, workspace: Workspace) -> Response:
+    if is_webhook(request):
+        return _call_webhook(request, workspace)
+    if not request.path.startswith(API):
+        return Response(404, "Not found", {"Content-Type": "text/html"})
+    return _call_method(request, token, workspace)
+
+
+def webhook_path(workspace: Workspace, channel: Channel) -> str:
+    return f"{WEBHOOKS}{workspace.id}/{channel.webhook_secret}"
+
+
+def posted_to(request: Request, workspace: Workspace) -> Channel | None:
+    """The channel in which the request would post, if it is a post."""
+    if is_webhook(request):
+        channels = workspace.channels.values()
+        return next((one for one in channels if webhook_path(workspace, one) == request.path), None)
+    if request.path != f"{API}chat.postMessage":
+        return None
+    try:
+        return workspace.lookup(Arguments(request).text("channel"))
+    except ApiError:
+        return None
+
+
+def _call_method(request: Request, token: str, workspace: Workspace) -> Response:
+    method = _METHODS.get(request.path.removeprefix(API))
+    if method is None:
+        raise ApiError("unknown_method")
+    if "authorization" not in request.headers:
+        raise ApiError("not_authed")
+    if request.headers["authorization"] != f"Bearer {token}":
+        raise ApiError("invalid_auth")
+    reply = method(workspace, Arguments(request))
+    scopes = ",".join(sorted(workspace.settings.scopes))
+    return Response(200, {"ok": True, **reply}, {"X-OAuth-Scopes": scopes})
+
+
+def _call_webhook(request: Request, workspace: Workspace) -> Response:
+    channel = posted_to(request, workspace)
+    if channel is None:
+        raise ApiError("no_service")
+    if request.method != "POST" or not isinstance(request.body, dict):
+        raise ApiError("invalid_payload")
+    if channel.archived:
+        raise ApiError("channel_is_archived")
+    chat.post(workspace, channel, workspace.webhook, Arguments(request))
+    return Response(200, "ok", {"Content-Type": "text/html"})

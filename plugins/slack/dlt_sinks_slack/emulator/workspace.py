@@ -1,0 +1,106 @@
+"""The channels, and every change to their messages."""
+
+from dataclasses import replace
+
+from dlt_sinks.testing import LaggingStore
+from dlt_sinks_slack.emulator import timestamps
+from dlt_sinks_slack.emulator.errors import ApiError
+from dlt_sinks_slack.emulator.markup import Reading
+from dlt_sinks_slack.emulator.model import SLACKBOT, Author, Channel, Content, Json, Message, new_id
+from dlt_sinks_slack.emulator.reader import read_message
+from dlt_sinks_slack.emulator.settings import Settings
+
+
+class Workspace:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.id = new_id("T")
+        self.bot = Author("bot", new_id("U"), new_id("B"))
+        self.webhook = Author("webhook", bot_id=new_id("B"))
+        self.other_bot = Author("other_bot", new_id("U"), new_id("B"))
+        self.person = Author("person", new_id("U"))
+        self.channels: dict[str, Channel] = {}
+        self._issued: set[int] = set()
+
+    # Channels
+
+    def add_channel(self, name: str, *, private: bool, member: bool) -> Channel:
+        channel = Channel(name, private, member, LaggingStore(lambda: self.settings.read_lag))
+        self.channels[channel.id] = channel
+        return channel
+
+    def lookup(self, id_or_name: str) -> Channel | None:
+        name = id_or_name.removeprefix("#")
+        named = (channel for channel in self.channels.values() if channel.name == name)
+        return self.channels.get(id_or_name) or next(named, None)
+
+    def find(self, key: str, *, by_name: bool = False) -> Channel:
+        """A channel that the bot can see."""
+        channel = self.lookup(key) if by_name else self.channels.get(key)
+        if channel is None or (channel.private and not channel.member):
+            raise ApiError("channel_not_found")
+        return channel
+
+    def require(self, scope: str) -> None:
+        if scope not in self.settings.scopes:
+            provided = ",".join(sorted(self.settings.scopes))
+            raise ApiError("missing_scope", needed=scope, provided=provided)
+
+    # Messages
+
+    def post(
+        self,
+        channel: Channel,
+        author: Author,
+        content: Content,
+        metadata: Json | None = None,
+        thread_ts: str | None = None,
+    ) -> Message:
+        # A reply to a reply joins its thread. A reply to nothing lands in the channel, silently.
+        parent = channel.messages.current.get(thread_ts or "")
+        thread_ts = (parent.thread_ts or parent.ts) if parent else None
+        message = Message(self._new_ts(), author, content, metadata, thread_ts)
+        self._store(channel, message, Reading())
+        return message
+
+    def edit(
+        self, channel: Channel, message: Message, content: Content, metadata: Json | None
+    ) -> Message:
+        edited = replace(message, content=content, metadata=metadata, edited_ts=self._new_ts())
+        self._store(channel, edited, read_message(message.content, self.settings))
+        return edited
+
+    def delete(self, channel: Channel, message: Message, *, by: Author) -> None:
+        lagging = self._lags(by)
+        if _has_replies(channel, message.ts):
+            notice = Content("This message was deleted.")
+            tombstone = Message(message.ts, SLACKBOT, notice, subtype="tombstone")
+            channel.messages.put(message.ts, tombstone, lagging=lagging)
+            return
+        channel.messages.put(message.ts, None, lagging=lagging)
+        parent = channel.messages.current.get(message.thread_ts or "")
+        if parent and parent.subtype == "tombstone" and not _has_replies(channel, parent.ts):
+            channel.messages.put(parent.ts, None, lagging=lagging)
+
+    def _store(self, channel: Channel, message: Message, before: Reading) -> None:
+        """Keep a message, and act on the mentions and links that it did not have before."""
+        channel.messages.put(message.ts, message, lagging=self._lags(message.author))
+        reading = read_message(message.content, self.settings)
+        channel.pings += dict.fromkeys(ping for ping in reading.pings if ping not in before.pings)
+        if message.content.unfurls:
+            added = (link for link in reading.links if link not in before.links)
+            channel.previews += dict.fromkeys(url for url, _ in added)
+
+    def _lags(self, author: Author) -> bool:
+        return author in (self.bot, self.webhook)
+
+    def _new_ts(self) -> str:
+        microseconds = timestamps.from_datetime(self.settings.clock())
+        while microseconds in self._issued:  # the clock may stand still
+            microseconds += 1
+        self._issued.add(microseconds)
+        return timestamps.to_text(microseconds)
+
+
+def _has_replies(channel: Channel, ts: str) -> bool:
+    return any(message.thread_ts == ts for message in channel.messages.current.values())
