@@ -173,7 +173,8 @@ def test_a_name_alone_is_a_destination_and_imports_only_its_plugin(machine):
 
 def test_a_missing_sdk_gives_the_install_command():
     output = python(
-        "import sys; sys.modules['notion_client'] = None\nfrom dlt_sinks import sink; sink('notion')"
+        "import sys; sys.modules['notion_client'] = None\n"
+        "from dlt_sinks import sink; sink('notion')"
     )
     assert "dlt-sinks[notion]" in output
     assert 'Run: pip install "httpx' in output or 'Run: pip install "notion-client' in output

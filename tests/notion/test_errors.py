@@ -32,7 +32,7 @@ def test_a_wrong_setting_stops_before_any_write(site, notion, existing):
     notion.unshare(target)
     with fails(target, "not shared", "Connections", error=ConfigError):
         site.machine.run(site.sink(), [])
-    with pytest.raises(ConfigError, match="'tagret'. Did you mean 'target'"):
+    with pytest.raises(ConfigError, match=r"'tagret'\. Did you mean 'target'"):
         site.sink(tagret=target)
     assert notion.writes == []
     notion.share(target)

@@ -33,7 +33,7 @@ def main() -> None:
             console.print(f"\n{story}", style="bold")
             destination = sink(
                 "notion",
-                destination_name="dlt_sinks_demo",  # so that your own [destination.notion] stays out
+                destination_name="dlt_sinks_demo",  # keeps [destination.notion] out
                 target=notion.link(page),
                 ledger=f"sqlite:///{Path(folder, disk, 'ledger.db')}",
                 requests_per_second=50,
