@@ -14,7 +14,18 @@ from dlt_sinks.errors import (
     Uncertain,
 )
 from dlt_sinks.hooks import hookimpl
-from dlt_sinks.model import Batch, Change, Column, Description, Record, Requests, Row, Table
+from dlt_sinks.model import (
+    Batch,
+    Change,
+    Column,
+    Description,
+    History,
+    Record,
+    Requests,
+    Row,
+    Table,
+    Work,
+)
 from dlt_sinks.reports import RejectedRow, Report, TableReport
 
 if TYPE_CHECKING:
@@ -27,6 +38,7 @@ __all__ = [
     "ConfigError",
     "Description",
     "Fatal",
+    "History",
     "LoadDiscarded",
     "Record",
     "Rejected",
@@ -40,6 +52,7 @@ __all__ = [
     "Table",
     "TableReport",
     "Uncertain",
+    "Work",
     "drop_quarantine",
     "hookimpl",
     "report",

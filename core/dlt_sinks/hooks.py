@@ -8,7 +8,7 @@ from typing import Any
 
 import pluggy
 
-from dlt_sinks.model import Batch, Change, Description, Record, Requests, Row, Table
+from dlt_sinks.model import Batch, Change, Description, History, Record, Requests, Row, Table, Work
 
 hookspec = pluggy.HookspecMarker("dlt_sinks")
 hookimpl = pluggy.HookimplMarker("dlt_sinks")
@@ -71,6 +71,11 @@ def address(target: Any) -> str | None:
 
 
 @hookspec
+def guard(work: Sequence[Work]) -> None:
+    """See all of a load's writes before the first. `Fatal` stops it, and leaves it pending."""
+
+
+@hookspec
 def provision(client: Any, target: Any) -> Any:
     """Create the place or its missing fields. Return the new target, if it changed.
 
@@ -87,15 +92,50 @@ def find(client: Any, target: Any, prefixes: Sequence[str]) -> Iterable[Record]:
 
 
 @hookspec
-def scan(client: Any, target: Any, prefix: str) -> Iterable[Record]:
-    """Every record whose `sync_key` starts with `prefix`, oldest first. Yield them as they come."""
+def scan(client: Any, target: Any, prefix: str, values: bool) -> Iterable[Record]:
+    """Every record whose `sync_key` starts with `prefix`, oldest first. Yield them as they come.
+
+    With `values`, fill in each one's `row`.
+    """
 
 
 @hookspec
-def fetch(client: Any, target: Any, remote_id: str) -> Record | None:
+def history(client: Any, target: Any, since: str | None) -> History | None:
+    """In place of `find` and `scan`, for a service that can only list its records in order.
+
+    `since` is an earlier answer's bookmark, or `None` for all. Return `None` if this account
+    may not read them: delivery is then at least once.
+    """
+
+
+@hookspec
+def fetch(client: Any, target: Any, remote_id: str, values: bool) -> Record | None:
     """This record as it is now, with no lag, or `None` if it is gone. Lost markers are empty."""
 
 
 @hookspec
 def match(client: Any, target: Any, changes: Sequence[Change]) -> Iterable[tuple[Change, str]]:
     """Pair each of up to 100 creates with the id of every unmarked record that has its key."""
+
+
+@hookspec
+def visible(payload: Any, target: Any) -> Any:
+    """The part of a payload that reads back as it was written. Pure. By default, all of it.
+
+    `verify` compares this with the same part of what `map_row` makes of the record's `row`.
+    """
+
+
+@hookspec
+def new_fields(target: Any) -> Sequence[str]:
+    """The names of the fields that `provision` would create. Pure. For `plan`."""
+
+
+@hookspec
+def estimate(work: Work) -> int:
+    """How many requests these writes take. Pure. By default, one for each batch."""
+
+
+@hookspec
+def check(client: Any, target: Any) -> Iterable[str]:
+    """Test, without writing, what `prepare` does not. Raise `Fatal`, or return remarks."""

@@ -21,6 +21,10 @@ class Description:
     """Other spellings of its options."""
     idempotent: bool = False
     """Whether a repeated send of one change is harmless."""
+    patches: bool = False
+    """Whether an update may name only some fields, and leaves the others as they are."""
+    links: bool = False
+    """Whether it can write a `Column.link`. That needs `patches`."""
     batch_size: int = 1
     max_batch_size: int | None = None
     concurrency: int = 1
@@ -40,6 +44,10 @@ class Column:
     """Its name in the target: what `fields` maps it to, else its own."""
     type: str | None
     """dlt's data type, or `None` while the column has held only nulls."""
+    precision: int | None = None
+    scale: int | None = None
+    link: str | None = None
+    """The `address` of another table's place. The value is then a list of its remote ids."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +96,30 @@ class Record:
     sync_hash: str
     untouched: bool = False
     """We made it and nobody has edited it. Read only from `fetch`."""
+    row: Row | None = None
+    """If `values` were asked for: its fields, as a row from which `map_row` would write them."""
+
+
+@dataclass(frozen=True)
+class History:
+    """The marked records that a service has gained since a bookmark, oldest first."""
+
+    records: Sequence[Record]
+    bookmark: str | None
+    """Where the next run reads on from."""
+    complete: bool = False
+    """It is every record there is, so one that it lacks is gone."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    """The writes that a load is about to make to one table."""
+
+    table: Table
+    target: Any
+    creates: int
+    updates: int
+    deletes: int
 
 
 class Batch(Protocol):
@@ -107,6 +139,12 @@ class Batch(Protocol):
     def reject(self, change: Change, reason: str, column: str | None = None) -> None:
         """Quarantine this change's row. The service wrote nothing of it."""
 
+    def started(self, change: Change, remote_id: str) -> None:
+        """The record of this create exists, but is unfinished. Any new attempt is an update.
+
+        Leave its `sync_hash` empty until the last request, so that a crash is seen through.
+        """
+
     def missing(self, change: Change) -> None:
         """The record to update or delete no longer exists."""
 
@@ -118,4 +156,4 @@ class Requests(Protocol):
         """Make a request that changes nothing, again if it fails for a passing reason."""
 
     def write(self, call: Callable[[], T]) -> T:
-        """Make a request that changes something, once."""
+        """Make a request that changes something, again only after a `Retry`."""

@@ -90,6 +90,11 @@ class Plugin:
     def description(self) -> Description:
         return self.call("describe") or Description()
 
+    @property
+    def can_look(self) -> bool:
+        """Whether it can ask its target for markers."""
+        return self.has("find") or self.has("history")
+
     def has(self, hook: str) -> bool:
         return hook in self._hooks
 

@@ -33,10 +33,13 @@ class Counts:
     requests: int = 0
     collapsed: int = 0
     """Rows that lost a merge to another row of the load with the same key."""
+    at_least_once: bool = False
+    """The sink cannot tell whether a write arrived, so a crash may repeat one."""
 
     def add(self, other: "Counts") -> None:
         for name in (*COUNTS, "collapsed"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.at_least_once |= other.at_least_once
 
 
 @dataclass
@@ -57,8 +60,6 @@ class Report(Counts):
     tables: dict[str, TableReport] = field(default_factory=dict)
     resumed: bool = False
     """dlt finished an older load, and so ignored the new data."""
-    at_least_once: bool = False
-    """The sink cannot tell whether a write arrived, so a crash may repeat one."""
 
     def include(self, name: str, table: TableReport) -> None:
         """Add one load's work on a table."""

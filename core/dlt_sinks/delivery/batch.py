@@ -1,7 +1,7 @@
 """The batch that a plugin sends, and the outcome of each change in it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dlt_sinks.changes.model import Refusal, Slot, Step
 from dlt_sinks.errors import Fatal
@@ -21,6 +21,11 @@ class Parcel:
     @property
     def slot(self) -> Slot:
         return self.step.key, self.step.number
+
+    def resume_at(self, remote_id: str) -> None:
+        """Its record exists, unfinished."""
+        self.change = replace(self.change, op="update", remote_id=remote_id)
+        self.in_doubt = True
 
 
 Arrivals = Mapping[Parcel, str | None]
@@ -63,6 +68,10 @@ class OpenBatch:
 
     def reject(self, change: Change, reason: str, column: str | None = None) -> None:
         self._refused(self._take(change), Refusal(str(reason), column))
+
+    def started(self, change: Change, remote_id: str) -> None:
+        self._open[change] = parcel = self._take(change)
+        parcel.resume_at(remote_id)
 
     def missing(self, change: Change) -> None:
         if change.op == "create":

@@ -7,11 +7,12 @@ from typing import Any, Protocol
 
 from dlt_sinks.changes.model import Refusal
 from dlt_sinks.delivery.batch import Arrivals, OpenBatch, Parcel
+from dlt_sinks.delivery.lookup import LOOKUP_SIZE, Lookup
 from dlt_sinks.delivery.pacing import Backoff
-from dlt_sinks.delivery.service import LOOKUP_SIZE, Service
+from dlt_sinks.delivery.service import Service
 from dlt_sinks.delivery.workers import chunks
 from dlt_sinks.errors import Fatal, Rejected, Retry
-from dlt_sinks.model import Table
+from dlt_sinks.model import Change, Record, Table
 
 
 class Journal(Protocol):
@@ -32,6 +33,7 @@ class Courier:
     service: Service
     table: Table
     target: Any
+    lookup: Lookup | None
     journal: Journal
     settle_seconds: float
 
@@ -73,35 +75,43 @@ class Courier:
         """After a send of unknown outcome, settle what the target shows, and return the rest."""
         for parcel in parcels:
             parcel.in_doubt = True
-        if not self.service.plugin.has("find"):
+        if self.lookup is None:
             return parcels
         settled_at = time.monotonic() + self.settle_seconds
-        parcels = self._look(parcels, settled=not self.settle_seconds)
+        parcels = self._look(self.lookup, parcels, settled=not self.settle_seconds)
         if parcels and self.settle_seconds:
             self.service.pacer.sleep(settled_at - time.monotonic())
-            parcels = self._look(parcels, settled=True)
+            parcels = self._look(self.lookup, parcels, settled=True)
         return parcels
 
-    def _look(self, parcels: list[Parcel], *, settled: bool) -> list[Parcel]:
+    def _look(self, lookup: Lookup, parcels: list[Parcel], *, settled: bool) -> list[Parcel]:
         arrivals: dict[Parcel, str | None] = {}
         for chunk in chunks(parcels, LOOKUP_SIZE):
             prefixes = sorted({p.change.sync_key.rpartition("/")[0] + "/" for p in chunk})
-            found = self.service.find(self.target, prefixes)
+            found = lookup.find(prefixes)
             ids = {(record.sync_key, record.sync_hash): record.remote_id for record in found}
             for parcel in chunk:
                 change = parcel.change
-                if change.op != "delete":
-                    if (change.sync_key, change.sync_hash) in ids:
-                        arrivals[parcel] = (
-                            change.remote_id or ids[change.sync_key, change.sync_hash]
-                        )
-                elif change.remote_id and self.service.plugin.has("fetch"):
-                    record = self.service.fetch(self.target, change.remote_id)
-                    if record is None or (change.release and not record.sync_key):
+                if change.op == "delete":
+                    if self._is_gone(lookup, change, found, settled=settled):
                         arrivals[parcel] = None
-                elif settled and not any(
-                    r.sync_key == change.sync_key and r.remote_id == change.remote_id for r in found
-                ):
-                    arrivals[parcel] = None
+                elif (change.sync_key, change.sync_hash) in ids:
+                    arrivals[parcel] = change.remote_id or ids[change.sync_key, change.sync_hash]
+                elif change.op == "create":
+                    if unfinished := ids.get((change.sync_key, "")):
+                        parcel.resume_at(unfinished)
+                elif lookup.is_partial and change.remote_id:
+                    record = lookup.fetch(change.remote_id)
+                    if record and record.sync_hash == change.sync_hash:
+                        arrivals[parcel] = change.remote_id
         self.journal.arrived(arrivals)
         return [parcel for parcel in parcels if parcel not in arrivals]
+
+    def _is_gone(
+        self, lookup: Lookup, change: Change, found: Sequence[Record], *, settled: bool
+    ) -> bool:
+        if change.remote_id and self.service.plugin.has("fetch"):
+            record = lookup.fetch(change.remote_id)
+            return record is None or (change.release and not record.sync_key)
+        shown = any((r.sync_key, r.remote_id) == (change.sync_key, change.remote_id) for r in found)
+        return settled and not shown and not lookup.is_partial

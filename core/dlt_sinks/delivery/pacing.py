@@ -47,22 +47,25 @@ class Pacer:
         with self._lock:
             self._next_at = max(self._next_at, time.monotonic() + seconds)
 
-    def write(self, call: Callable[[], T]) -> T:
+    def once(self, call: Callable[[], T]) -> T:
         self._take_turn()
         return call()
 
-    def read(self, call: Callable[[], T]) -> T:
-        return self.repeat(lambda: self.write(call))
+    def write(self, call: Callable[[], T]) -> T:
+        return self.repeat(lambda: self.once(call), on=Retry)
 
-    def repeat(self, call: Callable[[], T]) -> T:
-        """Call something harmless until it succeeds, or attempts run out."""
+    def read(self, call: Callable[[], T]) -> T:
+        return self.repeat(lambda: self.once(call))
+
+    def repeat(self, call: Callable[[], T], on: type[Exception] = Exception) -> T:
+        """Call something until it succeeds, or attempts run out."""
         backoff = Backoff(self)
         while True:
             try:
                 return call()
             except (Fatal, Rejected):
                 raise
-            except Exception as error:
+            except on as error:
                 backoff.after(error)
 
     def _take_turn(self) -> None:

@@ -8,12 +8,9 @@ from typing import Any
 
 from dlt_sinks.delivery.pacing import Backoff, Pacer
 from dlt_sinks.errors import Fatal, Rejected, Retry
-from dlt_sinks.model import Batch, Change, Record, T, Table
+from dlt_sinks.model import Batch, Change, History, Record, T, Table
 from dlt_sinks.options import Settings
 from dlt_sinks.plugin import Plugin
-
-LOOKUP_SIZE = 100
-"""The most keys that `find` and `match` are asked about at once."""
 
 
 @dataclass(frozen=True)
@@ -43,12 +40,24 @@ class Service:
     def find(self, target: Any, prefixes: Sequence[str]) -> list[Record]:
         return self._read("find", list, target=target, prefixes=prefixes)
 
-    def scan(self, target: Any, prefix: str, consume: Callable[[Iterable[Record]], T]) -> T:
+    def scan(
+        self,
+        target: Any,
+        prefix: str,
+        consume: Callable[[Iterable[Record]], T],
+        values: bool = False,
+    ) -> T:
         """`consume` starts over if the scan does."""
-        return self._read("scan", consume, target=target, prefix=prefix)
+        return self._read("scan", consume, target=target, prefix=prefix, values=values)
 
-    def fetch(self, target: Any, remote_id: str) -> Record | None:
-        record: Record | None = self._read("fetch", target=target, remote_id=remote_id)
+    def history(self, target: Any, since: str | None) -> History | None:
+        history: History | None = self._read("history", target=target, since=since)
+        return history
+
+    def fetch(self, target: Any, remote_id: str, values: bool = False) -> Record | None:
+        record: Record | None = self._read(
+            "fetch", target=target, remote_id=remote_id, values=values
+        )
         return record
 
     def match(self, target: Any, changes: Sequence[Change]) -> list[tuple[Change, str]]:
@@ -65,7 +74,7 @@ class Service:
             return self.plugin.call(hook, client=self.client, **arguments)
 
         if self.plugin.has(hook) and not self.plugin.takes("connect", "requests"):
-            return self.pacer.write(call)
+            return self.pacer.once(call)
         return call()
 
 

@@ -67,9 +67,6 @@ class SinkClient(DestinationClient, WithStateSync):
         discarded = None
         try:
             setup = self.set_up(pipeline)
-            report.at_least_once = not (
-                setup.plugin.has("find") or setup.plugin.description.idempotent
-            )
             tables = package_tables(pipeline, self.schema, load_id)
             done = {*report.tables, *(table.name for table in tables)}
             load = Load(

@@ -39,6 +39,7 @@ class Place:
         self.id: int = row.id
         self.address: str | None = row.address or None
         self.key_columns = None if row.key_columns is None else tuple(json.loads(row.key_columns))
+        self.bookmark: str | None = row.bookmark
         self.opened_at: float = row.opened_at
         """When the ledger first saw the place. It knows nothing of writes before that."""
         self.written_at: float | None = row.written_at
@@ -68,6 +69,9 @@ class Place:
 
     def set_key_columns(self, columns: Sequence[str]) -> None:
         self._set(key_columns=json.dumps(columns))
+
+    def set_bookmark(self, bookmark: str | None) -> None:
+        self._set(bookmark=bookmark)
 
     def count(self) -> int:
         query = sa.select(sa.func.count()).where(records.c.place == self.id)

@@ -17,6 +17,7 @@ places = Table(
     Column("table_name", Text, nullable=False),
     Column("address", Text, nullable=False),  # empty until the place exists
     Column("key_columns", Text),
+    Column("bookmark", Text),  # how far the service's history has been read
     Column("opened_at", Double, nullable=False),
     Column("written_at", Double),  # null during writes, and so after a crash
     Column("used_at", Double, nullable=False),

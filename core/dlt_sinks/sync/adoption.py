@@ -6,7 +6,8 @@ from typing import Any
 
 from dlt_sinks.changes.markers import KEYED
 from dlt_sinks.changes.model import Refusal, Step
-from dlt_sinks.delivery.service import LOOKUP_SIZE, Service
+from dlt_sinks.delivery.lookup import LOOKUP_SIZE
+from dlt_sinks.delivery.service import Service
 from dlt_sinks.delivery.workers import chunks
 from dlt_sinks.sync.journal import Journal
 

@@ -1,10 +1,9 @@
 """Reasons to stop before the first write."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from dlt_sinks.changes.markers import Owner, read_sync_key
-from dlt_sinks.delivery.service import Service
+from dlt_sinks.delivery.lookup import Lookup
 from dlt_sinks.errors import ConfigError, LoadDiscarded
 from dlt_sinks.ledger import Place
 from dlt_sinks.model import Record
@@ -12,15 +11,15 @@ from dlt_sinks.model import Record
 _SMALL_SHRINK = 10
 
 
-def check_owner(service: Service, target: Any, owner: Owner) -> None:
+def check_owner(lookup: Lookup, owner: Owner) -> None:
     """Stop if the table is in the target, but only under another stream."""
 
     def first_owner(records: Iterable[Record]) -> Owner | None:
         markers = (read_sync_key(record.sync_key) for record in records)
         return next((m[0] for m in markers if m and m[0].table == owner.table), None)
 
-    other = service.scan(target, owner.table_prefix, first_owner)
-    if other is None or other == owner or service.scan(target, owner.prefix, first_owner) == owner:
+    other = lookup.scan(owner.table_prefix, first_owner)
+    if other is None or other == owner or lookup.scan(owner.prefix, first_owner) == owner:
         return
     raise ConfigError(
         f"the target holds this table under the stream {other.stream!r}, and this run is "

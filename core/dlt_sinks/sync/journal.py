@@ -30,6 +30,7 @@ class Journal:
     """The intents that an earlier run left open."""
     late_seconds: float
     """How long after we gave up on it a request may still be carried out."""
+    can_ask: bool
     _counting: threading.Lock = field(default_factory=threading.Lock)
 
     def parcels(self, steps: Iterable[Step]) -> list[Parcel]:
@@ -42,7 +43,7 @@ class Journal:
         return parcels
 
     def leaving(self, parcels: Sequence[Parcel]) -> None:
-        if self.mapper.plugin.has("find"):
+        if self.can_ask:
             again = [p.step.key for p in parcels if p.in_doubt and p.step.op == "create"]
             self.place.watch(again, until=time.time() + self.late_seconds)
         self.place.open(

@@ -24,7 +24,7 @@ def sync_load(load: Load, progress: Progress) -> None:
 
 def _unfinished(load: Load, stream: Stream) -> list[TableLoad]:
     """The idle tables that have rows to retry, or writes to look into."""
-    asks = load.plugin.has("find")
+    asks = load.plugin.can_look
     places = stream.latest_places()
     return [
         table
@@ -55,7 +55,8 @@ def _sync_tables(load: Load, tables: list[TableLoad], stream: Stream, progress: 
             with turn_of(table):
                 stage = stages.enter_context(closing(Stage()))
                 syncs.append(TableSync(load, table, service, stream, stage))
+        load.plugin.call("guard", work=[sync.work for sync in syncs])
         for table, sync in zip(tables, syncs, strict=True):
             with turn_of(table) as report:
-                progress.to_send[table.name] = sync.outline.steps
+                progress.to_send[table.name] = sync.outline.ops.total()
                 sync.deliver(report)

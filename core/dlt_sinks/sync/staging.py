@@ -1,7 +1,8 @@
 """Fill the stage: first with rows, then with what the diff makes of them."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dlt_sinks.changes.diff import diff
 from dlt_sinks.changes.doubt import with_doubt
@@ -10,7 +11,7 @@ from dlt_sinks.changes.model import Double, Entry, Intent, Rules
 from dlt_sinks.changes.rows import Mapper
 from dlt_sinks.delivery.workers import chunks
 from dlt_sinks.ledger import Place, Quarantine
-from dlt_sinks.model import Row
+from dlt_sinks.model import Op, Row
 from dlt_sinks.sync.stage import Stage
 
 _CHUNK = 500
@@ -20,7 +21,7 @@ _CHUNK = 500
 class Outline:
     """The size of a table's work."""
 
-    steps: int = 0
+    ops: Counter[Op] = field(default_factory=Counter)
     absent: int = 0
     unchanged: int = 0
     collapsed: int = 0
@@ -82,5 +83,5 @@ def stage_steps(
             outline.collapsed += decision.collapsed
         stage.add_steps(steps)
         stage.add_refusals(refused)
-        outline.steps += len(steps)
+        outline.ops.update(step.op for step in steps)
     return outline

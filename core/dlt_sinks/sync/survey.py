@@ -4,11 +4,10 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from dlt_sinks.changes.markers import UNKNOWN, Owner, Stamp, read_sync_key
 from dlt_sinks.changes.model import Double, Intent, Known, Rules
-from dlt_sinks.delivery.service import LOOKUP_SIZE, Service
+from dlt_sinks.delivery.lookup import LOOKUP_SIZE, Lookup
 from dlt_sinks.delivery.workers import chunks
 from dlt_sinks.ledger import Place
 from dlt_sinks.model import Record
@@ -19,8 +18,7 @@ Answer = Mapping[str, list[Record]]
 
 @dataclass
 class Survey:
-    service: Service
-    target: Any
+    lookup: Lookup
     owner: Owner
     place: Place
     rules: Rules
@@ -29,13 +27,12 @@ class Survey:
     """From when the target shows every write that we made."""
     doubles: dict[str, list[Double]] = field(default_factory=dict)
 
-    def run(self, stage: Stage) -> None:
-        began = time.time()
-        scanned = self.rules.mirror and self.service.plugin.has("scan")
+    def run(self, stage: Stage, began: float) -> None:
+        """`began` is no later than the look-up's first request."""
+        history = self.lookup.history
+        scanned = history is not None or (self.rules.mirror and self.lookup.can_scan)
         if scanned:
-            self.service.scan(
-                self.target, self.owner.prefix, lambda found: stage.add_scanned(self._ours(found))
-            )
+            self.lookup.scan(self.owner.prefix, lambda found: stage.add_scanned(self._ours(found)))
         wanted = (key for key in stage.distinct_keys() if not key.startswith(UNKNOWN))
         for keys in chunks(wanted, LOOKUP_SIZE):
             known = self.place.records(keys)
@@ -45,16 +42,18 @@ class Survey:
                 self._agrees(key, known[key], answer[key]) for key in keys
             ):
                 # This may only be lag behind our own last writes. Ask again when it cannot be.
-                self.service.pacer.sleep_until(self.quiet_at)
+                self.lookup.service.pacer.sleep_until(self.quiet_at)
                 answer = self._find(keys)
             truth = {key: self._truth(key, known[key], answer[key]) for key in keys}
             self.place.correct({key: now for key, now in truth.items() if now != known[key]})
         self.place.withdraw((key, n) for key, numbers in self.intents.items() for n in numbers)
+        if history:
+            self.place.set_bookmark(history.bookmark)
 
     def _find(self, keys: Sequence[str]) -> Answer:
         answer = defaultdict(list)
         prefixes = [self.owner.key_prefix(key) for key in keys]
-        for key, record in self._ours(self.service.find(self.target, prefixes)):
+        for key, record in self._ours(self.lookup.find(prefixes)):
             answer[key].append(record)
         return answer
 
@@ -68,6 +67,9 @@ class Survey:
     def _agrees(self, key: str, known: Sequence[Known], found: Sequence[Record]) -> bool:
         """Whether the answer shows the ledger's records, with every open intent carried out."""
         stamps = {record.number: record.stamp for record in known}
+        if self.lookup.is_partial:
+            asked = {*map(_number, found), *self.intents.get(key, ())}
+            stamps = {number: stamp for number, stamp in stamps.items() if number in asked}
         for number, intent in self.intents.get(key, {}).items():
             if intent.op == "delete":
                 if any(_number(record) == number for record in found) or number in stamps:
@@ -95,7 +97,7 @@ class Survey:
     ) -> Known | None:
         """The one record under a marker. Any others are noted as doubles."""
         intent = self.intents.get(key, {}).get(number)
-        if known and not shown and not intent and self._stays_deleted:
+        if known and not shown and not intent and (self._stays_deleted or self.lookup.is_partial):
             return known
         if known and known.remote_id not in shown and (record := self._by_id(key, known)):
             shown[known.remote_id] = record
@@ -114,7 +116,7 @@ class Survey:
         return self.rules.strategy == "append" and not self.rules.mirror
 
     def _by_id(self, key: str, known: Known) -> Record | None:
-        record = self.service.fetch(self.target, known.remote_id) if known.remote_id else None
+        record = self.lookup.fetch(known.remote_id) if known.remote_id else None
         if record is None or record.sync_key == self.owner.sync_key(key, known.number):
             return record
         # With no marker, one that we made is still ours, and one that we adopted was let go.
@@ -123,8 +125,8 @@ class Survey:
         return Record(record.remote_id, "", "")
 
     def _note_double(self, key: str, number: int, remote_id: str) -> None:
-        record = self.service.fetch(self.target, remote_id)
-        if record or not self.service.plugin.has("fetch"):
+        record = self.lookup.fetch(remote_id)
+        if record or not self.lookup.service.plugin.has("fetch"):
             untouched = bool(record and record.untouched)
             self.doubles.setdefault(key, []).append(Double(number, remote_id, untouched))
 

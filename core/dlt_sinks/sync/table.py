@@ -1,5 +1,6 @@
 """The way of one table: first everything that only reads, then the writes."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
@@ -9,10 +10,12 @@ from dlt_sinks.changes.markers import UNKNOWN, Owner
 from dlt_sinks.changes.model import Double, Step
 from dlt_sinks.changes.rows import Mapper
 from dlt_sinks.delivery.courier import Courier
+from dlt_sinks.delivery.lookup import Lookup, open_lookup
 from dlt_sinks.delivery.service import Service
 from dlt_sinks.delivery.workers import chunks, work_through
 from dlt_sinks.errors import Fatal
 from dlt_sinks.ledger import Place, Stream
+from dlt_sinks.model import Work
 from dlt_sinks.reports import LISTED, RejectedRow, TableReport
 from dlt_sinks.sync import guards, staging
 from dlt_sinks.sync.adoption import adopting
@@ -37,7 +40,7 @@ class TableSync:
         self._settings = load.settings.for_table(source.name)
         self._options = self._settings.shared
         self._owner = Owner(source.name, stream.name)
-        self._asks = service.plugin.has("find")
+        self._lookup: Lookup | None = None
         self._doubles: dict[str, list[Double]] = {}
         self._table, self._rules = shape(source, self._settings, stream.name)
         self._place = self._locate(stream)
@@ -46,11 +49,22 @@ class TableSync:
             guards.check_key(self._place, self._table.key)
         self._was_empty = self._place.is_empty()
         self._stage_rows()
-        if self._asks and self._place.address:
+        if service.plugin.can_look and self._place.address:
             self._survey()
         self._stage_steps()
         if not self._options.allow_shrink:
             guards.check_shrink(self.outline.absent, self._place)
+
+    @property
+    def work(self) -> Work:
+        ops = self.outline.ops
+        return Work(
+            table=self._table,
+            target=self._target,
+            creates=ops["create"],
+            updates=ops["update"],
+            deletes=ops["delete"],
+        )
 
     def deliver(self, report: TableReport) -> None:
         place, quarantine = self._place, self._place.quarantine
@@ -58,7 +72,7 @@ class TableSync:
         staging.forget_replaced(self._stage, self._rules, quarantine)
         if self._was_empty:
             place.set_key_columns(self._table.key)
-        if self.outline.steps or (place.address is None and self._source.rows):
+        if self.outline.ops or (place.address is None and self._source.rows):
             with place.writing():
                 self._provision()
                 self._send(report)
@@ -113,20 +127,23 @@ class TableSync:
         # A fresh ledger knows nothing of a run that has just ended elsewhere.
         opened = min(place.opened_at, self._load.started_at)
         service.pacer.sleep_until(opened + self._options.settle_seconds)
-        if self._was_empty and self._options.stream is None and service.plugin.has("scan"):
-            guards.check_owner(service, self._target, self._owner)
+        began = time.time()
+        since = None if self._rules.mirror else place.bookmark
+        self._lookup = lookup = open_lookup(service, self._target, since)
+        if lookup is None:
+            return
+        if self._was_empty and self._options.stream is None and lookup.can_scan:
+            guards.check_owner(lookup, self._owner)
         quiet_at = self._quiet_at(place)
-        survey = Survey(
-            service, self._target, self._owner, place, self._rules, self._intents, quiet_at
-        )
-        survey.run(self._stage)
+        survey = Survey(lookup, self._owner, place, self._rules, self._intents, quiet_at)
+        survey.run(self._stage, began)
         self._doubles = survey.doubles
 
     def _stage_steps(self) -> None:
         # Any record could be that of a row whose key is unknown, so none counts as absent.
         rules = replace(self._rules, keep_absent=self._stage.has_keys(UNKNOWN))
         entries = self._service.pacer.until_stopped(self._stage.entries())
-        unsettled = {} if self._asks else self._intents
+        unsettled = {} if self._lookup else self._intents
         self.outline = staging.stage_steps(
             self._stage, entries, self._place, rules, unsettled, self._doubles
         )
@@ -138,7 +155,9 @@ class TableSync:
             if (address := self._address()) is None:
                 raise Fatal("the plugin's `provision` must return the target that it made.")
             self._place.built_at(address)
+            self._lookup = open_lookup(self._service, self._target, since=None)
         if self._target is not planned:
+            self._lookup = self._lookup and replace(self._lookup, target=self._target)
             # Payloads depend on the target, whose new fields now have their ids.
             self._stage.clear()
             self._stage_rows()
@@ -146,6 +165,9 @@ class TableSync:
 
     def _send(self, report: TableReport) -> None:
         options, service, stage = self._options, self._service, self._stage
+        report.at_least_once = not (
+            self._lookup or service.plugin.description.idempotent or not self._place.address
+        )
         report.unchanged = self.outline.unchanged
         report.collapsed = self.outline.collapsed
         left = (d.remote_id for found in self._doubles.values() for d in found if not d.untouched)
@@ -159,10 +181,13 @@ class TableSync:
             self._load.secrets,
             earlier=self._intents,
             late_seconds=options.timeout + options.settle_seconds,
+            can_ask=self._lookup is not None,
         )
         for refused in chunks(stage.refusals(), 500):
             journal.hold(refused)
-        courier = Courier(service, self._table, self._target, journal, options.settle_seconds)
+        courier = Courier(
+            service, self._table, self._target, self._lookup, journal, options.settle_seconds
+        )
 
         def send_all(steps: Iterable[Step]) -> None:
             work_through(

@@ -23,6 +23,7 @@ def describe() -> Description:
         options=NotionOptions,
         table_options=["target"],
         aliases={"notion_auth": "token", "notion_page_id": "target"},
+        patches=True,
         max_batch_size=100,
         requests_per_second=3,
         concurrency=4,
