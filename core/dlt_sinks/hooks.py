@@ -39,6 +39,11 @@ def idempotency_key(row: Row, table: Table) -> str | None:
 
 
 @hookspec
+def idempotency_keys(rows: Any, table: Table) -> Any:
+    """With `by_column`: `idempotency_key` for a whole Arrow batch, as an array of text."""
+
+
+@hookspec
 def describe() -> Description:
     """The sink's options, its limits, and whether a repeated send is harmless."""
 
@@ -111,6 +116,16 @@ def history(client: Any, target: Any, since: str | None) -> History | None:
 @hookspec
 def fetch(client: Any, target: Any, remote_id: str, values: bool) -> Record | None:
     """This record as it is now, with no lag, or `None` if it is gone. Lost markers are empty."""
+
+
+@hookspec
+def last_receipt(client: Any, target: Any, writer: str, fence: bool) -> str | None:
+    """With `by_column`: the receipt stored with this writer's last batch, or `""` if none is.
+
+    With `fence`, first end whatever transaction the writer has open, in any process. `send` must
+    store `batch.receipt()` in the same transaction as the batch, which may have no rows. Return
+    `None` if there are no transactions: delivery is then at least once.
+    """
 
 
 @hookspec

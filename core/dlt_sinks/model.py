@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+
+if TYPE_CHECKING:
+    import pyarrow
 
 Row = dict[str, Any]
 Op = Literal["create", "update", "delete"]
@@ -25,6 +28,9 @@ class Description:
     """Whether an update may name only some fields, and leaves the others as they are."""
     links: bool = False
     """Whether it can write a `Column.link`. That needs `patches`."""
+    by_column: bool = False
+    """`send` gets a `ColumnBatch`. For a service that knows records by key alone, and a plugin
+    whose payloads depend only on the row and the `address`. It needs pyarrow and DuckDB."""
     batch_size: int = 1
     max_batch_size: int | None = None
     concurrency: int = 1
@@ -147,6 +153,37 @@ class Batch(Protocol):
 
     def missing(self, change: Change) -> None:
         """The record to update or delete no longer exists."""
+
+
+class ColumnBatch(Protocol):
+    """Changes that arrive together or not at all, as Arrow. A loop over it maps them by row."""
+
+    table: Table
+    writer: str
+    """Whose receipt this is. See the `last_receipt` hook."""
+
+    @property
+    def columns(self) -> "pyarrow.RecordBatch | None":
+        """The rows, under their field names. `None` for deletes."""
+
+    @property
+    def keys(self) -> "pyarrow.Array | None":
+        """The idempotency keys. `None` if the table has no key."""
+
+    @property
+    def delivery_ids(self) -> "pyarrow.Array": ...
+
+    def __iter__(self) -> Iterator[Change]: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int) -> Change: ...
+
+    def reject(self, change: Change, reason: str, column: str | None = None) -> None:
+        """Quarantine this change's row. The service wrote nothing of it."""
+
+    def receipt(self) -> str:
+        """The text to store in the batch's transaction. Ask after the last `reject`."""
 
 
 class Requests(Protocol):

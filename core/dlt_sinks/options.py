@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from types import GenericAlias
 from typing import Annotated, Any, Literal, get_type_hints
@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, Validation
 
 from dlt_sinks.errors import ConfigError, suggest
 from dlt_sinks.model import Description
+from dlt_sinks.secrets import secret_parts
 from dlt_sinks.values import similar_names
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
@@ -31,6 +32,7 @@ class Options:
     on_reject: Literal["raise", "warn"] = "raise"
     on_delete: Literal["delete", "keep"]
     allow_shrink: bool = False
+    resync: bool = False
     ledger: str | None = field(default=None, repr=False)
     batch_size: Count
     requests_per_second: Positive | None
@@ -94,6 +96,14 @@ class Settings:
     def for_table(self, table: str) -> "Settings":
         names = similar_names(table, self._tables)
         return self._tables[names[0]] if len(names) == 1 else self
+
+    def secrets(self) -> Iterator[str]:
+        for option in own_options(self._description):
+            yield from secret_parts(getattr(self.own, option.name), whole=not option.repr)
+        for url in (self.shared.ledger, self.shared.base_url):
+            yield from secret_parts(url, whole=False)
+        for table in self._tables.values():
+            yield from table.secrets()
 
     def public(self) -> dict[str, Any]:
         """The plugin's options that are no secret and were set."""

@@ -3,13 +3,16 @@
 import base64
 import dataclasses
 import json
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
 from hashlib import blake2b
 from typing import Any
 from uuid import UUID
+
+from xxhash import xxh3_128_hexdigest
 
 _quoted = json.JSONEncoder(ensure_ascii=False).encode
 _MOST_PLACES = 400  # past every double; beyond it, a number keeps its exponent
@@ -31,7 +34,7 @@ def as_text(value: Any) -> str:
         return base64.b64encode(value).decode()
     if isinstance(value, UUID | timedelta):
         return str(value)
-    return as_json(value)
+    return as_json(value).strip('"')  # JSON quotes infinity
 
 
 def as_json(value: Any) -> str:
@@ -44,6 +47,8 @@ def as_json(value: Any) -> str:
         return "true" if value else "false"
     if isinstance(value, int):
         return str(int(value))
+    if isinstance(value, float) and 1e16 <= abs(value) < math.inf:
+        return repr(float(value))  # in full it would read back as another number, an integer
     if isinstance(value, float | Decimal):
         return _number(Decimal(str(value)))
     if isinstance(value, Mapping):
@@ -78,9 +83,18 @@ def in_utc(moment: datetime) -> datetime:
 
 def digest(value: Any) -> str:
     """32 hex digits that name a value. A dict's own `None` entries count as missing."""
+    return blake2b(_spelt(value), digest_size=16).hexdigest()
+
+
+def fingerprint(value: Any) -> str:
+    """Like `digest`, for telling versions apart: much faster, but a clash can be forged."""
+    return xxh3_128_hexdigest(_spelt(value))
+
+
+def _spelt(value: Any) -> bytes:
     if isinstance(value, dict):
         value = {name: item for name, item in value.items() if item is not None}
-    return blake2b(as_json(value).encode(errors="surrogatepass"), digest_size=16).hexdigest()
+    return as_json(value).encode(errors="surrogatepass")
 
 
 def key_digest(row: Mapping[str, Any], columns: Iterable[str]) -> str | None:
@@ -97,3 +111,12 @@ def similar_names(name: str, names: Iterable[str]) -> list[str]:
 
 def _bare(name: str) -> str:
     return "".join(name.replace("_", " ").split()).casefold()
+
+
+def dotted(settings: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings under their dotted names, since TOML reads `linger.ms = 5` as a table."""
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from dotted(value, f"{above}{name}.")
+        else:
+            yield f"{above}{name}", value

@@ -106,3 +106,49 @@ def raising(error, on=1, times=1):
 
 def numbered(*ids, value="v"):
     return [{"id": id_, "value": value} for id_ in ids]
+
+
+class Log:
+    """Works by column, and stores each batch's receipt with it, as a broker's transaction does."""
+
+    def __init__(self, before=None, after=None, transactions=True, **description):
+        self.changes = []
+        self.receipts = {}
+        self.before = before or (lambda batch: None)
+        self.after = after or (lambda batch: None)
+        self.transactions = transactions
+        self.description = Description(by_column=True, **{"batch_size": 1000, **description})
+
+    def take(self):
+        """The (op, payload or key) of each change since the last call."""
+        taken = [(change.op, change.payload or change.idempotency_key) for change in self.changes]
+        self.changes = []
+        return taken
+
+    @hookimpl
+    def describe(self):
+        return self.description
+
+    @hookimpl
+    def idempotency_key(self, row, table):
+        return ",".join(str(row[name]) for name in table.key) or None
+
+    @hookimpl
+    def last_receipt(self, writer):
+        return self.receipts.get(writer, "") if self.transactions else None
+
+    @hookimpl
+    def send(self, batch):
+        good = []
+        for change in batch:
+            if change.payload and change.payload.get("value") == "bad":
+                batch.reject(change, "it is bad", "value")
+            else:
+                good.append(change)
+        receipt = batch.receipt()
+        if len(batch):
+            self.before(batch)
+        self.changes += good
+        self.receipts[batch.writer] = receipt
+        if len(batch):
+            self.after(batch)

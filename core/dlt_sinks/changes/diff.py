@@ -37,14 +37,18 @@ def diff(
     return work.decision
 
 
+def resend_group(rules: Rules) -> str:
+    """Marking each write with its load lets a resumed load tell what it has already sent."""
+    return digest(rules.load_id)[:12] if rules.resend else ""
+
+
 class _Diff:
     def __init__(self, key: str, records: Sequence[Known], rules: Rules) -> None:
         self.key = key
         self.records = records
         self.rules = rules
         self.decision = Decision()
-        # Marking each write with its load lets a resumed load tell what it has already sent.
-        self.group = digest(rules.load_id)[:12] if rules.resend else ""
+        self.group = resend_group(rules)
 
     def merge(self, entries: Sequence[Entry]) -> None:
         insert_only = self.rules.strategy == "insert-only"

@@ -8,7 +8,7 @@ from dlt_sinks.changes.model import Entry, Refusal, Rules
 from dlt_sinks.errors import LoadDiscarded, Rejected
 from dlt_sinks.model import Row, Table
 from dlt_sinks.plugin import Plugin
-from dlt_sinks.values import digest, key_digest
+from dlt_sinks.values import fingerprint, key_digest
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Mapper:
         """The row's key, and its entry unless the plugin drops it. Pass a key that is known."""
         try:
             if key is None or key.startswith(UNKNOWN):
-                key = self._key(row, position)
+                key = self.key(row, position)
         except Rejected as error:
             return self.unknown_key(row), Entry(position, refusal=self.refusal(error))
         rules = self.rules
@@ -34,7 +34,7 @@ class Mapper:
             payload = self.payload(row, creating=False)
         except Rejected as error:
             return key, Entry(position, "", source, rank, refusal=self.refusal(error))
-        return key, None if payload is None else Entry(position, digest(payload), source, rank)
+        return key, None if payload is None else Entry(position, fingerprint(payload), source, rank)
 
     def payload(self, row: Row, *, creating: bool) -> Any:
         left_out = () if creating else self.rules.create_only
@@ -56,7 +56,7 @@ class Mapper:
         columns = {column.field: column.name for column in self.table.columns}
         return Refusal(error.reason, columns.get(error.column or "", error.column))
 
-    def _key(self, row: Row, position: int) -> str:
+    def key(self, row: Row, position: int) -> str:
         for column in self.table.key:
             if row.get(column) is None:
                 raise Rejected("the key is null", column)
@@ -65,13 +65,11 @@ class Mapper:
         else:
             key = key_digest(row, self.table.key)
         if key is not None:
+            if "\0" in str(key):
+                raise Rejected("the key has a NUL character, which no ledger can hold")
             return f"{KEYED}{key}"
+        self.check_keyless()
         rules = self.rules
-        if rules.merges and rules.strategy != "delete-insert":
-            raise LoadDiscarded(
-                f"the merge strategy {rules.strategy!r} needs a key. "
-                "Give the resource a primary_key, or the sink a `key`."
-            )
         if rules.has_cursor:
             return CONTENT + self._row_digest(row)
         if rules.mirror:
@@ -79,9 +77,18 @@ class Mapper:
             return CONTENT + self._row_digest({c.name: row.get(c.name) for c in self.table.columns})
         return f"{POSITION}{rules.load_id}-{position}"
 
+    def check_keyless(self) -> None:
+        if self.rules.merges and self.rules.strategy != "delete-insert":
+            raise LoadDiscarded(
+                f"the merge strategy {self.rules.strategy!r} needs a key. "
+                "Give the resource a primary_key, or the sink a `key`."
+            )
+
     @staticmethod
     def _row_digest(row: Row) -> str:
-        return digest({name: value for name, value in row.items() if not name.startswith("_dlt_")})
+        return fingerprint(
+            {name: value for name, value in row.items() if not name.startswith("_dlt_")}
+        )
 
 
 def _is_set(flag: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from dlt_sinks.delivery.pacing import Backoff, Pacer
 from dlt_sinks.errors import Fatal, Rejected, Retry
-from dlt_sinks.model import Batch, Change, History, Record, T, Table
+from dlt_sinks.model import Batch, Change, ColumnBatch, History, Record, T, Table
 from dlt_sinks.options import Settings
 from dlt_sinks.plugin import Plugin
 
@@ -63,7 +63,11 @@ class Service:
     def match(self, target: Any, changes: Sequence[Change]) -> list[tuple[Change, str]]:
         return self._read("match", list, target=target, changes=changes)
 
-    def send(self, batch: Batch, target: Any) -> None:
+    def last_receipt(self, target: Any, writer: str) -> str | None:
+        receipt: str | None = self._read("last_receipt", target=target, writer=writer, fence=True)
+        return receipt
+
+    def send(self, batch: Batch | ColumnBatch, target: Any) -> None:
         self._call("send", batch=batch, target=target)
 
     def _read(self, hook: str, consume: Callable[[Any], T] = lambda x: x, **arguments: Any) -> T:

@@ -5,6 +5,8 @@ from typing import Any
 
 from dlt.common.schema import Schema
 
+from dlt_sinks.model import Column
+
 _NUMBERS = {"bigint", "double", "decimal"}
 
 
@@ -35,6 +37,10 @@ class Layout:
             column: _common_type(seen[column])
             for column in [*seen, *(c for c, hints in lost.items() if not hints.get("variant"))]
         }
+
+    def column(self, name: str) -> Column:
+        hints = self.columns.get(name, {})
+        return Column(name, name, self.types[name], hints.get("precision"), hints.get("scale"))
 
     def hinted(self, hint: str) -> list[str]:
         return [column for column, hints in self.columns.items() if hints.get(hint)]

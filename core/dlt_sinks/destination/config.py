@@ -17,9 +17,11 @@ from dlt.common.typing import TSecretValue
 
 from dlt_sinks.errors import ConfigError
 from dlt_sinks.ledger import Stream, open_database
+from dlt_sinks.model import Description
 from dlt_sinks.options import Settings, canonical, secret_names, spellings
 from dlt_sinks.plugin import Plugin
-from dlt_sinks.secrets import Secrets, explained
+from dlt_sinks.secrets import Secrets, explained, secret_parts
+from dlt_sinks.values import dotted
 
 DLT_OPTIONS = frozenset(
     {
@@ -58,16 +60,27 @@ def set_up(
         given = canonical(arguments, description)
         for scope in (pipeline.pipeline_name, None):
             for provider in Container()[PluggableRunContext].providers.providers:
-                given = _read(provider, scope, name, plugin) | given
+                given = _under(given, _read(provider, scope, name, plugin), description)
         settings = Settings(name, description, given)
     default_ledger = Path(pipeline.run_context.local_dir, ".dlt_sinks", "ledger.db")
     return Setup(
         plugin,
         settings,
-        Secrets(given.get(option) for option in secret_names(description)),
+        Secrets(settings.secrets()),
         ledger=settings.shared.ledger or f"sqlite:///{default_ledger}",
         stream=settings.shared.stream or _default_stream(pipeline),
     )
+
+
+def _under(
+    given: dict[str, Any], found: dict[str, Any], description: Description
+) -> dict[str, Any]:
+    """What was given first wins. A table of settings may keep its passwords in another file."""
+    merged = found | given
+    for name in secret_names(description) & given.keys() & found.keys():
+        if isinstance(given[name], dict) and isinstance(found[name], dict):
+            merged[name] = dict([*dotted(found[name]), *dotted(given[name])])
+    return merged
 
 
 def _read(provider: ConfigProvider, scope: str | None, name: str, plugin: Plugin) -> dict[str, Any]:
@@ -80,7 +93,7 @@ def _read(provider: ConfigProvider, scope: str | None, name: str, plugin: Plugin
     for spelling, option in spellings(description).items():
         hint: Any = TSecretValue if option in secrets else Any
         value, full_name = provider.get_value(spelling, hint, scope, "destination", name)
-        if value is not None and option in secrets and not provider.supports_secrets:
+        if option in secrets and not provider.supports_secrets and any(secret_parts(value)):
             raise ConfigError(
                 f"{full_name} is a secret. Move it from {provider.name} to secrets.toml."
             )

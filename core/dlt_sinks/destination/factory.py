@@ -13,6 +13,7 @@ from dlt.destinations import destination
 
 from dlt_sinks.destination.client import SinkClient, SinkConfiguration
 from dlt_sinks.destination.config import DLT_OPTIONS, Setup, set_up
+from dlt_sinks.destination.speed import prefer_speed
 from dlt_sinks.errors import ConfigError
 from dlt_sinks.options import canonical
 from dlt_sinks.plugin import Plugin, installed, name_of
@@ -81,7 +82,10 @@ class Sink(destination):
         # one call that a destination gets before an extract.
         with suppress(ContextDefaultCannotBeCreated):
             Container()[StateInjectableContext].state["_local"].pop("_last_extracted_hash", None)
-        return super()._raw_capabilities()
+        capabilities = super()._raw_capabilities()
+        if self._source is not None and self.plugin.description.by_column:
+            prefer_speed(capabilities)
+        return capabilities
 
 
 @cache

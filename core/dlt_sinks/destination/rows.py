@@ -31,17 +31,17 @@ def read_table(layout: Layout, files: Files) -> Iterator[Row]:
 
 def _rows(layout: Layout, files: Files) -> Iterator[Row]:
     for path in files.get(layout.name, ()):
-        for row in _parquet(path, layout) if path.endswith(".parquet") else _jsonl(path):
+        for row in _parquet(path, layout) if path.endswith(".parquet") else jsonl_rows(path):
             for column, value in row.items():
                 if type(value) not in _PLAIN:
-                    row[column] = _plain(value)
+                    row[column] = plain(value)
             for variant, column in layout.variants.items():
                 if (value := row.pop(variant, None)) is not None:
                     row[column] = value
             yield row
 
 
-def _jsonl(path: str) -> Iterator[Row]:
+def jsonl_rows(path: str) -> Iterator[Row]:
     with FileStorage.open_zipsafe_ro(path, "rb") as lines:
         for line in lines:
             rows = json.typed_loadb(line)
@@ -62,18 +62,18 @@ def _parquet(path: str, layout: Layout) -> Iterator[Row]:
             for row in batch.to_pylist(maps_as_pydicts="lossy"):
                 for column in as_text:
                     if isinstance(row[column], str):
-                        row[column] = _parsed(row[column])
+                        row[column] = parsed(row[column])
                 yield row
 
 
-def _parsed(text: str) -> Any:
+def parsed(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError:
         return text  # dlt does not check an Arrow column against its hint
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """A value in Python's own types, whichever library made it."""
     if isinstance(value, float):
         return None if math.isnan(value) else value  # dlt drops NaN from dicts
@@ -84,9 +84,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, time):
         return time(value.hour, value.minute, value.second, value.microsecond, value.tzinfo)
     if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
+        return {name: plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, Decimal):
         return Decimal(value)
     if isinstance(value, bytes):

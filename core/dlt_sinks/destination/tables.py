@@ -10,8 +10,8 @@ from dlt.common.schema import Schema
 
 from dlt_sinks.changes.model import Rules
 from dlt_sinks.destination.columns import Layout
-from dlt_sinks.destination.rows import read_table
-from dlt_sinks.sync import TableLoad
+from dlt_sinks.destination.rows import Files, read_table
+from dlt_sinks.sync import Batches, TableLoad
 
 _SQL_HINTS = {
     "x-merge-source-filter": "source_filter",
@@ -35,9 +35,8 @@ def package_tables(pipeline: dlt.Pipeline, schema: Schema, load_id: str) -> list
     for name in _root_names(schema, tables):
         if name in files or name in emptied:
             layout = Layout(schema, name, tables[name], before=emptied.get(name))
-            rows = partial(read_table, layout, files) if name in files else None
             cursor = tables[name].get("resource") in with_cursor
-            loads.append(_table_load(layout, load_id, rows, name in emptied, cursor))
+            loads.append(_table_load(layout, load_id, files, name in emptied, cursor))
     return loads
 
 
@@ -47,7 +46,7 @@ def idle_tables(pipeline: dlt.Pipeline, load_id: str, but: Collection[str]) -> l
     for schema in (pipeline.schemas[name] for name in pipeline.schema_names):
         for name in _root_names(schema, schema.tables):
             if name not in but:
-                loads[name] = _table_load(Layout(schema, name, schema.tables[name]), load_id, None)
+                loads[name] = _table_load(Layout(schema, name, schema.tables[name]), load_id, {})
     return list(loads.values())
 
 
@@ -63,9 +62,10 @@ def _root_names(schema: Schema, tables: dict[str, Any]) -> list[str]:
 
 
 def _table_load(
-    layout: Layout, load_id: str, rows: Any, refresh: bool = False, cursor: bool = False
+    layout: Layout, load_id: str, files: Files, refresh: bool = False, cursor: bool = False
 ) -> TableLoad:
     table = layout.table
+    rows = partial(read_table, layout, files) if layout.name in files else None
     disposition: Any = table.get("write_disposition") or "append"
     merges = disposition == "merge"
     strategy: Any = table.get("x-merge-strategy", "delete-insert") if merges else disposition
@@ -73,7 +73,7 @@ def _table_load(
     return TableLoad(
         name=layout.name,
         disposition=disposition,
-        columns=layout.types,
+        columns={name: layout.column(name) for name in layout.types},
         primary_key=tuple(layout.hinted("primary_key")),
         rules=Rules(
             load_id=load_id,
@@ -85,8 +85,15 @@ def _table_load(
             descending=bool(sort) and table["columns"][sort[0]]["dedup_sort"] == "desc",
         ),
         rows=rows,
+        batches=partial(_batches, layout, files),
         refusal=_refusal(layout, strategy) if merges and rows else None,
     )
+
+
+def _batches(layout: Layout, files: Files) -> Batches:
+    from dlt_sinks.destination.batches import BatchReader  # it needs pyarrow
+
+    return BatchReader(layout, files)
 
 
 def _refusal(layout: Layout, strategy: str) -> str | None:

@@ -11,9 +11,11 @@ import sqlalchemy as sa
 
 from dlt_sinks.changes.markers import Stamp
 from dlt_sinks.changes.model import Intent, Known, Slot
+from dlt_sinks.ledger.bulk import BulkRecords
 from dlt_sinks.ledger.database import Database
 from dlt_sinks.ledger.quarantine import Quarantine
 from dlt_sinks.ledger.schema import BY_PLACE, intents, places, records, watched
+from dlt_sinks.ledger.shipments import Lane
 
 _PAGE = 10_000
 
@@ -45,6 +47,10 @@ class Place:
         self.written_at: float | None = row.written_at
         """When our last write ended, or `None` if that run crashed."""
         self.quarantine = Quarantine(database, row.id)
+        self.bulk = BulkRecords(database, row.id)
+
+    def lane(self, name: str) -> Lane:
+        return Lane(self._database, self.id, name)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -101,6 +107,10 @@ class Place:
         with self._database.transaction():
             self._database.run(_DELETE_KEY, [{"place": self.id, "key": key} for key in truth])
             self._database.put(records, rows)
+
+    def doubt_all(self) -> None:
+        """Keep the records' keys, and forget what they hold."""
+        self._database.run(records.update().where(records.c.place == self.id).values(stamp=""))
 
     def intents(self) -> dict[str, dict[int, Intent]]:
         """The open intents, by key and number."""

@@ -1,6 +1,16 @@
 """The ledger's tables. A change here needs a new `FORMAT` and a migration."""
 
-from sqlalchemy import Column, Double, Integer, MetaData, Table, Text, UniqueConstraint
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Double,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
 
 FORMAT = 1
 
@@ -72,6 +82,27 @@ quarantine = Table(
     Column("attempt", Text, nullable=False),
 )
 
+# For sinks that work by column: each writer's last receipt, and batches not yet among the records.
+lanes = Table(
+    "dlt_sinks_lanes",
+    metadata,
+    Column("place", Integer, primary_key=True),
+    Column("lane", Text, primary_key=True),
+    Column("receipt", Text, nullable=False),
+    Column("resynced_load", Text, nullable=False),
+)
+
+shipments = Table(
+    "dlt_sinks_shipments",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("place", Integer, nullable=False),
+    Column("lane", Text, nullable=False),
+    Column("arrived", Boolean, nullable=False),
+    Column("receipt", Text, nullable=False),
+    Column("steps", LargeBinary),
+)
+
 # dlt's state and schemas.
 documents = Table(
     "dlt_sinks_documents",
@@ -82,4 +113,4 @@ documents = Table(
     Column("content", Text, nullable=False),
 )
 
-BY_PLACE = (records, intents, watched, quarantine)
+BY_PLACE = (records, intents, watched, quarantine, lanes, shipments)

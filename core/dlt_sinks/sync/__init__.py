@@ -1,6 +1,6 @@
 """One load from rows to target: stage, survey, diff, guard, deliver."""
 
 from dlt_sinks.sync.load import sync_load
-from dlt_sinks.sync.model import Load, Progress, TableLoad
+from dlt_sinks.sync.model import Batches, Load, Progress, TableLoad
 
-__all__ = ["Load", "Progress", "TableLoad", "sync_load"]
+__all__ = ["Batches", "Load", "Progress", "TableLoad", "sync_load"]

@@ -8,8 +8,9 @@ from dlt_sinks.delivery.service import connect
 from dlt_sinks.ledger import Stream, open_database
 from dlt_sinks.reports import TableReport
 from dlt_sinks.secrets import explained
+from dlt_sinks.sync.by_row.table import RowSync
 from dlt_sinks.sync.model import Load, Progress, TableLoad
-from dlt_sinks.sync.stage import Stage
+from dlt_sinks.sync.site import Site
 from dlt_sinks.sync.table import TableSync
 
 
@@ -34,6 +35,15 @@ def _unfinished(load: Load, stream: Stream) -> list[TableLoad]:
     ]
 
 
+def _engine(load: Load) -> type[TableSync]:
+    if not load.plugin.description.by_column:
+        return RowSync
+    # Only a plugin that asks for it brings pyarrow and DuckDB.
+    from dlt_sinks.sync.by_column.table import ColumnSync
+
+    return ColumnSync
+
+
 def _sync_tables(load: Load, tables: list[TableLoad], stream: Stream, progress: Progress) -> None:
     options = load.settings.shared
     pacer = Pacer(options.requests_per_second, options.max_attempts, progress.stop)
@@ -52,11 +62,12 @@ def _sync_tables(load: Load, tables: list[TableLoad], stream: Stream, progress: 
     with connect(load.plugin, load.settings, pacer) as service, ExitStack() as stages:
         syncs = []
         for table in tables:
-            with turn_of(table):
-                stage = stages.enter_context(closing(Stage()))
-                syncs.append(TableSync(load, table, service, stream, stage))
+            with turn_of(table) as report:
+                sync = _engine(load)(Site(load, table, service, stream), report)
+                syncs.append(stages.enter_context(closing(sync)))
+                sync.plan()
         load.plugin.call("guard", work=[sync.work for sync in syncs])
         for table, sync in zip(tables, syncs, strict=True):
-            with turn_of(table) as report:
+            with turn_of(table):
                 progress.to_send[table.name] = sync.outline.ops.total()
-                sync.deliver(report)
+                sync.deliver()

@@ -2,16 +2,26 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, Protocol
 
 from dlt_sinks.changes.model import Rules
-from dlt_sinks.model import Row
+from dlt_sinks.model import Column, Row
 from dlt_sinks.options import Settings
 from dlt_sinks.plugin import Plugin
 from dlt_sinks.reports import TableReport
 from dlt_sinks.secrets import Secrets
+
+
+class Batches(Protocol):
+    """A table's rows as Arrow batches, read afresh by each loop."""
+
+    def __iter__(self) -> Iterator[Any]: ...
+
+    def count(self) -> int: ...
+
+    def from_rows(self, rows: Sequence[Row]) -> Any: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,13 +30,13 @@ class TableLoad:
 
     name: str
     disposition: Literal["append", "merge", "replace"]
-    columns: Mapping[str, str | None]
-    """dlt's type for each column."""
+    columns: Mapping[str, Column]
     primary_key: tuple[str, ...]
     rules: Rules
     """As far as dlt's hints decide them."""
     rows: Callable[[], Iterable[Row]] | None
     """Reads the rows afresh. `None` if the load has no file for the table."""
+    batches: Callable[[], Batches]
     refusal: str | None = None
     """What dlt was asked for that a sink cannot honour."""
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dlt_sinks.changes.model import Rules
 from dlt_sinks.errors import ConfigError, LoadDiscarded, suggest
-from dlt_sinks.model import Column, Table
+from dlt_sinks.model import Table
 from dlt_sinks.options import Settings
 from dlt_sinks.sync.model import TableLoad
 from dlt_sinks.values import similar_names
@@ -31,7 +31,7 @@ def shape(load: TableLoad, settings: Settings, stream: str) -> tuple[Table, Rule
         name=load.name,
         stream=stream,
         disposition=load.disposition,
-        columns=tuple(Column(name, field, load.columns[name]) for name, field in fields.items()),
+        columns=tuple(replace(load.columns[name], field=field) for name, field in fields.items()),
         key=tuple(sorted(set(key))),
         options=settings.own,
     )

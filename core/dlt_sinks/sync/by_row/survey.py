@@ -11,7 +11,7 @@ from dlt_sinks.delivery.lookup import LOOKUP_SIZE, Lookup
 from dlt_sinks.delivery.workers import chunks
 from dlt_sinks.ledger import Place
 from dlt_sinks.model import Record
-from dlt_sinks.sync.stage import Stage
+from dlt_sinks.sync.by_row.stage import Stage
 
 Answer = Mapping[str, list[Record]]
 

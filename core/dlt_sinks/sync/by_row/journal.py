@@ -14,7 +14,7 @@ from dlt_sinks.ledger import Held, Place, codec
 from dlt_sinks.model import Change
 from dlt_sinks.reports import TableReport
 from dlt_sinks.secrets import Secrets
-from dlt_sinks.sync.stage import Stage
+from dlt_sinks.sync.by_row.stage import Stage
 from dlt_sinks.values import digest
 
 

@@ -9,7 +9,7 @@ from dlt_sinks.changes.model import Refusal, Step
 from dlt_sinks.delivery.lookup import LOOKUP_SIZE
 from dlt_sinks.delivery.service import Service
 from dlt_sinks.delivery.workers import chunks
-from dlt_sinks.sync.journal import Journal
+from dlt_sinks.sync.by_row.journal import Journal
 
 
 def adopting(

@@ -1,8 +1,6 @@
 """Fill the stage: first with rows, then with what the diff makes of them."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 
 from dlt_sinks.changes.diff import diff
 from dlt_sinks.changes.doubt import with_doubt
@@ -11,20 +9,11 @@ from dlt_sinks.changes.model import Double, Entry, Intent, Rules
 from dlt_sinks.changes.rows import Mapper
 from dlt_sinks.delivery.workers import chunks
 from dlt_sinks.ledger import Place, Quarantine
-from dlt_sinks.model import Op, Row
-from dlt_sinks.sync.stage import Stage
+from dlt_sinks.model import Row
+from dlt_sinks.sync.by_row.stage import Stage
+from dlt_sinks.sync.table import Outline
 
 _CHUNK = 500
-
-
-@dataclass
-class Outline:
-    """The size of a table's work."""
-
-    ops: Counter[Op] = field(default_factory=Counter)
-    absent: int = 0
-    unchanged: int = 0
-    collapsed: int = 0
 
 
 def stage_rows(stage: Stage, rows: Iterable[Row], mapper: Mapper, quarantine: Quarantine) -> None:
@@ -53,14 +42,6 @@ def _retries(
                 yield key, entry, held.row, held.id
 
 
-def forget_replaced(stage: Stage, rules: Rules, quarantine: Quarantine) -> None:
-    """Drop the quarantined rows of which the load has a newer version."""
-    if rules.mirror:
-        quarantine.clear()
-    for chunk in chunks(quarantine, _CHUNK):
-        quarantine.remove(held.id for held in chunk if stage.covers(held.key))
-
-
 def stage_steps(
     stage: Stage,
     entries: Iterable[tuple[str, list[Entry]]],
@@ -78,10 +59,7 @@ def stage_steps(
             decision = diff(key, rows, records, rules, doubles.get(key, ()))
             steps += decision.steps
             refused += [(key, entry) for entry in decision.refused]
-            outline.absent += decision.absent
-            outline.unchanged += decision.unchanged
-            outline.collapsed += decision.collapsed
+            outline.add(decision)
         stage.add_steps(steps)
         stage.add_refusals(refused)
-        outline.ops.update(step.op for step in steps)
     return outline

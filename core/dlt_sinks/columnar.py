@@ -1,0 +1,136 @@
+"""`dlt_sinks.values`, a column at a time: the same spellings, from Arrow arrays.
+
+The core's batches hold integers, doubles, booleans, text, bytes, dates, times and UTC timestamps
+as themselves. Every other value is its JSON text, in a column of type `pyarrow.json_()`.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_128_digest
+
+from dlt_sinks.model import Row
+from dlt_sinks.values import as_json, as_text
+
+JSON = pa.json_()
+_ESCAPED = bytes([*range(32), *b'"\\'])
+
+
+def text_column(column: pa.Array) -> pa.Array:
+    """`as_text` of each value, except that null stays null."""
+    kind = column.type
+    if kind == JSON:
+        text = column.storage
+        return _patched(text, pc.starts_with(text, '"'), text, json.loads)
+    if pa.types.is_binary(kind):
+        return _patched(pa.nulls(len(column), pa.string()), column.is_valid(), column, as_text)
+    if pa.types.is_floating(kind):
+        return _doubles(column, as_text)
+    if pa.types.is_decimal(kind):
+        text = column.cast(pa.string())
+        short = pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), ".") if kind.scale > 0 else text
+        return _patched(short, pc.match_substring(text, "E"), column, as_text)
+    if pa.types.is_timestamp(kind):
+        # Without its zone, which Arrow would look up for every value.
+        text = _whole_seconds(column.view(pa.timestamp("us")).cast(pa.string()))
+        return joined(pc.binary_replace_slice(text, 10, 11, "T"), "+00:00")
+    text = column.cast(pa.string())
+    return _whole_seconds(text) if pa.types.is_time(kind) else text
+
+
+def json_objects(columns: Mapping[str, pa.Array], *, nulls: bool = True) -> pa.Array:
+    """Each row of one or more columns as a JSON object, in their order."""
+    parts: list[Any] = ["{"]
+    ragged = not nulls and next(iter(columns.values())).null_count > 0
+    for index, (name, column) in enumerate(columns.items()):
+        label = ("," if index or ragged else "") + as_json(name) + ":"
+        quote, text = _json_parts(column)
+        if column.null_count:
+            member = joined(label + quote, text, quote)
+            parts += [member.fill_null(label + "null" if nulls else ""), ""]
+        else:
+            parts[-1] += label + quote
+            parts += [text, quote]
+    if ragged:  # any member may come first, so each has brought its comma
+        parts = ["{", pc.ascii_ltrim(joined(*parts[1:]), ","), ""]
+    return joined(*parts[:-1], parts[-1] + "}")
+
+
+def fingerprints(columns: Mapping[str, pa.Array], count: int) -> pa.Array:
+    """`fingerprint` of each row."""
+    texts = json_objects(dict(sorted(columns.items())), nulls=False) if columns else None
+    rows = [b"{}"] * count if texts is None else texts.view(pa.binary()).to_pylist()
+    digits = b"".join(map(xxh3_128_digest, rows)).hex().encode()
+    fixed = pa.Array.from_buffers(pa.binary(32), count, [None, pa.py_buffer(digits)])
+    return fixed.cast(pa.binary()).view(pa.string())
+
+
+def joined(*parts: Any) -> pa.Array:
+    """Texts and columns of text, end to end. A null makes the whole null."""
+    return pc.binary_join_element_wise(*(p for p in parts if not isinstance(p, str) or p), "")
+
+
+def json_column(values: Iterable[Any]) -> pa.Array:
+    """Any values, as a column of JSON."""
+    texts = [None if value is None else as_json(value) for value in values]
+    return pa.ExtensionArray.from_storage(JSON, pa.array(texts, pa.string()))
+
+
+def python_values(column: pa.Array) -> list[Any]:
+    if column.type != JSON:
+        return list(column.to_pylist())
+    return [text and json.loads(text, parse_float=Decimal) for text in column.storage.to_pylist()]
+
+
+def python_rows(batch: pa.RecordBatch) -> list[Row]:
+    columns = dict(zip(batch.schema.names, map(python_values, batch.columns), strict=True))
+    return [{name: values[i] for name, values in columns.items()} for i in range(batch.num_rows)]
+
+
+def _json_parts(column: pa.Array) -> tuple[str, pa.Array]:
+    """The quote that goes round each value, if any, and the text between."""
+    kind = column.type
+    if kind == JSON:
+        return "", column.storage
+    if pa.types.is_floating(kind):
+        return "", _doubles(column, as_json)
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind):
+        return "", text_column(column)
+    return '"', _escaped(column) if pa.types.is_string(kind) else text_column(column)
+
+
+def _escaped(column: pa.Array) -> pa.Array:
+    # One look at all the bytes is several times faster than a match on each value.
+    data = joined(column).buffers()[2].to_pybytes() if column.offset else column.buffers()[2]
+    data = bytes(data or b"")
+    if len(data.translate(None, _ESCAPED)) == len(data):
+        return column
+    odd = pc.match_substring_regex(column, r'["\\\x00-\x1f]')
+    return _patched(column, odd, column, lambda text: as_json(text)[1:-1])
+
+
+def _doubles(column: pa.Array, spell: Callable[[float], str]) -> pa.Array:
+    text = column.cast(pa.string())
+    size = pc.abs(column)
+    # In this range Arrow writes the shortest digits with no exponent, as we do.
+    plain = pc.and_(pc.greater_equal(size, 1e-6), pc.less(size, 1e10))
+    return _patched(text, pc.invert(pc.or_(plain, pc.equal(text, "0"))), column, spell)
+
+
+def _whole_seconds(text: pa.Array) -> pa.Array:
+    return pc.replace_substring(text, ".000000", "")
+
+
+def _patched(
+    text: pa.Array, odd: pa.Array, values: pa.Array, spell: Callable[[Any], str]
+) -> pa.Array:
+    """`text`, but where `odd` is true, what Python makes of the value."""
+    if not odd.true_count:
+        return text
+    odd = odd.fill_null(False)
+    spelt = pa.array(map(spell, values.filter(odd).to_pylist()), pa.string())
+    return pc.replace_with_mask(text, odd, spelt)

@@ -1,0 +1,1 @@
+"""A table's load, a column at a time, for services that take millions of messages."""

@@ -1,0 +1,128 @@
+"""Send one batch until it has arrived whole, but for its refused rows, and only once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dlt_sinks.changes.markers import KEYED, without_kind
+from dlt_sinks.changes.model import Refusal
+from dlt_sinks.columnar import python_rows
+from dlt_sinks.delivery.pacing import Backoff
+from dlt_sinks.errors import Fatal, Rejected, Retry
+from dlt_sinks.ledger import Held, Shipment
+from dlt_sinks.reports import TableReport
+from dlt_sinks.sync.by_column.batch import Cargo, OpenColumnBatch
+from dlt_sinks.sync.by_column.entries import ColumnMapper
+from dlt_sinks.sync.by_column.receipts import Receipts, new_receipt, packed, rows_sent
+from dlt_sinks.sync.site import Site
+
+
+@dataclass
+class Courier:
+    site: Site
+    mapper: ColumnMapper
+    receipts: Receipts
+    report: TableReport
+    held_ids: Mapping[int, str]
+    """By position, for the rows that come from the quarantine."""
+    _in_doubt: bool = field(default=False, init=False)
+
+    def renew(self, empty: Cargo) -> None:
+        """Have the service store the last receipt again. That is harmless, so needs no intent."""
+        site, writer, receipt = self.site, self.receipts.writer, self.receipts.lane.receipt
+        batch = OpenColumnBatch(empty, self.mapper, site.place.address, writer, lambda _: receipt)
+        site.service.pacer.repeat(lambda: site.service.send(batch, site.target))
+
+    def deliver(self, cargo: Cargo) -> None:
+        service, lane = self.site.service, self.receipts.lane
+        receipt = self._receipt_after(cargo)
+        backoff = Backoff(service.pacer)
+        while True:
+            attempt = _Attempt(self, cargo, receipt)
+            try:
+                service.send(attempt.batch, self.site.target)
+                attempt.batch.receipt()
+                break
+            except Fatal:
+                raise
+            except Rejected as error:
+                self._isolate(cargo, error)
+                return
+            except Exception as error:
+                if not isinstance(error, Retry) and self._has_arrived(receipt):
+                    break
+                backoff.after(error)
+        lane.arrive(receipt)
+        self._in_doubt = False
+        counts = dict(zip(*map(pa.Array.to_pylist, attempt.ops.flatten()), strict=True))
+        self.report.created += counts.get("create", 0)
+        self.report.updated += counts.get("update", 0)
+        self.report.deleted += counts.get("delete", 0)
+
+    def hold(self, cargo: Cargo, refused: Mapping[int, Refusal]) -> None:
+        site, indexes = self.site, pa.array(refused, pa.int64())
+        keys = cargo.keys(site.rules.load_id).take(indexes).to_pylist()
+        places = cargo.steps["position"].take(indexes).to_pylist()
+        rows = [None] * len(keys) if cargo.rows is None else python_rows(cargo.rows.take(indexes))
+        held = []
+        for key, position, row, refusal in zip(keys, places, rows, refused.values(), strict=True):
+            refusal = refusal._replace(reason=site.load.secrets.hide(refusal.reason))
+            if row is None:
+                name = {"key": without_kind(key)} if key.startswith(KEYED) else {}
+                held.append(Held(f"delete/{key}", key, None, name, refusal))
+            else:
+                held_id = self.held_ids.get(position) or f"{site.rules.load_id}/{position:012}"
+                held.append(Held(held_id, key, row, self.mapper.by_row.key_values(row), refusal))
+        site.place.quarantine.add(held)
+
+    def _receipt_after(self, cargo: Cargo) -> str:
+        load_id = self.site.rules.load_id
+        if cargo.steps["key"].null_count:
+            return new_receipt(load_id, cargo.steps["position"][-1].as_py() + 1)
+        return new_receipt(load_id, rows_sent(self.receipts.lane.receipt, load_id))
+
+    def _has_arrived(self, receipt: str) -> bool:
+        last = self.receipts.last()
+        self._in_doubt = last is None
+        if last not in (None, receipt, self.receipts.lane.receipt):
+            raise self.receipts.disagreement(last)
+        return last == receipt
+
+    def _isolate(self, cargo: Cargo, error: Rejected) -> None:
+        """Halve a refused batch until the bad rows stand alone."""
+        if self._in_doubt:
+            self.receipts.doubt()
+        self.receipts.lane.withdraw()
+        if len(cargo) > 1:
+            middle = len(cargo) // 2
+            self.deliver(cargo[:middle])
+            self.deliver(cargo[middle:])
+        else:
+            self.hold(cargo, {0: self.mapper.by_row.refusal(error)})
+
+
+class _Attempt:
+    """Keeps the ledger's intent equal to the batch, less the rows that the plugin has refused."""
+
+    def __init__(self, courier: Courier, cargo: Cargo, receipt: str) -> None:
+        self._courier = courier
+        self._cargo = cargo
+        self._receipt = receipt
+        self._refused = 0
+        self._open(cargo.steps)
+        address, writer = courier.site.place.address, courier.receipts.writer
+        self.batch = OpenColumnBatch(cargo, courier.mapper, address, writer, self._seal)
+
+    def _seal(self, refused: dict[int, Refusal]) -> str:
+        if len(refused) > self._refused:
+            self._refused = len(refused)
+            self._courier.hold(self._cargo, refused)
+            bad = pc.is_in(pa.arange(0, len(self._cargo)), pa.array(refused, pa.int64()))
+            self._open(self._cargo.filter(pc.invert(bad)).steps)
+        return self._receipt
+
+    def _open(self, steps: pa.RecordBatch) -> None:
+        self._courier.receipts.lane.open(Shipment(self._receipt, packed(steps)))
+        self.ops = pc.value_counts(steps["op"])
