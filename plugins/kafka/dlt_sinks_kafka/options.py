@@ -1,0 +1,48 @@
+"""The sink's options, and the librdkafka settings that follow from them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from dlt_sinks import ConfigError
+from dlt_sinks.values import dotted
+
+_OURS = {
+    "bootstrap.servers": "Use the option `bootstrap_servers`.",
+    "transactional.id": "The sink names its own transactions.",
+    "group.id": "The sink names its own group.",
+    "enable.idempotence": "It is always on, to keep the order of each key.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class KafkaOptions:
+    bootstrap_servers: str | list[str]
+    topic: str | None = None
+    format: Literal["json", "avro"] = "json"
+    schema_registry_url: str | None = None
+    producer: dict[str, Any] = field(default_factory=dict, repr=False)
+    transactions: bool = True
+    create_topic: bool = False
+    topic_partitions: int | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    id_header: bool = False
+
+    @property
+    def servers(self) -> str:
+        given = self.bootstrap_servers
+        return given if isinstance(given, str) else ",".join(given)
+
+    def settings(self) -> dict[str, Any]:
+        """What the user set for librdkafka, checked."""
+        settings = dict(dotted(self.producer))
+        for name in settings.keys() & _OURS.keys():
+            raise ConfigError(f"`producer` may not set {name!r}. {_OURS[name]}")
+        protocol = str(settings.get("security.protocol", "")).lower()
+        for name in settings:
+            # librdkafka would ignore the credentials, and connect in plain text.
+            if (layer := name.partition(".")[0]) in ("sasl", "ssl") and layer not in protocol:
+                raise ConfigError(
+                    f"`producer` sets {name!r}, but no 'security.protocol' that uses it. "
+                    f"Set that to {'SASL_SSL' if layer == 'sasl' else 'SSL or SASL_SSL'}."
+                )
+        return {**settings, "bootstrap.servers": self.servers}

@@ -1,0 +1,27 @@
+import runpy
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "sql_to_kafka.py"
+
+
+def test_a_table_becomes_a_change_stream(any_feed, tmp_path, monkeypatch):
+    monkeypatch.setenv("SOURCES__SQL_DATABASE__CREDENTIALS", f"sqlite:///{tmp_path}/shop.db")
+    monkeypatch.setenv("DESTINATION__KAFKA__BOOTSTRAP_SERVERS", any_feed.servers)
+    monkeypatch.setenv("DESTINATION__KAFKA__TOPIC", any_feed.topic)
+
+    def run_after(script):
+        with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
+            database.executescript(script)
+        runpy.run_path(str(EXAMPLE))
+        return sorted((key, row["state"]) for key, row in any_feed.pairs())
+
+    first = run_after("""
+        CREATE TABLE orders (id INTEGER PRIMARY KEY, state TEXT, updated_at INTEGER);
+        INSERT INTO orders VALUES (1, 'open', 10), (2, 'open', 11);
+    """)
+    assert first == [("1", "open"), ("2", "open")]
+    assert run_after("") == first
+    later = run_after("UPDATE orders SET state = 'paid', updated_at = 12 WHERE id = 1")
+    assert later == [("1", "open"), ("1", "paid"), ("2", "open")]

@@ -1,0 +1,138 @@
+"""Setups that must fail by name, and accidents that must lose nothing."""
+
+import os
+import random
+import signal
+import time
+
+import pytest
+from confluent_kafka import Producer
+
+from dlt_sinks import ConfigError, sink
+from dlt_sinks_kafka.writer import Writer
+from tests.support.broker import free_port
+from tests.support.data import rfam
+from tests.support.machine import fails
+from tests.support.plugins import numbered
+
+SECRET = "hunter2-hunter2"
+
+
+def test_a_missing_topic_is_named_and_not_made(feed):
+    with fails(feed.topic, "create_topic=True", error=ConfigError):
+        feed.sync(numbered(1), create_topic=False)
+    assert feed.topic not in feed.admin.list_topics().topics
+    feed.sync(numbered(1))
+    assert feed.rows() == numbered(1)
+
+
+def test_a_compacted_topic_needs_a_key(feed):
+    feed.create(cleanup_policy="compact")
+    with fails("compacted", "primary_key", error=ConfigError):
+        feed.sync(numbered(1), "append", None)
+
+
+def test_a_dead_broker_is_named_and_the_rows_wait(any_feed):
+    nowhere = f"127.0.0.1:{free_port()}"
+    with fails("no broker answered", nowhere, "Connection refused"):
+        any_feed.sync(numbered(1), bootstrap_servers=nowhere, timeout=1)
+    assert any_feed.machine.run(any_feed.sink(), []).created == 1
+    assert any_feed.rows() == numbered(1)
+
+
+@pytest.mark.parametrize(
+    ("producer", "words"),
+    [
+        ({"sasl.password": SECRET}, ["sasl.password", "security.protocol"]),
+        ({"sasl": {"password": SECRET}, "security.protocol": "SSL"}, ["SASL_SSL"]),
+        ({"ssl.key.password": SECRET}, ["ssl.key.password", "security.protocol"]),
+        ({"max.request.size": 1}, ["max.request.size", "Java"]),
+        ({"transactional.id": "mine"}, ["may not set 'transactional.id'"]),
+    ],
+)
+def test_wrong_settings_fail_before_connecting(machine, producer, words):
+    destination = sink("kafka", bootstrap_servers=f"127.0.0.1:{free_port()}", producer=producer)
+    with fails(*words, error=ConfigError) as failure:
+        machine.run(destination, numbered(1))
+    assert SECRET not in str(failure.value)
+
+
+def test_a_broker_that_goes_away_fails_the_load_and_the_rerun_delivers(any_feed, monkeypatch):
+    make = Writer.__init__
+
+    def cut_off(self, producer, *arguments):
+        nowhere = {"bootstrap.servers": f"127.0.0.1:{free_port()}", "log_level": 0}
+        make(self, lambda settings: Producer(settings | nowhere), *arguments)
+
+    with monkeypatch.context() as patch, fails("_MSG_TIMED_OUT"):
+        patch.setattr(Writer, "__init__", cut_off)
+        any_feed.sync(numbered(1), transactions=False, timeout=1, max_attempts=1)
+    any_feed.sync(numbered(1), transactions=False)
+    assert any_feed.rows() == numbered(1)
+
+
+def test_an_expired_transaction_names_both_causes(feed, monkeypatch):
+    write = Writer.write
+
+    def dawdle(self, part):
+        write(self, part)
+        self._producer.flush()
+        time.sleep(3)
+        return []
+
+    with monkeypatch.context() as patch, fails("expired", "second writer"):
+        patch.setattr(Writer, "write", dawdle)
+        feed.sync(numbered(1, 2), producer={"transaction.timeout.ms": 1000})
+    feed.sync(numbered(1, 2))
+    assert feed.rows() == numbered(1, 2)
+    assert len(feed.messages("read_uncommitted")) == 4
+
+
+def test_a_lost_ledger_stops_the_run_until_resync(feed):
+    feed.sync(numbered(1, 2))
+    feed.machine.wipe()
+    with fails("lost or stale", "resync=True"):
+        feed.sync(numbered(1, 2))
+    assert feed.rows() == numbered(1, 2)
+    feed.machine.run(feed.sink(resync=True), [])
+    feed.sync(numbered(1, 2))
+    assert feed.rows() == numbered(1, 2, 1, 2)
+
+
+def test_a_topic_made_anew_is_filled_anew(feed):
+    feed.sync(numbered(1))
+    feed.admin.delete_topics([feed.topic])[feed.topic].result()
+    feed.create()
+    feed.sync(numbered(1))
+    assert feed.rows() == numbered(1)
+
+
+@pytest.mark.parametrize("kills", [5, pytest.param(50, marks=pytest.mark.slow)])
+def test_rfam_arrives_once_through_kills_and_its_edits_follow(feed, kills):
+    families, choose = rfam("families"), random.Random(kills)
+    feed.create(partitions=3)
+    options = {**feed.options, "batch_size": 5}
+
+    def offsets():
+        return len(feed.messages("read_uncommitted"))
+
+    for _ in range(kills):
+        before = offsets()
+        process = feed.machine.start("kafka", options, families, "replace", "id")
+        # Most kills fall among the transactions, and the rest wherever the run then is.
+        if choose.random() < 0.8:
+            while process.is_alive() and offsets() == before:
+                time.sleep(0.02)
+        time.sleep(choose.uniform(0, 0.2))
+        os.kill(process.pid, signal.SIGKILL)
+        process.join()
+        assert process.exitcode == -signal.SIGKILL
+    feed.sync(families, "replace")
+    assert sorted(feed.pairs()) == sorted((row["id"], row) for row in families)
+
+    later = [{**row, "name": "renamed"} for row in families[:5]] + families[5:-3]
+    report = feed.sync(later, "replace")
+    pairs = feed.pairs()
+    assert (report.updated, report.deleted, len(pairs)) == (5, 3, len(families) + 8)
+    compacted = {key: row for key, row in dict(pairs).items() if row}
+    assert compacted == {row["id"]: row for row in later}
