@@ -1,0 +1,111 @@
+"""A record for each row, in an Airtable table."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass, field
+
+from dlt_sinks import Batch, Change, Description, Record, Requests, Row, Table, Work, hookimpl
+from dlt_sinks.values import key_digest
+from dlt_sinks_airtable import adoption, preview, reads, tables, writes
+from dlt_sinks_airtable.api import Api
+from dlt_sinks_airtable.target import Payload, Target
+
+
+@dataclass(frozen=True, kw_only=True)
+class AirtableOptions:
+    token: str = field(repr=False)
+    base: str
+    table: str | None = None
+
+
+@hookimpl
+def describe() -> Description:
+    return Description(
+        options=AirtableOptions,
+        table_options=["table"],
+        idempotent=True,
+        patches=True,
+        links=True,
+        batch_size=writes.BATCH_SIZE,
+        max_batch_size=writes.BATCH_SIZE,
+        requests_per_second=4.8,  # the limit is 5, and jitter that passes it costs 30 seconds
+        concurrency=4,
+        settle_seconds=5,
+    )
+
+
+@hookimpl
+def connect(
+    options: AirtableOptions, base_url: str | None, timeout: float, requests: Requests
+) -> AbstractContextManager[Api]:
+    return closing(Api(options.token, base_url, timeout, requests))
+
+
+@hookimpl
+def idempotency_key(row: Row, table: Table) -> str | None:
+    return key_digest(row, table.key)
+
+
+@hookimpl
+def prepare(client: Api, table: Table, last_address: str | None) -> Target:
+    return tables.locate(client, table, last_address)
+
+
+@hookimpl
+def address(target: Target) -> str | None:
+    return target.address if target.id else None
+
+
+@hookimpl
+def provision(client: Api, target: Target) -> Target:
+    return tables.provision(client, target)
+
+
+@hookimpl
+def map_row(row: Row, target: Target) -> Payload:
+    return target.payload(row)
+
+
+@hookimpl
+def send(batch: Batch, client: Api, target: Target) -> None:
+    writes.send(client, target, batch)
+
+
+@hookimpl
+def find(client: Api, target: Target, prefixes: Sequence[str]) -> Iterable[Record]:
+    return reads.marked(client, target, prefixes, values=False)
+
+
+@hookimpl
+def scan(client: Api, target: Target, prefix: str, values: bool) -> Iterable[Record]:
+    return reads.marked(client, target, [prefix], values=values)
+
+
+@hookimpl
+def fetch(client: Api, target: Target, remote_id: str, values: bool) -> Record | None:
+    return reads.by_id(client, target, [remote_id], values=values).get(remote_id)
+
+
+@hookimpl
+def match(client: Api, target: Target, changes: Sequence[Change]) -> Iterable[tuple[Change, str]]:
+    return adoption.match(client, target, changes)
+
+
+@hookimpl
+def visible(payload: Payload, target: Target) -> Payload:
+    return target.visible(payload)
+
+
+@hookimpl
+def new_fields(target: Target) -> Sequence[str]:
+    return [missing.name for missing in target.missing]
+
+
+@hookimpl
+def estimate(work: Work) -> int:
+    return preview.estimate(work)
+
+
+@hookimpl
+def check(client: Api, target: Target) -> Iterable[str]:
+    return preview.check(client, target)

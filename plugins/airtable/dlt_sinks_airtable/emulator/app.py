@@ -49,6 +49,10 @@ class App:
             parsed = [_field(key, spec) for key, spec in fields.items()]
             return schema.add_table(self._base(base), name, parsed, self._settings).id
 
+    def rename_table(self, base: str, old: str, new: str) -> None:
+        with self._acting():
+            schema.rename_table(self._base(base), self._table(base, old), new)
+
     def add_field(self, base: str, table: str, name: str, spec: FieldSpec) -> str:
         with self._acting():
             field = _field(name, spec)

@@ -39,8 +39,7 @@ def parse_field(config: JsonValue, *, in_app: bool = False) -> Field:
 def add_table(
     base: Base, name: str, fields: Sequence[Field], settings: Settings, description: str = ""
 ) -> Table:
-    if not name.strip() or name.lower() in {table.name.lower() for table in base.tables}:
-        raise invalid("DUPLICATE_TABLE_NAME", f'The table name "{name}" is empty or in use')
+    _check_table_name(name, base.tables)
     if not fields or fields[0].type not in field_types.PRIMARY:
         message = "The first field must be of a type that can be the primary field"
         raise invalid("INVALID_PRIMARY_FIELD_TYPE", message)
@@ -64,6 +63,11 @@ def add_fields(base: Base, table: Table, fields: Sequence[Field], settings: Sett
         _add_mirror(table, field, target)
 
 
+def rename_table(base: Base, table: Table, name: str) -> None:
+    _check_table_name(name, [other for other in base.tables if other is not table])
+    table.name = name
+
+
 def rename_field(table: Table, field: Field, name: str) -> None:
     _check_names(name if other is field else other.name for other in table.fields)
     field.name = name
@@ -75,6 +79,11 @@ def delete_field(table: Table, field: Field) -> None:
     table.fields.remove(field)
     if field.link:
         field.link.table.fields.remove(field.link.mirror)
+
+
+def _check_table_name(name: str, others: Iterable[Table]) -> None:
+    if not name.strip() or name.lower() in {table.name.lower() for table in others}:
+        raise invalid("DUPLICATE_TABLE_NAME", f'The table name "{name}" is empty or in use')
 
 
 def _check_names(names: Iterable[str]) -> None:

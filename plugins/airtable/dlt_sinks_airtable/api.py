@@ -1,0 +1,62 @@
+"""Requests through pyairtable, with its retries off and its errors translated."""
+
+import re
+import threading
+from typing import Any
+
+import pyairtable
+from requests import HTTPError, RequestException
+
+from dlt_sinks import ConfigError, Requests, Uncertain
+from dlt_sinks_airtable import errors
+
+Json = dict[str, Any]
+
+
+class Api:
+    """Uses the SDK's `request` throughout: its other methods make requests that go unpaced."""
+
+    def __init__(
+        self, token: str, base_url: str | None, timeout: float, requests: Requests
+    ) -> None:
+        self._token = token.strip()
+        # An HTTP library would quote a malformed token in its error.
+        if not re.fullmatch(r"[!-~]+", self._token):
+            raise ConfigError(f"`token` is blank or malformed. Copy it from {errors.TOKENS}.")
+        self._settings: Json = {"timeout": (timeout, timeout), "retry_strategy": None}
+        if base_url:
+            self._settings["endpoint_url"] = base_url.rstrip("/")
+        self._requests = requests
+        self._clients: dict[int, pyairtable.Api] = {}
+        self.offered: dict[str, str] = {}
+        """The table that each of people's records was offered to in this run."""
+
+    def close(self) -> None:
+        for client in list(self._clients.values()):
+            client.session.close()
+
+    def read(self, path: str, body: Json | None = None, query: Json | None = None) -> Json:
+        method = "GET" if body is None else "POST"
+        return self._requests.read(lambda: self._request(method, path, body, query))
+
+    def write(
+        self, method: str, path: str, body: Json | None = None, query: Json | None = None
+    ) -> Json:
+        return self._requests.write(lambda: self._request(method, path, body, query))
+
+    def _request(self, method: str, path: str, body: Json | None, query: Json | None) -> Json:
+        # The SDK's session has no lock, so each worker gets its own.
+        if (worker := threading.get_ident()) not in self._clients:
+            self._clients[worker] = pyairtable.Api(self._token, **self._settings)
+        client = self._clients[worker]
+        try:
+            reply = client.request(
+                method, f"{client.endpoint_url}/v0/{path}", params=query, json=body
+            )
+        except RequestException as error:
+            if isinstance(error, HTTPError) and error.response is not None:
+                raise errors.from_response(error.response) from error
+            raise errors.from_transport(error) from error
+        if not isinstance(reply, dict):
+            raise Uncertain("Airtable's answer was empty")
+        return reply

@@ -1,0 +1,36 @@
+"""The choices of select fields, as a run adds to them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from dlt_sinks_airtable.fields import Field, folded
+
+
+class Choices:
+    def __init__(self) -> None:
+        self._first_spelling: dict[tuple[str, str], str] = {}
+        self._added: set[tuple[str, str]] = set()
+
+    def spelt(self, cell: Any, field: Field) -> Any:
+        """The cell with each name as the field has it, or else as this run first met it."""
+        known = field.choices
+        names = []
+        for name in _names(cell):
+            if name not in known:
+                alike = next((one for one in known if folded(one) == folded(name)), name)
+                name = self._first_spelling.setdefault((field.ref, folded(name)), alike)
+            names.append(name)
+        return list(dict.fromkeys(names)) if isinstance(cell, list) else next(iter(names), None)
+
+    def new(self, cell: Any, field: Field) -> list[str]:
+        """The names in a cell that the field lacks."""
+        lacking = (name for name in _names(cell) if name not in field.choices)
+        return [name for name in lacking if (field.ref, name) not in self._added]
+
+    def learn(self, cells: Mapping[str, Any], fields: Iterable[Field]) -> None:
+        """Airtable holds these cells, so it has their choices."""
+        self._added.update([(f.ref, name) for f in fields for name in _names(cells.get(f.ref))])
+
+
+def _names(cell: Any) -> list[str]:
+    return [cell] if isinstance(cell, str) else cell or []

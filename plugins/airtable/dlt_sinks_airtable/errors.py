@@ -1,0 +1,95 @@
+"""What each of Airtable's failures means for the run."""
+
+from requests import Response, exceptions
+from urllib3.exceptions import NewConnectionError
+
+from dlt_sinks import ConfigError, Fatal, Rejected, Retry, SinkError, Uncertain
+
+THROTTLE_PAUSE = 30.0
+"""Airtable sends no `Retry-After`, and refuses every request for this long."""
+
+TOKENS = "https://airtable.com/create/tokens"
+
+
+class Refused(Rejected):
+    """Airtable did nothing. What that means depends on the request."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message or code)
+        self.code = code
+
+
+class Unreachable(Refused):
+    """A base, table or record is gone, or is not ours to use. One answer covers them all."""
+
+
+def grant(scope: str, role: str | None = None) -> str:
+    """How to give the token what it may lack."""
+    steps = f"Open the token at {TOKENS}, and add the scope {scope} and, under Access, this base."
+    return f"{steps} Under the base's Share, the token's owner must be {role}." if role else steps
+
+
+def from_response(response: Response) -> SinkError:
+    status = response.status_code
+    code, message = _parsed(response)
+    if code == "PUBLIC_API_BILLING_LIMIT_EXCEEDED":
+        return Fatal(
+            "the workspace has used up this month's API calls. Nothing is lost: run again next "
+            "month, or after upgrading the plan in Airtable's workspace settings."
+        )
+    if code == "LIMIT_CHECK_TOO_MANY_RECORDS_IN_TABLE":
+        return Fatal(
+            "the base is full: it has as many records as its plan allows. Nothing is lost: "
+            "delete records or upgrade the plan in Airtable's workspace settings, and run again."
+        )
+    if status == 429:
+        return Retry(THROTTLE_PAUSE, "Airtable answered 429: too many requests to this base")
+    if status == 503 and code == "RETRIABLE_ERROR":
+        return Retry(reason="Airtable answered 503")
+    if status >= 500 or status == 408:
+        return Uncertain(f"Airtable answered {status}")
+    if status == 401:
+        return Fatal(
+            f"Airtable refused the token. Set `token` to a whole personal access token, from "
+            f"{TOKENS}."
+        )
+    if code in ("UNKNOWN_FIELD_NAME", "INVALID_FILTER_BY_FORMULA"):
+        return Fatal(f"a field was renamed or deleted during the run ({message}). Run again.")
+    # With no code, the answer is a proxy's, and says nothing of what Airtable holds.
+    if code == "ROW_DOES_NOT_EXIST" or (code and status in (403, 404)):
+        return Unreachable(code, message)
+    if status == 413:
+        return Refused(code, "the row is too large for one request. Send less of it with `fields`")
+    if code and status == 422:
+        return Refused(code, message)
+    detail = f" ({message or code})" if code else ""
+    return Fatal(f"the answer was {status}{detail}. Check `base_url`, and any proxy on the way.")
+
+
+def from_transport(error: exceptions.RequestException) -> SinkError:
+    reason = f"{type(error).__name__}: {error}"
+    if isinstance(
+        error, exceptions.MissingSchema | exceptions.InvalidSchema | exceptions.InvalidURL
+    ):
+        return ConfigError("`base_url` is no web address. Write it like https://api.airtable.com.")
+    # Only a failure to connect shows that Airtable never saw the request.
+    cause = getattr(error.args[0], "reason", None) if error.args else None
+    if isinstance(error, exceptions.ConnectTimeout) or isinstance(cause, NewConnectionError):
+        return Retry(reason=reason)
+    return Uncertain(reason)
+
+
+def _parsed(response: Response) -> tuple[str, str]:
+    """The code and the message, from any of Airtable's three shapes of error."""
+    try:
+        body = response.json()
+    except ValueError:
+        body = None
+    match body:
+        case {"error": {"type": str(code)} as error} | {
+            "errors": [{"error": str(code)} as error, *_]
+        }:
+            return code, str(error.get("message", ""))
+        case {"error": str(code)}:
+            return code, ""
+    return "", ""

@@ -1,0 +1,39 @@
+"""What can be said of a run before it writes."""
+
+from math import ceil
+
+from dlt_sinks import Work
+from dlt_sinks_airtable import adoption, reads
+from dlt_sinks_airtable.api import Api
+from dlt_sinks_airtable.errors import grant
+from dlt_sinks_airtable.target import Target
+from dlt_sinks_airtable.writes import BATCH_SIZE
+
+
+def estimate(work: Work) -> int:
+    target: Target = work.target
+    requests = ceil((work.creates + work.updates) / BATCH_SIZE) + ceil(work.deletes / BATCH_SIZE)
+    if target.id is None:
+        requests += 2  # the schema again, and the table with all its fields
+    elif requests and target.missing:
+        requests += 1 + len(target.missing)
+    if work.creates and adoption.key_fields(target):
+        requests += 1  # the look for people's records
+    return requests
+
+
+def check(api: Api, target: Target) -> list[str]:
+    if target.id:
+        reads.check_readable(api, target)
+    # Airtable tells no personal access token its scopes, so only a write could test these.
+    remarks = [
+        "Writing records was not tested. If it fails: "
+        + grant("data.records:write", "an Editor or a Creator")
+    ]
+    if target.missing:
+        names = ", ".join(repr(field.name) for field in target.missing)
+        what = f"add the fields {names}" if target.id else f"create the table {target.name!r}"
+        remarks.append(
+            f"A run will {what}. If that fails: {grant('schema.bases:write', 'a Creator')}"
+        )
+    return remarks

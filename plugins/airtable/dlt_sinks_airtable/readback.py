@@ -1,0 +1,49 @@
+"""Cells as they come back, and how much of a written cell does. Pure."""
+
+import re
+from datetime import date
+from typing import Any
+
+from dlt_sinks.convert import as_moment
+from dlt_sinks_airtable.fields import ATTACHMENTS, LINK, PLAIN_TEXT, Field, folded
+
+
+def to_value(cell: Any, field: Field) -> Any:
+    """A plain value, from which `to_cell` would make this cell."""
+    if field.type == "checkbox":
+        return bool(cell)
+    if cell is None:
+        return None
+    if field.type == "date":
+        return date.fromisoformat(cell)
+    if field.type == "dateTime":
+        return as_moment(cell)
+    if field.type == ATTACHMENTS:
+        return [{"url": file["url"], "filename": file.get("filename")} for file in cell]
+    return cell
+
+
+def comparable(cell: Any, field: Field) -> Any:
+    """A cell without what Airtable may change in it. Hashable."""
+    # Airtable fetches an attachment in its own time, and serves a copy under another address.
+    if cell is None or field.type == ATTACHMENTS:
+        return None
+    if field.type in PLAIN_TEXT:
+        return cell.strip() or None
+    if field.type == "richText":  # comes back as Airtable's own spelling of the Markdown
+        return " ".join(re.sub(r"[\\*_`~-]", "", cell).split()) or None
+    if field.type == "singleSelect":
+        return _choice(cell, field)
+    if field.type == "multipleSelects":
+        return tuple(sorted({_choice(name, field) for name in cell}))
+    if field.type == LINK:  # a write at the other end may reorder it
+        return tuple(sorted(cell))
+    return cell.get("text") if field.type == "barcode" else cell
+
+
+def _choice(name: str, field: Field) -> str:
+    """Letter case counts only where the field has choices that differ in nothing else."""
+    alike = [choice for choice in field.choices if folded(choice) == folded(name)]
+    if len(alike) < 2:
+        return folded(name)
+    return name if name in alike else alike[0]

@@ -1,0 +1,101 @@
+"""Read records: by marker, by formula and by id."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from operator import itemgetter
+
+from pyairtable.formulas import field_name, quoted
+
+from dlt_sinks import Fatal, Record, Retry
+from dlt_sinks_airtable import markers
+from dlt_sinks_airtable.api import Api, Json
+from dlt_sinks_airtable.errors import Refused, Unreachable, grant
+from dlt_sinks_airtable.fields import Field
+from dlt_sinks_airtable.target import Target
+
+PAGE_SIZE = 100
+
+
+def marked(api: Api, target: Target, prefixes: Sequence[str], *, values: bool) -> list[Record]:
+    """The records whose `_sync_key` starts with one of `prefixes`, oldest first."""
+    if target.sync_key.id is None:
+        return []
+    marker = field_name(target.sync_key.name)
+    starts = map(markers.stored, prefixes)
+    formula = any_of(f"LEFT({marker},{len(start)})={quoted(start)}" for start in starts)
+    fields = [target.sync_key, target.sync_hash, *(target.by_field.values() if values else ())]
+    # Airtable lists in no set order, and only age tells a record from a copy made of it.
+    found = sorted(
+        listing(api, target.address, formula, fields), key=itemgetter("createdTime", "id")
+    )
+    return [_record(target, one, values) for one in found]
+
+
+def by_id(api: Api, target: Target, ids: Sequence[str], *, values: bool) -> dict[str, Record]:
+    """Those of these records that exist. Not from a listing, which may lag."""
+    found = {}
+    for id_ in ids:
+        with suppress(Unreachable):
+            reply = api.read(f"{target.address}/{id_}", query={"returnFieldsByFieldId": "true"})
+            found[id_] = _record(target, reply, values)
+    if len(found) < len(ids):
+        check_readable(api, target)  # a token that has lost its access gets the same answer
+    return found
+
+
+def check_readable(api: Api, target: Target) -> None:
+    _page(api, target.address, {"maxRecords": 1})
+
+
+def absent(api: Api, address: str, ids: set[str]) -> set[str]:
+    """Those of these ids that a table lacks."""
+    formula = any_of(f"RECORD_ID()={quoted(id_)}" for id_ in sorted(ids))
+    unlisted = ids - {found["id"] for found in listing(api, address, formula, ())}
+    for id_ in sorted(unlisted):  # a record that was just made may not be listed yet
+        with suppress(Unreachable):
+            unlisted.discard(api.read(f"{address}/{id_}")["id"])
+    return unlisted
+
+
+def any_of(tests: Iterable[str]) -> str:
+    return f"OR({','.join(tests)})"
+
+
+def listing(api: Api, address: str, formula: str, fields: Iterable[Field]) -> Iterator[Json]:
+    """With no `fields`, each record comes whole."""
+    body: Json = {"filterByFormula": formula, "pageSize": PAGE_SIZE, "returnFieldsByFieldId": True}
+    if ids := [field.id for field in fields if field.id]:
+        body["fields"] = ids
+    while True:
+        page = _page(api, address, body)
+        yield from page["records"]
+        if not page.get("offset"):
+            return
+        body["offset"] = page["offset"]
+
+
+def _page(api: Api, address: str, body: Json) -> Json:
+    try:
+        # By POST, because a formula for 100 keys can outgrow a URL.
+        return api.read(f"{address}/listRecords", body)
+    except Unreachable as error:
+        raise Fatal(
+            f"the table {address} is gone, or the token may not read its records. "
+            + grant("data.records:read")
+        ) from error
+    except Refused as error:
+        if error.code == "LIST_RECORDS_ITERATOR_NOT_AVAILABLE":
+            # Raised out here, so that the core repeats the whole listing and not this page.
+            raise Retry(reason="Airtable let a listing expire") from error
+        raise Fatal(f"Airtable would not list the records ({error}). Run again.") from error
+
+
+def _record(target: Target, found: Json, values: bool) -> Record:
+    # Never `untouched`: Airtable does not say who last edited a record.
+    cells = found["fields"]
+    return Record(
+        found["id"],
+        markers.restored(cells.get(target.sync_key.ref, "")),
+        cells.get(target.sync_hash.ref, ""),
+        row=target.row(cells) if values else None,
+    )

@@ -1,0 +1,64 @@
+"""A table as it will be, and the way between rows and its cells. Pure."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from dlt_sinks import Rejected, Row, Table
+from dlt_sinks.values import as_text
+from dlt_sinks_airtable.choices import Choices
+from dlt_sinks_airtable.fields import Field
+from dlt_sinks_airtable.readback import comparable, to_value
+from dlt_sinks_airtable.values import to_cell
+
+Payload = dict[str, Any]
+"""Cells by field id. A field that is made anew has a new id, so its rows are resent."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    table: Table
+    base: str
+    name: str
+    id: str | None
+    """`None` until it exists."""
+    by_field: Mapping[str, Field]
+    """Where each column goes, by `Column.field`."""
+    sync_key: Field
+    sync_hash: Field
+    label: Field | None
+    """A primary field that no column fills, and that shows a new record's key."""
+    missing: tuple[Field, ...]
+    """What is yet to be made. For a new table, the primary field comes first."""
+    choices: Choices = field(default_factory=Choices, compare=False)
+    unmarked: dict[int | None, list[dict[str, Any]]] = field(default_factory=dict, compare=False)
+    """People's records as this run has read them, by how many it asked for."""
+
+    @property
+    def address(self) -> str:
+        """Also the path of its records in the API."""
+        return f"{self.base}/{self.id}"
+
+    def payload(self, row: Row) -> Payload:
+        cells = {}
+        for name, place in self.by_field.items():
+            if name in row:
+                try:
+                    cells[place.ref] = to_cell(row[name], place)
+                except Rejected as error:
+                    raise Rejected(f"{error.reason} (field {place.name!r})", name) from error
+        return cells
+
+    def row(self, cells: Payload) -> Row:
+        values = {name: to_value(cells.get(f.ref), f) for name, f in self.by_field.items()}
+        return {column.field: values.get(column.field) for column in self.table.columns}
+
+    def visible(self, payload: Payload) -> Payload:
+        seen = {f.ref: comparable(payload.get(f.ref), f) for f in self.by_field.values()}
+        return {ref: cell for ref, cell in seen.items() if cell is not None}
+
+    def of_type(self, *types: str) -> dict[str, Field]:
+        return {name: place for name, place in self.by_field.items() if place.type in types}
+
+    def label_cell(self, key: Row) -> Payload:
+        return {self.label.ref: ", ".join(map(as_text, key.values()))} if self.label else {}

@@ -1,0 +1,183 @@
+"""Write a batch. Airtable takes or refuses a request whole, so a refusal is traced to its rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from dlt_sinks import Batch, Change, Fatal, Rejected, Retry
+from dlt_sinks.convert import shown
+from dlt_sinks_airtable import markers, reads
+from dlt_sinks_airtable.api import Api, Json
+from dlt_sinks_airtable.errors import Refused, Unreachable, grant
+from dlt_sinks_airtable.fields import ATTACHMENTS, LINK, SELECTS
+from dlt_sinks_airtable.target import Payload, Target
+
+BATCH_SIZE = 10
+
+Faults = Mapping[Change, Rejected]
+
+
+def send(api: Api, target: Target, batch: Batch) -> None:
+    writer = _Writer(api, target, batch)
+    if batch[0].op != "delete":
+        writer.upsert()
+        return
+    if theirs := [change for change in batch if change.release]:
+        writer.release(theirs)
+    if ours := [change for change in batch if not change.release]:
+        writer.delete(ours)
+
+
+class _Writer:
+    def __init__(self, api: Api, target: Target, batch: Batch) -> None:
+        self._api = api
+        self._target = target
+        self._batch = batch
+        self._selects = target.of_type(*SELECTS)
+
+    def upsert(self) -> None:
+        target = self._target
+        cells = {change: self._cells(change) for change in self._batch}
+        body: Json = {"records": _records(cells), "returnFieldsByFieldId": True}
+        if any(change.remote_id is None for change in cells):
+            body["performUpsert"] = {"fieldsToMergeOn": [target.sync_key.ref]}
+        # Only typecast adds a choice. It is otherwise off, because it also guesses at values,
+        # and makes a new record for a link that leads nowhere.
+        if new_choices := self._new_choices(cells):
+            self._set_aside(self._broken_links())
+            body["typecast"] = True
+        try:
+            with self._tracing(list(cells)):
+                reply = self._api.write("PATCH", target.address, body)
+        except Refused as error:
+            if error.code == "INVALID_MULTIPLE_CHOICE_OPTIONS":
+                self._set_aside(new_choices)
+            raise self._rejection(error) from error
+        self._settle(dict(zip(cells, reply["records"], strict=True)), "details" in reply)
+
+    def release(self, changes: Sequence[Change]) -> None:
+        cleared = dict.fromkeys([self._target.sync_key.ref, self._target.sync_hash.ref])
+        body = {"records": _records(dict.fromkeys(changes, cleared))}
+        with self._tracing(changes):
+            self._api.write("PATCH", self._target.address, body)
+        for change in changes:
+            self._batch.confirm(change)
+
+    def delete(self, changes: Sequence[Change]) -> None:
+        query = {"records[]": [change.remote_id for change in changes]}
+        with self._tracing(changes):
+            self._api.write("DELETE", self._target.address, query=query)
+
+    def _cells(self, change: Change) -> Payload:
+        target = self._target
+        cells = target.label_cell(change.key) if change.op == "create" else {}
+        cells |= change.payload
+        for field in self._selects.values():
+            if field.ref in cells:
+                cells[field.ref] = target.choices.spelt(cells[field.ref], field)
+        cells[target.sync_key.ref] = markers.stored(change.sync_key)
+        cells[target.sync_hash.ref] = change.sync_hash
+        return cells
+
+    def _settle(self, saved: Mapping[Change, Json], partly: bool) -> None:
+        target = self._target
+        lost = self._lost_attachments(saved) if partly else {}
+        for change, record in saved.items():
+            target.choices.learn(record["fields"], self._selects.values())
+            if change not in lost:
+                self._batch.confirm(change, record["id"])
+        if lost:
+            # With its true hash, the record would pass for complete when the row is tried again.
+            records = [
+                {"id": saved[c]["id"], "fields": {target.sync_hash.ref: f"partial-{c.sync_hash}"}}
+                for c in lost
+            ]
+            self._api.write("PATCH", target.address, {"records": records})
+            self._reject(lost)
+
+    # Tracing a refusal
+
+    @contextmanager
+    def _tracing(self, changes: Sequence[Change]) -> Iterator[None]:
+        """Tell a deleted record from a broken link, and both from a lack of access."""
+        try:
+            yield
+        except Unreachable as error:
+            ids = [change.remote_id for change in changes if change.remote_id]
+            found = reads.by_id(self._api, self._target, ids, values=False)
+            if gone := [c for c in changes if c.remote_id and c.remote_id not in found]:
+                for change in gone:
+                    self._batch.missing(change)
+                raise Retry(0, "a record of the batch was gone") from error
+            if error.code == "ROW_DOES_NOT_EXIST":
+                self._set_aside(self._broken_links())
+                raise
+            raise Fatal(
+                f"the token may not write to {self._target.name!r} ({error.code}). "
+                f"{grant('data.records:write', 'an Editor or a Creator')} Also check that the "
+                "table and its fields have no editing permissions set."
+            ) from error
+
+    def _set_aside(self, faults: Faults) -> None:
+        """Reject these, and hand the others back. Halving the batch would cost more calls."""
+        if faults:
+            self._reject(faults)
+            raise Retry(0, "a row of the batch was refused")
+
+    def _reject(self, faults: Faults) -> None:
+        for change, fault in faults.items():
+            self._batch.reject(change, fault.reason, fault.column)
+
+    def _rejection(self, error: Refused) -> Rejected:
+        if "more than one record" in error.reason:
+            return Rejected(f"several records have its {markers.SYNC_KEY}. Delete all but one")
+        fields = self._target.by_field.items()
+        column = next((name for name, f in fields if f'Field "{f.name}"' in error.reason), None)
+        return Rejected(f"Airtable refused it: {error.reason}", column)
+
+    def _new_choices(self, cells: Mapping[Change, Payload]) -> Faults:
+        """The changes that need a new choice, each with what to say if it cannot be added."""
+        return {
+            change: Rejected(
+                f"the field {field.name!r} has no choice {shown(new[0])}, and adding one takes the "
+                "Creator role. Add it in Airtable, or make the token's owner a Creator",
+                name,
+            )
+            for change in cells
+            for name, field in self._selects.items()
+            if (new := self._target.choices.new(cells[change].get(field.ref), field))
+        }
+
+    def _broken_links(self) -> Faults:
+        faults = {}
+        for name, field in self._target.of_type(LINK).items():
+            links = {c: set((c.payload or {}).get(field.ref) or ()) for c in self._batch}
+            if ids := set().union(*links.values()):
+                address = f"{self._target.base}/{field.options['linkedTableId']}"
+                gone = reads.absent(self._api, address, ids)
+                for change in (change for change in links if links[change] & gone):
+                    reason = (
+                        f"the table that {field.name!r} links to has no record "
+                        f"{min(links[change] & gone)}. Restore it, or correct the link"
+                    )
+                    faults[change] = Rejected(reason, name)
+        return faults
+
+    def _lost_attachments(self, saved: Mapping[Change, Json]) -> Faults:
+        return {
+            change: Rejected(
+                f"Airtable saved the record, but could not fetch a file for {field.name!r}. "
+                "Give an address that is open to the public",
+                name,
+            )
+            for change, record in saved.items()
+            for name, field in self._target.of_type(ATTACHMENTS).items()
+            if len(record["fields"].get(field.ref, ())) < len(change.payload.get(field.ref) or ())
+        }
+
+
+def _records(cells: Mapping[Change, Payload]) -> list[Json]:
+    """An update names its record. A create is matched on its marker, so it cannot double."""
+    return [
+        {"id": change.remote_id, "fields": fields} if change.remote_id else {"fields": fields}
+        for change, fields in cells.items()
+    ]
