@@ -8,7 +8,7 @@ from pyairtable import Api
 from pyairtable.formulas import field_name, quoted
 
 from dlt_sinks.testing import Drop, Refuse
-from dlt_sinks_airtable.emulator import EXPIRED_ITERATOR, AirtableEmulator, has_offset
+from dlt_sinks_airtable.emulator import EXPIRED_ITERATOR, has_offset
 
 TEXT = ("multilineText", "richText", "email", "url", "phoneNumber")
 PLAIN = ("number", "percent", "currency", "checkbox", "date", "duration", "rating", "barcode")
@@ -50,12 +50,6 @@ def names(table, **options):
 
 def upsert(table, *rows, on=("Name",)):
     return table.batch_upsert([{"fields": row} for row in rows], list(on))
-
-
-@pytest.fixture
-def airtable():
-    with AirtableEmulator() as airtable:
-        yield airtable
 
 
 @pytest.fixture
