@@ -86,24 +86,19 @@ class Courier:
 
     def _look(self, lookup: Lookup, parcels: list[Parcel], *, settled: bool) -> list[Parcel]:
         arrivals: dict[Parcel, str | None] = {}
-        for chunk in chunks(parcels, LOOKUP_SIZE):
-            prefixes = sorted({p.change.sync_key.rpartition("/")[0] + "/" for p in chunk})
-            found = lookup.find(prefixes)
-            ids = {(record.sync_key, record.sync_hash): record.remote_id for record in found}
-            for parcel in chunk:
-                change = parcel.change
-                if change.op == "delete":
-                    if self._is_gone(lookup, change, found, settled=settled):
+        if lookup.history is not None:
+            arrivals = _in_history(lookup, parcels)
+        else:
+            for chunk in chunks(parcels, LOOKUP_SIZE):
+                prefixes = sorted({p.change.sync_key.rpartition("/")[0] + "/" for p in chunk})
+                found = lookup.find(prefixes)
+                arrivals |= _written(chunk, found)
+                for parcel in chunk:
+                    change = parcel.change
+                    if change.op == "delete" and self._is_gone(
+                        lookup, change, found, settled=settled
+                    ):
                         arrivals[parcel] = None
-                elif (change.sync_key, change.sync_hash) in ids:
-                    arrivals[parcel] = change.remote_id or ids[change.sync_key, change.sync_hash]
-                elif change.op == "create":
-                    if unfinished := ids.get((change.sync_key, "")):
-                        parcel.resume_at(unfinished)
-                elif lookup.is_partial and change.remote_id:
-                    record = lookup.fetch(change.remote_id)
-                    if record and record.sync_hash == change.sync_hash:
-                        arrivals[parcel] = change.remote_id
         self.journal.arrived(arrivals)
         return [parcel for parcel in parcels if parcel not in arrivals]
 
@@ -111,7 +106,39 @@ class Courier:
         self, lookup: Lookup, change: Change, found: Sequence[Record], *, settled: bool
     ) -> bool:
         if change.remote_id and self.service.plugin.has("fetch"):
-            record = lookup.fetch(change.remote_id)
-            return record is None or (change.release and not record.sync_key)
+            return _is_done(change, lookup.fetch(change.remote_id))
         shown = any((r.sync_key, r.remote_id) == (change.sync_key, change.remote_id) for r in found)
-        return settled and not shown and not lookup.is_partial
+        return settled and not shown
+
+
+def _written(parcels: Sequence[Parcel], found: Sequence[Record]) -> dict[Parcel, str | None]:
+    """The creates and updates that these records show."""
+    ids = {(record.sync_key, record.sync_hash): record.remote_id for record in found}
+    arrivals = {}
+    for parcel in parcels:
+        change = parcel.change
+        if change.op != "delete" and (change.sync_key, change.sync_hash) in ids:
+            arrivals[parcel] = change.remote_id or ids[change.sync_key, change.sync_hash]
+        elif change.op == "create" and (unfinished := ids.get((change.sync_key, ""))):
+            parcel.resume_at(unfinished)
+    return arrivals
+
+
+def _in_history(lookup: Lookup, parcels: Sequence[Parcel]) -> dict[Parcel, str | None]:
+    """One read settles all the new records. Edits and deletes show only by their ids."""
+    new = [parcel for parcel in parcels if not parcel.change.remote_id]
+    arrivals = _written(new, lookup.arrivals()) if new else {}
+    if lookup.service.plugin.has("fetch"):
+        for parcel in parcels:
+            if remote_id := parcel.change.remote_id:
+                if not _is_done(parcel.change, lookup.fetch(remote_id)):
+                    # The rest most likely never left, and a write by id is harmless to repeat.
+                    break
+                arrivals[parcel] = remote_id
+    return arrivals
+
+
+def _is_done(change: Change, record: Record | None) -> bool:
+    if change.op == "delete":
+        return record is None or (change.release and not record.sync_key)
+    return record is not None and record.sync_hash == change.sync_hash

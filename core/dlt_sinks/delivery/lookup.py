@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dlt_sinks.delivery.service import Service
+from dlt_sinks.errors import Fatal
 from dlt_sinks.model import History, Record, T
 
 LOOKUP_SIZE = 100
@@ -31,7 +32,11 @@ class Lookup:
     def find(self, prefixes: Sequence[str]) -> list[Record]:
         if self.history is None:
             return self.service.find(self.target, prefixes)
-        return _under(self.service.history(self.target, self.since), *prefixes)
+        return _under(self._read(self.since), *prefixes)
+
+    def arrivals(self) -> list[Record]:
+        """What the history has gained since the run began. It shows no edit and no delete."""
+        return _under(self._read(self.history.bookmark if self.history else None), "")
 
     def scan(self, prefix: str, consume: Callable[[Iterable[Record]], T]) -> T:
         if self.history is None:
@@ -40,6 +45,12 @@ class Lookup:
 
     def fetch(self, remote_id: str) -> Record | None:
         return self.service.fetch(self.target, remote_id)
+
+    def _read(self, since: str | None) -> History:
+        if (history := self.service.history(self.target, since)) is None:
+            # Taken for an empty answer, this would have everything in doubt sent again.
+            raise Fatal("the target's history is no longer readable. Restore access and run again.")
+        return history
 
 
 def open_lookup(service: Service, target: Any, since: str | None) -> Lookup | None:
@@ -50,5 +61,8 @@ def open_lookup(service: Service, target: Any, since: str | None) -> Lookup | No
     return None if history is None else Lookup(service, target, since, history)
 
 
-def _under(history: History | None, *prefixes: str) -> list[Record]:
-    return [r for r in history.records if r.sync_key.startswith(prefixes)] if history else []
+def _under(history: History, *prefixes: str) -> list[Record]:
+    """A record with no id cannot be edited, so any later one under its marker replaces it."""
+    records = [record for record in history.records if record.sync_key.startswith(prefixes)]
+    last = {record.sync_key: record for record in records}
+    return [record for record in records if record.remote_id or last[record.sync_key] is record]
