@@ -1,0 +1,84 @@
+"""A message for each row, or a digest of many, in a Slack channel."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from dlt_sinks import Batch, Description, History, Record, Requests, Row, Table, Work, hookimpl
+from dlt_sinks.values import key_digest
+from dlt_sinks_slack import access, channels, counting, reading, writing
+from dlt_sinks_slack.api import Client, open_client
+from dlt_sinks_slack.options import SlackOptions
+from dlt_sinks_slack.target import Payload, Target
+
+
+@hookimpl
+def describe() -> Description:
+    return Description(
+        options=SlackOptions,
+        table_options=["channel", "template", "thread_by", "digest"],
+        batch_size=1000,  # for digests; each message is confirmed as it is posted
+        concurrency=1,  # a channel shows the order of arrival
+        requests_per_second=1,
+        max_attempts=8,
+        timeout=30,
+        settle_seconds=5,
+        on_delete="keep",
+    )
+
+
+@hookimpl
+@contextmanager
+def connect(
+    options: SlackOptions, base_url: str | None, timeout: float, requests: Requests
+) -> Iterator[Client]:
+    yield open_client(options, base_url, timeout, requests)  # the SDK keeps no connection open
+
+
+@hookimpl
+def idempotency_key(row: Row, table: Table) -> str | None:
+    return key_digest(row, table.key)
+
+
+@hookimpl
+def prepare(client: Client, table: Table, last_address: str | None) -> Target:
+    return Target(table, channels.locate(client, table.options, last_address))
+
+
+@hookimpl
+def address(target: Target) -> str:
+    return target.channel.address
+
+
+@hookimpl
+def map_row(row: Row, target: Target) -> Payload:
+    return target.payload(row)
+
+
+@hookimpl
+def guard(work: Sequence[Work]) -> None:
+    counting.stop_flood(work)
+
+
+@hookimpl
+def send(batch: Batch, client: Client, target: Target) -> None:
+    writing.write(client, target, batch)
+
+
+@hookimpl
+def history(client: Client, target: Target, since: str | None) -> History | None:
+    return reading.history(client, target, since)
+
+
+@hookimpl
+def fetch(client: Client, remote_id: str) -> Record | None:
+    return reading.fetch(client, remote_id)
+
+
+@hookimpl
+def estimate(work: Work) -> int:
+    return counting.requests(work)
+
+
+@hookimpl
+def check(client: Client, target: Target) -> Iterable[str]:
+    return access.check(client, target)

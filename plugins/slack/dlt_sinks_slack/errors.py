@@ -1,0 +1,119 @@
+"""What each of Slack's failures means for the run."""
+
+import re
+import socket
+import ssl
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
+from typing import Any
+from urllib.error import URLError
+
+from dlt_sinks import Fatal, Rejected, Retry, SinkError, Uncertain
+
+INVITE = "In Slack, open the channel and type /invite followed by your app's name."
+USE_ID = "Set `channel` to its id, which is at the foot of the channel's details in Slack."
+BOT_TOKEN = (
+    "Set `token` to the Bot User OAuth Token, under OAuth & Permissions at "
+    "https://api.slack.com/apps."
+)
+NEW_WEBHOOK = "Set `webhook_url` to one from Incoming Webhooks at https://api.slack.com/apps."
+REGISTER = (
+    "In the app's manifest, register the metadata event `row_synced`, with the strings "
+    "`prefix` and `thread` and the array of strings `rows`."
+)
+
+_AMBIGUOUS = {
+    *("internal_error", "fatal_error", "service_unavailable", "request_timeout", "update_failed"),
+    "rollup_error",
+}
+_SMALLER = "Send less of it, with `fields` or `template`"
+_GIVE_UP = "Delete the message in Slack by hand, or drop the row from quarantine"
+_BAD_ROW = {
+    **dict.fromkeys(("invalid_blocks", "invalid_blocks_format", "no_text"), "Check `template`"),
+    **dict.fromkeys(("msg_too_long", "msg_blocks_too_long"), _SMALLER),
+    **dict.fromkeys(("cant_update_message", "cant_delete_message"), _GIVE_UP),
+    **dict.fromkeys(("edit_window_closed", "block_mismatch"), _GIVE_UP),
+    "metadata_too_large": "Shorten the name of the table or of `stream`",
+}
+_ARCHIVED = "The channel is archived. Unarchive it in its settings, or choose another."
+_FORBIDDEN = (
+    "The workspace forbids this app to post there. Ask an admin, or choose another channel."
+)
+_REMEDIES = {
+    **dict.fromkeys(("invalid_auth", "not_authed", "token_revoked", "token_expired"), BOT_TOKEN),
+    **dict.fromkeys(("account_inactive", "metadata_must_be_sent_from_app"), BOT_TOKEN),
+    **dict.fromkeys(("no_service", "no_team", "invalid_token", "no_active_hooks"), NEW_WEBHOOK),
+    **dict.fromkeys(("invalid_metadata_format", "invalid_metadata_schema"), REGISTER),
+    **dict.fromkeys(("is_archived", "channel_is_archived"), _ARCHIVED),
+    **dict.fromkeys(("restricted_action", "action_prohibited"), _FORBIDDEN),
+    "channel_not_found": f"Check `channel`. A private one must have the app in it. {INVITE}",
+    "not_in_channel": f"The app is not in the channel. {INVITE}",
+    "message_limit_exceeded": "The workspace has used up its messages. Ask an admin.",
+}
+
+
+class Refused(Fatal):
+    """Slack said no, with a code that a caller may know a way round."""
+
+    def __init__(self, code: str, remedy: str) -> None:
+        super().__init__(f"Slack answered {code}. {remedy}")
+        self.code = code
+
+
+def add_scope(scope: str) -> str:
+    return (
+        f"Add the bot scope {scope} under OAuth & Permissions at https://api.slack.com/apps, "
+        "and reinstall the app."
+    )
+
+
+def guess(word: str, choices: Collection[str]) -> str:
+    return "".join(f" Did you mean {one!r}?" for one in get_close_matches(word, choices, n=1))
+
+
+def not_sent(option: str, name: str, names: Collection[str]) -> str:
+    return (
+        f"`{option}` names {name!r}, which is not among the columns sent ({', '.join(names)})."
+        f"{guess(name, names)} If `fields` is set, it must include the column."
+    )
+
+
+def from_code(code: str, needed: str = "that the app lacks") -> SinkError:
+    if code in ("ratelimited", "rate_limited"):
+        return Retry(reason=f"Slack answered {code}")
+    if code in _AMBIGUOUS:
+        return Uncertain(f"Slack answered {code}")
+    if code in _BAD_ROW:
+        return Rejected(f"Slack answered {code}. {_BAD_ROW[code]}")
+    if code == "missing_scope":
+        return Refused(code, add_scope(needed))
+    return Refused(code, _REMEDIES.get(code, "Look it up at https://docs.slack.dev/reference."))
+
+
+def from_response(
+    status: int, headers: Mapping[str, Any], body: Mapping[str, Any], url_option: str
+) -> SinkError:
+    if status == 429:
+        after = header(headers, "retry-after") or ""
+        return Retry(int(after) if after.isdecimal() else None, "Slack answered 429")
+    if status >= 500 or status == 408:
+        return Uncertain(f"Slack answered {status}")
+    # Anything but a code is some other server's page, which may quote a secret address.
+    if re.fullmatch(r"[a-z0-9_]{1,80}", code := str(body.get("error", ""))):
+        return from_code(code, body["needed"]) if "needed" in body else from_code(code)
+    if status == 200 and url_option == "base_url":
+        return Uncertain("the answer was cut short, or is not Slack's; check `base_url`")
+    return Fatal(f"the answer, HTTP {status}, is not Slack's. Check `{url_option}`.")
+
+
+def from_transport(error: Exception) -> SinkError:
+    cause = error.reason if isinstance(error, URLError) else error
+    reason = f"{type(cause).__name__}: {cause}"
+    # Only a failure to connect shows that Slack never saw the request.
+    if isinstance(cause, ConnectionRefusedError | socket.gaierror | ssl.SSLCertVerificationError):
+        return Retry(reason=reason)
+    return Uncertain(reason)
+
+
+def header(headers: Mapping[str, Any], name: str) -> str | None:
+    return next((str(value) for key, value in headers.items() if key.lower() == name), None)

@@ -1,0 +1,100 @@
+"""A message as pieces of rich text, in which Slack reads no markup; and making it fit."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any, Literal
+
+SHORTENED = "… [shortened]"
+LONGEST_URL = 3000
+# No user name before the host, and no letter that only looks like another.
+PLAIN_URL = re.compile(r"https?://[\w.-]+(:\d+)?([/?#][\w.~:/?#@!$&'()*+,;=%\[\]-]*)?", re.ASCII)
+
+_SMALLEST_SHARE = 60
+
+Kind = Literal["text", "link", "emoji", "broadcast", "user", "usergroup", "channel"]
+Box = Literal["section", "quote", "preformatted"]
+_ATTRIBUTE = {"text": "text", "emoji": "name", "broadcast": "range"}
+_SHOWN = {"text": "{}", "link": "{}", "emoji": ":{}:", "channel": "#{}"}
+
+
+@dataclass(frozen=True)
+class Span:
+    text: str
+    """What it says; for an emoji its name, and for a mention the id."""
+    kind: Kind = "text"
+    url: str = ""
+    """Where a link leads, if not to its text."""
+    styles: tuple[str, ...] = ()
+    box: Box = "section"
+
+    @property
+    def size(self) -> int:
+        return length(self.text) + length(self.url)
+
+
+def length(text: str) -> int:
+    """Slack may count UTF-16 units, which are never fewer than characters."""
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def size(spans: Iterable[Span]) -> int:
+    return sum(span.size for span in spans)
+
+
+def literal(text: str) -> Span:
+    """Text as it is. An address becomes a link that shows where it leads."""
+    return Span(text, "link" if len(text) <= LONGEST_URL and PLAIN_URL.fullmatch(text) else "text")
+
+
+def share(sizes: Sequence[int], budget: int) -> int:
+    """The most that each part may take for all to fit, when small parts take only their size."""
+    for index, one in enumerate(sorted(sizes)):
+        if one > (even := budget // (len(sizes) - index)):
+            return even
+        budget -= one
+    return max(sizes, default=0)
+
+
+def fit(spans: Sequence[Span], budget: int) -> list[Span]:
+    """Shorten the longest spans first, so that what follows a long value is kept."""
+    most = max(share([span.size for span in spans], budget), _SMALLEST_SHARE)
+    spans = [span if span.size <= most else _cut(span, most) for span in spans]
+    if size(spans) <= budget:
+        return spans
+    kept = []
+    for span in spans:
+        if (budget := budget - span.size) < length(SHORTENED):
+            break
+        kept.append(span)
+    return [*kept, Span(SHORTENED)]
+
+
+def _cut(span: Span, most: int) -> Span:
+    units = span.text.encode("utf-16-le", "surrogatepass")[: 2 * (most - length(SHORTENED))]
+    # Half an address would lead somewhere else.
+    return replace(span, text=units.decode("utf-16-le", "ignore") + SHORTENED, kind="text", url="")
+
+
+def as_block(spans: Iterable[Span]) -> dict[str, Any]:
+    parts = [
+        {"type": f"rich_text_{box}", "elements": list(map(_element, inside))}
+        for box, inside in groupby(spans, lambda span: span.box)
+    ]
+    return {"type": "rich_text", "elements": parts}
+
+
+def as_plain(spans: Iterable[Span]) -> str:
+    return "".join(_SHOWN.get(span.kind, "@{}").format(span.text) for span in spans)
+
+
+def _element(span: Span) -> dict[str, Any]:
+    element: dict[str, Any] = {"type": span.kind}
+    if span.kind == "link":
+        element |= {"url": span.url, "text": span.text} if span.url else {"url": span.text}
+    else:
+        element[_ATTRIBUTE.get(span.kind, f"{span.kind}_id")] = span.text
+    if span.styles and span.kind in ("text", "link"):
+        element["style"] = dict.fromkeys(span.styles, True)
+    return element
