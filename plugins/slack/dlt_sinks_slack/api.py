@@ -70,7 +70,8 @@ class Api:
             arguments["cursor"] = cursor
 
     def write(self, method: str, body: Json) -> Json:
-        return _data(self._requests.write(lambda: self._call(method, json=body)))
+        encoded = {"params" if method == "chat.delete" else "json": body}  # as the SDK sends them
+        return _data(self._requests.write(lambda: self._call(method, **encoded)))
 
     def _call(self, method: str, **arguments: Any) -> SlackResponse:
         try:

@@ -29,7 +29,7 @@ def stop_flood(work: Sequence[Work]) -> None:
         f"this load would post {total:,} messages ({tables}), and `max_messages` is {most:,}, "
         f"so nothing was posted. The load is pending: run again with max_messages={total}, or "
         "with digest=True to post many rows in a message. To discard it, call "
-        "pipeline.abort_packages() or run `dlt pipeline <pipeline name> abort-packages`."
+        "pipeline.abort_packages() or run `dlt -y pipeline <pipeline name> abort-packages`."
     )
 
 

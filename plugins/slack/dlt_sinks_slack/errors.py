@@ -74,7 +74,8 @@ def guess(word: str, choices: Collection[str]) -> str:
 def not_sent(option: str, name: str, names: Collection[str]) -> str:
     return (
         f"`{option}` names {name!r}, which is not among the columns sent ({', '.join(names)})."
-        f"{guess(name, names)} If `fields` is set, it must include the column."
+        f"{guess(name, names)} If `fields` is set, it must include the column. dlt "
+        "drops a column that has held only nulls, unless the resource's `columns` gives its type."
     )
 
 

@@ -41,7 +41,7 @@ class Digest:
 
     def body(self, target: Target) -> Json:
         count = len(self.changes)
-        title = [*_heading(target.name), Span(f": {count} row{'s' * (count > 1)}")]
+        title = [*_heading(target.table.name), Span(f": {count} row{'s' * (count > 1)}")]
         table = {"type": "table", "rows": [list(map(as_block, line)) for line in self.lines]}
         return _body(title, [as_block(title), table])
 
@@ -57,7 +57,9 @@ def digests(target: Target, changes: Iterable[Change]) -> Iterator[Digest]:
     names, rest = target.fields, []
     if len(names) > _COLUMNS:
         names, rest = names[: _COLUMNS - 1], names[_COLUMNS - 1 :]
-    heading = list(map(_heading, [target.name] if target.template else names + ["…"] * bool(rest)))
+    heading = list(
+        map(_heading, [target.table.name] if target.template else names + ["…"] * bool(rest))
+    )
     room = _CHARACTERS - sum(map(size, heading))
     digest = None
     for change in changes:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, Literal
 
-SHORTENED = "… [shortened]"
+SHORTENED = "… [shortened] …"
 LONGEST_URL = 3000
 # No user name before the host, and no letter that only looks like another.
 PLAIN_URL = re.compile(r"https?://[\w.-]+(:\d+)?([/?#][\w.~:/?#@!$&'()*+,;=%\[\]-]*)?", re.ASCII)
@@ -72,9 +72,14 @@ def fit(spans: Sequence[Span], budget: int) -> list[Span]:
 
 
 def _cut(span: Span, most: int) -> Span:
-    units = span.text.encode("utf-16-le", "surrogatepass")[: 2 * (most - length(SHORTENED))]
+    """Cut from the middle: the end of a log, or the author's words after it, matter too."""
+    whole = f"{span.text} ({span.url})" if span.url else span.text
+    units, room = whole.encode("utf-16-le", "surrogatepass"), most - length(SHORTENED)
+    tail = room // 10
+    ends = units[: 2 * (room - tail)], units[-2 * tail :]
+    text = SHORTENED.join(end.decode("utf-16-le", "ignore") for end in ends)
     # Half an address would lead somewhere else.
-    return replace(span, text=units.decode("utf-16-le", "ignore") + SHORTENED, kind="text", url="")
+    return replace(span, text=text, kind="text", url="")
 
 
 def as_block(spans: Iterable[Span]) -> dict[str, Any]:

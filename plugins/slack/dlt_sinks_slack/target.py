@@ -27,7 +27,7 @@ class Target:
         self.options: SlackOptions = table.options
         if self.options.digest and self.options.thread_by:
             raise ConfigError("a digest has no threads. Remove `thread_by` or `digest`.")
-        self.name = table.name
+        self.table = table
         self.channel = channel
         self.fields = [column.field for column in table.columns]
         # Options may call a column by either name.

@@ -31,12 +31,12 @@ class Template:
         self._origins = markup.origins(source)
         try:
             tree = _JINJA.parse(source)
-            _check_names(tree, fields)
             for text in tree.find_all(nodes.TemplateData):
                 text.data = markup.mark(text.data)
             for constant in tree.find_all(nodes.Const):
                 if isinstance(constant.value, str):
                     constant.value = markup.mark_tokens(constant.value)
+            _check_names(tree, fields)  # only now, because it folds constants in the tree
             self._template = _JINJA.from_string(tree)
         except TemplateSyntaxError as error:
             raise ConfigError(f"fix line {error.lineno} of `template`: {error.message}") from error
