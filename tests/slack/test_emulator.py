@@ -7,7 +7,7 @@ from slack_sdk import WebClient, WebhookClient
 from slack_sdk.errors import SlackApiError
 
 from dlt_sinks.testing import Drop, Refuse
-from dlt_sinks_slack.emulator import EMOJI, NotOk, SlackEmulator
+from dlt_sinks_slack.emulator import EMOJI, NotOk
 
 EPOCH = datetime(2026, 1, 1, tzinfo=timezone.utc)
 EVENT = {"event_type": "row_synced", "event_payload": {"key": "a"}}
@@ -55,14 +55,7 @@ def texts(page):
 
 
 @pytest.fixture
-def slack():
-    with SlackEmulator() as slack:
-        yield slack
-
-
-@pytest.fixture
-def client(slack, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")  # the SDK would send even loopback to a proxy
+def client(slack):
     return WebClient(**slack.options, retry_handlers=[])
 
 

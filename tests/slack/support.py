@@ -1,0 +1,111 @@
+"""A Slack sink wired to the emulator, and the words that its tests share."""
+
+import itertools
+import signal
+from concurrent.futures import Future
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import dlt_sinks_slack
+from dlt_sinks import Column, Table, sink
+from dlt_sinks_slack.options import SlackOptions
+
+
+class Room:
+    """A channel in the emulator, and a machine that syncs tables to it."""
+
+    def __init__(self, machine, slack):
+        self.machine = machine
+        self.slack = slack
+        self.channel = slack.add_channel("alerts")
+        self.options = {
+            **slack.options,
+            "channel": self.channel,
+            "requests_per_second": 1e6,
+            "settle_seconds": 0,
+        }
+
+    def use_webhook(self):
+        url = self.slack.webhook_url(self.channel)
+        self.options |= {"token": None, "channel": None, "webhook_url": url}
+        return url
+
+    def lag(self, seconds):
+        self.slack.read_lag = seconds
+        self.options["settle_seconds"] = 2 * seconds
+
+    def sink(self, **options):
+        return sink("slack", **(self.options | options))
+
+    def sync(self, rows, disposition="merge", key="id", *, table="items", **options):
+        """Load these rows, after any load that is pending. The emulator logs only this."""
+        self.slack.reset_log()
+        return self.machine.finish(self.sink(**options), rows, disposition, key, table)
+
+    def killed(self, rows, disposition="merge", *, at, **options):
+        """Sync in a process that gets kill -9 once its write number `at`, from 0, has landed."""
+        started, writes = Future(), itertools.count()
+
+        def kill(request, moment):
+            if request.is_write and moment == "after" and next(writes) == at:
+                started.result().kill()
+
+        self.slack.on_request = kill
+        process = self.machine.start("slack", self.options | options, rows, disposition, "id")
+        started.set_result(process)
+        process.join()
+        self.slack.on_request = None
+        assert process.exitcode == -signal.SIGKILL
+
+    def messages(self):
+        """Ours, oldest first, replies included."""
+        everyone = self.slack.messages(self.channel)
+        return [message for message in everyone if message["author"] in ("bot", "webhook")]
+
+    def shown(self):
+        return [message["shown"] for message in self.messages()]
+
+    def rows(self):
+        """What the default layout shows, as text. No value may have a line break."""
+        return [dict(line.split(": ", 1) for line in text.split("\n")) for text in self.shown()]
+
+    def listed(self):
+        """The rows of every digest, as text. No value may have a line break or a tab."""
+        tables = ([line.split("\t") for line in text.split("\n")[1:]] for text in self.shown())
+        return [dict(zip(head, line, strict=True)) for head, *lines in tables for line in lines]
+
+    def threads(self):
+        """What each message in the channel shows, followed by its replies."""
+        threads = {}
+        for message in self.messages():
+            threads.setdefault(message["thread_ts"] or message["ts"], []).append(message["shown"])
+        return list(threads.values())
+
+    def calls(self, method):
+        return [request for request in self.slack.requests if request.path == f"/api/{method}"]
+
+    @contextmanager
+    def connected(self, **options):
+        """A client and a target, for calling hooks directly."""
+        given = self.options | options
+        own = SlackOptions(**{k: v for k, v in given.items() if hasattr(SlackOptions, k)})
+        columns = (Column("id", "id", "text"), Column("name", "name", "text"))
+        table = Table(
+            name="items", stream="s", disposition="merge", columns=columns, key=("id",), options=own
+        )
+        unpaced = SimpleNamespace(read=lambda call: call(), write=lambda call: call())
+        with dlt_sinks_slack.connect(own, given["base_url"], 5, unpaced) as client:
+            yield client, dlt_sinks_slack.prepare(client, table, None)
+
+
+def items(*ids, name="item"):
+    """Rows that read back from the default layout just as they are."""
+    return [{"id": str(id_), "name": f"{name} {id_}"} for id_ in ids]
+
+
+def tally(report):
+    return report.created, report.updated, report.deleted, report.unchanged
+
+
+def is_write(request):
+    return request.is_write
