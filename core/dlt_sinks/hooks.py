@@ -90,7 +90,7 @@ def provision(client: Any, target: Any) -> Any:
 
 @hookspec
 def find(client: Any, target: Any, prefixes: Sequence[str]) -> Iterable[Record]:
-    """Every record whose `sync_key` starts with one of these 1 to 100 prefixes, oldest first.
+    """Every record whose `sync_key` starts with one of these 1 to 100 prefixes.
 
     The answer may lag by `settle_seconds`, and may hold other records too.
     """
@@ -98,7 +98,7 @@ def find(client: Any, target: Any, prefixes: Sequence[str]) -> Iterable[Record]:
 
 @hookspec
 def scan(client: Any, target: Any, prefix: str, values: bool) -> Iterable[Record]:
-    """Every record whose `sync_key` starts with `prefix`, oldest first. Yield them as they come.
+    """Every record whose `sync_key` starts with `prefix`. Yield them as they come.
 
     With `values`, fill in each one's `row`.
     """
@@ -114,8 +114,8 @@ def history(client: Any, target: Any, since: str | None) -> History | None:
 
 
 @hookspec
-def fetch(client: Any, target: Any, remote_id: str, values: bool) -> Record | None:
-    """This record as it is now, with no lag, or `None` if it is gone. Lost markers are empty."""
+def fetch(client: Any, target: Any, remote_ids: Sequence[str], values: bool) -> Iterable[Record]:
+    """Those of these 1 to 100 records that exist, with no lag. Lost markers are empty."""
 
 
 @hookspec

@@ -1,6 +1,6 @@
 """The values that pass between the core and a plugin."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
@@ -20,6 +20,8 @@ class Description:
     """A dataclass. A field with `repr=False` is a secret."""
     table_options: Sequence[str] = ()
     """Those of its options that may differ by table."""
+    column_options: Sequence[str] = ()
+    """Those of its options that name a column, which it then gets whatever `fields` says."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """Other spellings of its options."""
     idempotent: bool = False
@@ -89,6 +91,8 @@ class Change:
     """The marker that names the record. Store it, so that `find` can."""
     sync_hash: str
     """The marker that names the content. Store it beside `sync_key`."""
+    unfinished_hash: str = ""
+    """For a write of several requests: what to store in place of `sync_hash` until the last."""
     release: bool = False
     """On a delete: the record is people's, so clear our markers and leave the rest."""
 
@@ -104,6 +108,8 @@ class Record:
     """We made it and nobody has edited it. Read only from `fetch`."""
     row: Row | None = None
     """If `values` were asked for: its fields, as a row from which `map_row` would write them."""
+    created: str = ""
+    """Sorts by age. Leave it empty if the records come oldest first."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +132,9 @@ class Work:
     creates: int
     updates: int
     deletes: int
+    batch_size: int = 1
+    batches: Callable[[], Iterable[Sequence[Change]]] = tuple
+    """Reads the creates and updates, batched as `send` will get them. It maps every row again."""
 
 
 class Batch(Protocol):
@@ -146,10 +155,7 @@ class Batch(Protocol):
         """Quarantine this change's row. The service wrote nothing of it."""
 
     def started(self, change: Change, remote_id: str) -> None:
-        """The record of this create exists, but is unfinished. Any new attempt is an update.
-
-        Leave its `sync_hash` empty until the last request, so that a crash is seen through.
-        """
+        """The record is partly written, and has the `unfinished_hash`. A retry is an update."""
 
     def missing(self, change: Change) -> None:
         """The record to update or delete no longer exists."""

@@ -2,21 +2,35 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import GenericAlias
 from typing import Annotated, Any, Literal, get_type_hints
 
-from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
 
 from dlt_sinks.errors import ConfigError, suggest
-from dlt_sinks.model import Description
+from dlt_sinks.model import Description, Row
+from dlt_sinks.partitions import WHOLE, Partition
 from dlt_sinks.secrets import secret_parts
 from dlt_sinks.values import similar_names
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
+
+
+def _in_range(partition: Partition) -> Partition:
+    if not 0 <= partition.number < partition.total:
+        raise ValueError("in (i, n), i counts from 0 to n - 1")
+    return partition
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +41,10 @@ class Options:
     key: Names | None = None
     stream: Annotated[str, Field(min_length=1)] | None = None
     create_only: Names = ()
+    links: dict[str, str] = field(default_factory=dict)
+    only: Names | None = None
+    where: Callable[[Row], object] | None = None
+    partition: Annotated[Partition, AfterValidator(_in_range)] = WHOLE
     tables: dict[str, dict[str, Any]] = field(default_factory=dict)
     skip_unchanged: bool = True
     on_reject: Literal["raise", "warn"] = "raise"
@@ -44,7 +62,16 @@ class Options:
 
 
 _SHARED = [option.name for option in dataclasses.fields(Options)]
-_WHOLE_SINK = {"stream", "tables", "ledger", "requests_per_second", "timeout", "base_url"}
+_WHOLE_SINK = {
+    "stream",
+    "tables",
+    "ledger",
+    "requests_per_second",
+    "timeout",
+    "base_url",
+    "only",
+    "partition",
+}
 _LENIENT = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
 
 
@@ -81,13 +108,15 @@ class Settings:
 
     def __init__(self, name: str, description: Description, given: Mapping[str, Any]) -> None:
         self.name = name
-        self._description = description
+        self.description = description
         self._given = given
         defaults = {n: getattr(description, n) for n in _SHARED if hasattr(description, n)}
         self.shared: Options = self._build(Options, defaults)
         self.own = self._build(description.options, {}) if description.options else None
         if (most := description.max_batch_size) and self.shared.batch_size > most:
             raise ConfigError(f"batch_size can be at most {most} for this sink. Lower it.")
+        if self.shared.links and not description.links:
+            raise ConfigError("this sink cannot write links. Remove `links`.")
         self._tables = {
             table: self._overridden(table, overrides)
             for table, overrides in self.shared.tables.items()
@@ -97,9 +126,15 @@ class Settings:
         names = similar_names(table, self._tables)
         return self._tables[names[0]] if len(names) == 1 else self
 
-    def secrets(self) -> Iterator[str]:
-        for option in own_options(self._description):
+    def takes(self, table: str) -> bool:
+        return self.shared.only is None or bool(similar_names(table, self.shared.only))
+
+    def credentials(self) -> Iterator[str]:
+        for option in own_options(self.description):
             yield from secret_parts(getattr(self.own, option.name), whole=not option.repr)
+
+    def secrets(self) -> Iterator[str]:
+        yield from self.credentials()
         for url in (self.shared.ledger, self.shared.base_url):
             yield from secret_parts(url, whole=False)
         for table in self._tables.values():
@@ -107,17 +142,17 @@ class Settings:
 
     def public(self) -> dict[str, Any]:
         """The plugin's options that are no secret and were set."""
-        options = own_options(self._description)
+        options = own_options(self.description)
         return {
             o.name: getattr(self.own, o.name) for o in options if o.repr and o.name in self._given
         }
 
     def _overridden(self, table: str, overrides: Mapping[str, Any]) -> "Settings":
-        overrides = canonical(overrides, self._description, f" in tables[{table!r}]")
-        allowed = (set(_SHARED) - _WHOLE_SINK) | set(self._description.table_options)
+        overrides = canonical(overrides, self.description, f" in tables[{table!r}]")
+        allowed = (set(_SHARED) - _WHOLE_SINK) | set(self.description.table_options)
         if fixed := sorted(overrides.keys() - allowed):
             raise ConfigError(f"option {fixed[0]!r} cannot differ by table. Set it on the sink.")
-        return Settings(self.name, self._description, {**self._given, **overrides, "tables": {}})
+        return Settings(self.name, self.description, {**self._given, **overrides, "tables": {}})
 
     def _build(self, options_class: Any, defaults: Mapping[str, Any]) -> Any:
         hints = get_type_hints(options_class, include_extras=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from dlt_sinks.model import Row
 from dlt_sinks.values import as_text
 
 COUNTS = ("created", "updated", "deleted", "unchanged", "rejected", "requests")
@@ -17,10 +18,21 @@ class RejectedRow:
     column: str | None
     reason: str
 
+    @classmethod
+    def of(cls, key: Row, reason: str, column: str | None) -> "RejectedRow":
+        return cls(texts(key), column, reason)
+
     def __str__(self) -> str:
-        key = ", ".join(f"{name}={as_text(value)!r}" for name, value in self.key.items())
         column = f", column {self.column!r}" if self.column else ""
-        return f"{key or 'a row with no key'}{column}: {self.reason}"
+        return f"{spell_key(self.key)}{column}: {self.reason}"
+
+
+def texts(row: Row) -> dict[str, str]:
+    return {name: as_text(value) for name, value in row.items()}
+
+
+def spell_key(key: dict[str, str]) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in key.items()) or "a row with no key"
 
 
 @dataclass
@@ -33,11 +45,13 @@ class Counts:
     requests: int = 0
     collapsed: int = 0
     """Rows that lost a merge to another row of the load with the same key."""
+    unlinked: int = 0
+    """Links to rows that have not arrived yet."""
     at_least_once: bool = False
     """The sink cannot tell whether a write arrived, so a crash may repeat one."""
 
     def add(self, other: "Counts") -> None:
-        for name in (*COUNTS, "collapsed"):
+        for name in (*COUNTS, "collapsed", "unlinked"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.at_least_once |= other.at_least_once
 
@@ -65,9 +79,10 @@ class Report(Counts):
         """Add one load's work on a table."""
         self.add(table)
         if earlier := self.tables.get(name):
-            # The quarantine is a state, not a sum: the later load has retried the earlier's.
+            # These are states, not sums: the later load has taken up the earlier's.
             self.rejected -= earlier.rejected
-            earlier.rejected = 0
+            self.unlinked -= earlier.unlinked
+            earlier.rejected = earlier.unlinked = 0
             table.add(earlier)
         self.tables[name] = table
 
@@ -91,6 +106,8 @@ class Report(Counts):
         for name, table in self.tables.items():
             if table.collapsed:
                 notes.append(f"{name}: {table.collapsed:,} rows gave way to another of their key.")
+            if table.unlinked:
+                notes.append(f"{name}: {table.unlinked:,} links wait for rows yet to arrive.")
             if table.doubles:
                 ids = ", ".join(table.doubles)
                 notes.append(f"{name}: copies that people made or edited were left: {ids}.")

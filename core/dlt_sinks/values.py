@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
-from hashlib import blake2b
+from hashlib import blake2b, md5
 from typing import Any
 from uuid import UUID
 
@@ -100,7 +100,12 @@ def _spelt(value: Any) -> bytes:
 def key_digest(row: Mapping[str, Any], columns: Iterable[str]) -> str | None:
     """The default `idempotency_key`: a digest of the key's text, so that `1` is `"1"`."""
     parts = [as_text(row[column]) for column in columns]
-    return digest(parts) if parts else None
+    return f"{bucket('/'.join(parts))}_{digest(parts)[:24]}" if parts else None
+
+
+def bucket(text: str) -> str:
+    """The eight hex digits that choose a key's partition. MD5, which SQL databases have too."""
+    return md5(text.encode(errors="surrogatepass"), usedforsecurity=False).hexdigest()[:8]
 
 
 def similar_names(name: str, names: Iterable[str]) -> list[str]:

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, takewhile
 
-from dlt_sinks.changes.markers import KEYED, UNKNOWN, Stamp
+from dlt_sinks.changes.markers import BEGUN, KEYED, UNKNOWN, Stamp
 from dlt_sinks.changes.model import Decision, Double, Entry, Known, Refusal, Rules, Step
 from dlt_sinks.values import digest
 
@@ -25,11 +25,13 @@ def diff(
     work = _Diff(key, records, rules)
     if key.startswith(UNKNOWN):
         work.decision.refused += entries
+    elif rules.validity:
+        work.keep_versions(entries, rules.validity.boundary)
     elif not entries:
         work.delete_absent(records)
     elif rules.merges and key.startswith(KEYED):
         work.merge(entries)
-    elif rules.mirror or rules.strategy == "replace":
+    elif rules.reaches_all or rules.strategy == "replace":
         work.replace(entries)
     else:
         work.append(entries)
@@ -56,7 +58,7 @@ class _Diff:
             return
         winner = self._winner(entries)
         self.decision.collapsed = len(entries) - 1
-        if insert_only and not self.rules.mirror and any(r.certain for r in self.records):
+        if insert_only and not self.rules.mirror and any(map(_is_whole, self.records)):
             self.decision.unchanged = 1
         elif winner.refusal:
             self.decision.refused.append(winner)
@@ -68,16 +70,19 @@ class _Diff:
             self._delete(self._mirror([winner] * (1 if one else len(self.records) or 1)))
 
     def replace(self, entries: Sequence[Entry]) -> None:
+        kept = [entry for entry in entries if not entry.delete]
         unique = self.rules.strategy == "replace" and self.key.startswith(KEYED)
-        if unique and len({entry.row for entry in entries}) > 1:
-            entries = [entry._replace(refusal=_CLASH) for entry in entries]
-        surplus = self._mirror(self._good(entries))
-        if not self.decision.refused:
+        if unique and len({entry.stamp.row for entry in kept}) > 1:
+            kept = [entry._replace(refusal=_CLASH) for entry in kept]
+        surplus = self._mirror(self._good(kept))
+        if not kept:
+            self._delete(surplus, entries[-1].position)
+        elif not self.decision.refused:
             self.delete_absent(surplus)
 
     def append(self, entries: Sequence[Entry]) -> None:
         if len(entries) > 1:
-            self.group = digest([self.group, *sorted(entry.row for entry in entries)])[:12]
+            self.group = digest([self.group, *sorted(entry.stamp.row for entry in entries)])[:12]
         if not (good := self._good(entries)):
             return
         records = [record for record in self.records if record.certain]
@@ -88,26 +93,53 @@ class _Diff:
             sent = [] if _paired(good, last, by_row=True)[1] else last
         pairs, new = _paired(good, sent, by_row=True)
         for entry, record in pairs:
-            if entry.content == record.stamp.content:
+            if entry.stamp.content == record.stamp.content:
                 self.decision.unchanged += 1
             else:
-                self._update(entry, record, record.stamp._replace(content=entry.content))
+                self._update(entry, record, record.stamp.holding(entry.stamp))
         earlier = records[: len(records) - len(sent)]
         self._create(new, _free_numbers(sent, start=earlier[-1].number + 1 if earlier else 0))
 
+    def keep_versions(self, entries: Sequence[Entry], boundary: str) -> None:
+        """scd2. The key names a version, and its records are the times that it was valid."""
+        good = self._good(entries)
+        active = [record for record in self.records if not record.stamp.until]
+        if self.rules.mirror:  # a refresh starts the history anew
+            active = [record for record in active if record.stamp.since == boundary]
+            self.delete_absent([record for record in self.records if record not in active])
+        if good:
+            self.decision.collapsed = len(good) - 1
+            self._activate(good[-1], active, boundary)
+        elif not self.decision.refused:
+            for record in active:
+                if entries or self.rules.reaches(record):
+                    retired = record._replace(stamp=record.stamp._replace(until=boundary))
+                    self.decision.steps.append(Step.on("update", self.key, retired))
+
     def delete_absent(self, records: Sequence[Known]) -> None:
-        if self.rules.mirror and not (self.rules.keep_absent or self.rules.keep_deleted):
-            self.decision.absent = len(records)
-            self._delete(records)
+        if not self.rules.keep_deleted:
+            gone = [record for record in records if self.rules.reaches(record)]
+            self.decision.absent = len(gone)
+            self._delete(gone)
 
     def remove(self, doubles: Iterable[Double]) -> None:
         """Delete our own doubles. Let go of people's when their row goes, or they'd seem ours."""
         going = {step.number for step in self.decision.steps if step.op == "delete"}
         for double in doubles:
             if double.untouched or double.number in going:
-                stamp = Stamp(adopted=not double.untouched)
-                step = Step("delete", self.key, double.number, stamp, remote_id=double.remote_id)
-                self.decision.steps.append(step._replace(double=True))
+                self.decision.steps.append(remove_double(self.key, double))
+
+    def _activate(self, entry: Entry, active: Sequence[Known], boundary: str) -> None:
+        record = active[-1] if active else None
+        since = (record.stamp.since if record else "") or boundary
+        stamp = self._stamp(entry)._replace(since=since)
+        if record is None or not record.certain:
+            number = record.number if record else next(_free_numbers(self.records))
+            self.decision.steps.append(Step("create", self.key, number, stamp, entry.position))
+        elif self._is_current(record) and record.stamp.content == stamp.content:
+            self.decision.unchanged = 1
+        else:
+            self._update(entry, record, stamp)
 
     def _winner(self, entries: Sequence[Entry]) -> Entry:
         ranked = [entry for entry in reversed(entries) if entry.rank is not None]
@@ -123,26 +155,26 @@ class _Diff:
 
     def _mirror(self, entries: Sequence[Entry]) -> list[Known]:
         """Give each entry a record, with the fewest writes. Return the records left over."""
-        current = [
-            record
-            for record in self.records
-            if record.certain and (record.stamp.group == self.group or not self.rules.resend)
-        ]
+        current = [record for record in self.records if self._is_current(record)]
         pairs, changed = _paired(entries, current, by_row=False)
         self.decision.unchanged = len(pairs)
         kept = {record.number for _, record in pairs}
         spare = [record for record in self.records if record.number not in kept]
         for entry, record in zip(changed, spare, strict=False):
             if record.certain:
-                self._update(entry, record, self._stamp(entry, record.stamp.adopted))
+                stamp = self._stamp(entry)._replace(adopted=record.stamp.adopted)
+                self._update(entry, record, stamp)
             else:
                 self._create([entry], iter([record.number]))
         self._create(changed[len(spare) :], _free_numbers(self.records))
         return spare[len(changed) :]
 
-    def _stamp(self, entry: Entry, adopted: bool = False) -> Stamp:
-        row = "" if self.rules.strategy == "replace" else entry.row
-        return Stamp(entry.content, row, self.group, adopted)
+    def _is_current(self, record: Known) -> bool:
+        return record.certain and (record.stamp.group == self.group or not self.rules.resend)
+
+    def _stamp(self, entry: Entry) -> Stamp:
+        row = "" if self.rules.strategy == "replace" else entry.stamp.row
+        return entry.stamp._replace(row=row, group=self.group)
 
     def _create(self, entries: Iterable[Entry], numbers: Iterator[int]) -> None:
         for entry in entries:
@@ -151,14 +183,21 @@ class _Diff:
 
     def _update(self, entry: Entry, record: Known, stamp: Stamp) -> None:
         step = Step("update", self.key, record.number, stamp, entry.position, record.remote_id)
-        self.decision.steps.append(step)
+        self.decision.steps.append(step._replace(completes=record.stamp.content == BEGUN))
 
     def _delete(self, records: Iterable[Known], position: int | None = None) -> None:
         if not self.rules.keep_deleted:
-            self.decision.steps += [
-                Step("delete", self.key, r.number, r.stamp, position, r.remote_id, r.key_values)
-                for r in records
-            ]
+            self.decision.steps += [Step.on("delete", self.key, r, position) for r in records]
+
+
+def remove_double(key: str, double: Double) -> Step:
+    """Delete it if it is untouched, and else only clear its markers."""
+    stamp = Stamp(adopted=not double.untouched)
+    return Step("delete", key, double.number, stamp, remote_id=double.remote_id, double=True)
+
+
+def _is_whole(record: Known) -> bool:
+    return record.certain and record.stamp.content not in ("", BEGUN)
 
 
 def _paired(
@@ -172,7 +211,8 @@ def _paired(
         waiting[(by_row and record.stamp.row) or record.stamp.content].append(record)
     pairs, alone = [], []
     for entry in entries:
-        if equal := (by_row and waiting.get(entry.row)) or waiting.get(entry.content):
+        stamp = entry.stamp
+        if equal := (by_row and waiting.get(stamp.row)) or waiting.get(stamp.content):
             pairs.append((entry, equal.popleft()))
         else:
             alone.append(entry)

@@ -1,14 +1,35 @@
 """What the diff reads and writes."""
 
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from dlt_sinks.changes.markers import Stamp
-from dlt_sinks.model import Op
+from dlt_sinks.model import Op, Row
+from dlt_sinks.partitions import WHOLE, Partition
 
-Strategy = Literal["append", "replace", "delete-insert", "upsert", "insert-only", "cdc"]
+Strategy = Literal["append", "replace", "delete-insert", "upsert", "insert-only", "cdc", "scd2"]
 Slot = tuple[str, int]
 """A record's key, and its number among the records of that key."""
+
+
+class Validity(NamedTuple):
+    """What scd2 needs."""
+
+    from_column: str
+    to_column: str
+    boundary: str
+    """When this load's versions begin and those it lacks end, in ISO 8601."""
+    active: datetime | None
+    """What `to_column` holds until then."""
+    version_column: str | None
+
+    def of(self, stamp: Stamp) -> Row:
+        """A record's validity columns."""
+        since = {self.from_column: datetime.fromisoformat(stamp.since)} if stamp.since else {}
+        until = datetime.fromisoformat(stamp.until) if stamp.until else self.active
+        return {**since, self.to_column: until}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +44,16 @@ class Rules:
     hard_delete: str | None = None
     dedup_sort: str | None = None
     descending: bool = False
+    merge_key: tuple[str, ...] = ()
+    sweeps: bool = False
+    """Short of a mirror, the load has a word on records for which it has no row."""
+    scopes: Container[str] = ()
+    """The digests of the load's `merge_key` values."""
+    validity: Validity | None = None
     create_only: frozenset[str] = frozenset()
+    links: Mapping[str, str] = field(default_factory=dict)
+    where: Callable[[Row], object] | None = None
+    partition: Partition = WHOLE
     resend: bool = False
     keep_deleted: bool = False
     keep_absent: bool = False
@@ -31,6 +61,18 @@ class Rules:
     @property
     def merges(self) -> bool:
         return self.strategy not in ("append", "replace")
+
+    @property
+    def reaches_all(self) -> bool:
+        """Whether every record must be looked at, and not only those of the load's keys."""
+        return self.mirror or self.sweeps
+
+    def reaches(self, record: "Known") -> bool:
+        """Whether the load, by lacking this record's row, says that it is gone."""
+        return not self.keep_absent and (self.mirror or self.sweeps_away(record.stamp.scope))
+
+    def sweeps_away(self, scope: str) -> bool:
+        return self.sweeps and (not self.merge_key or scope in self.scopes)
 
 
 class Refusal(NamedTuple):
@@ -42,8 +84,7 @@ class Entry(NamedTuple):
     """A row, reduced to what the diff needs."""
 
     position: int
-    content: str = ""
-    row: str = ""
+    stamp: Stamp = Stamp()
     rank: Any = None
     delete: bool = False
     refusal: Refusal | None = None
@@ -56,7 +97,7 @@ class Known(NamedTuple):
     stamp: Stamp
     remote_id: str | None = None
     key_values: str = "{}"
-    """As the ledger stores them. Only a delete needs them."""
+    """As the ledger stores them. Only a write with no row needs them."""
     certain: bool = True
     """False if a create or delete of it may or may not have arrived."""
 
@@ -79,7 +120,10 @@ class Double(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A write to make. Its row stays on disk, at `position`, until it is sent."""
+    """A write to make. Its row stays on disk, at `position`, until it is sent.
+
+    An update with no row writes only what its stamp holds: links, validity, the markers.
+    """
 
     op: Op
     key: str
@@ -89,6 +133,12 @@ class Step(NamedTuple):
     remote_id: str | None = None
     key_values: str = "{}"
     double: bool = False
+    completes: bool = False
+    """It is an update of a record whose create is unfinished."""
+
+    @classmethod
+    def on(cls, op: Op, key: str, record: Known, position: int | None = None) -> "Step":
+        return cls(op, key, record.number, record.stamp, position, *record[2:4])
 
 
 @dataclass(slots=True)

@@ -66,6 +66,9 @@ class OpenBatch:
     def confirm(self, change: Change, remote_id: str | None = None) -> None:
         self._arrived({self._take(change): None if remote_id is None else str(remote_id)})
 
+    def confirm_all(self, remote_id: Callable[[Change], str]) -> None:
+        self._arrived({self._take(change): remote_id(change) for change in self._changes})
+
     def reject(self, change: Change, reason: str, column: str | None = None) -> None:
         self._refused(self._take(change), Refusal(str(reason), column))
 

@@ -7,12 +7,12 @@ from typing import Any, Protocol
 
 from dlt_sinks.changes.model import Refusal
 from dlt_sinks.delivery.batch import Arrivals, OpenBatch, Parcel
-from dlt_sinks.delivery.lookup import LOOKUP_SIZE, Lookup
+from dlt_sinks.delivery.evidence import arrived
+from dlt_sinks.delivery.lookup import Lookup
 from dlt_sinks.delivery.pacing import Backoff
 from dlt_sinks.delivery.service import Service
-from dlt_sinks.delivery.workers import chunks
 from dlt_sinks.errors import Fatal, Rejected, Retry
-from dlt_sinks.model import Change, Record, Table
+from dlt_sinks.model import Table
 
 
 class Journal(Protocol):
@@ -53,10 +53,8 @@ class Courier:
                 left = batch.unsettled
                 if left and not isinstance(error, Retry):
                     left = self._not_arrived(left)
-                if len(left) < len(parcels):
-                    backoff = Backoff(self.service.pacer)  # attempts count only without progress
                 if left:
-                    backoff.after(error)
+                    backoff.after(error, progress=len(left) < len(parcels))
             else:
                 self.journal.arrived(dict.fromkeys(batch.unsettled))
                 left = []
@@ -85,60 +83,6 @@ class Courier:
         return parcels
 
     def _look(self, lookup: Lookup, parcels: list[Parcel], *, settled: bool) -> list[Parcel]:
-        arrivals: dict[Parcel, str | None] = {}
-        if lookup.history is not None:
-            arrivals = _in_history(lookup, parcels)
-        else:
-            for chunk in chunks(parcels, LOOKUP_SIZE):
-                prefixes = sorted({p.change.sync_key.rpartition("/")[0] + "/" for p in chunk})
-                found = lookup.find(prefixes)
-                arrivals |= _written(chunk, found)
-                for parcel in chunk:
-                    change = parcel.change
-                    if change.op == "delete" and self._is_gone(
-                        lookup, change, found, settled=settled
-                    ):
-                        arrivals[parcel] = None
+        arrivals = arrived(lookup, parcels, settled=settled)
         self.journal.arrived(arrivals)
         return [parcel for parcel in parcels if parcel not in arrivals]
-
-    def _is_gone(
-        self, lookup: Lookup, change: Change, found: Sequence[Record], *, settled: bool
-    ) -> bool:
-        if change.remote_id and self.service.plugin.has("fetch"):
-            return _is_done(change, lookup.fetch(change.remote_id))
-        shown = any((r.sync_key, r.remote_id) == (change.sync_key, change.remote_id) for r in found)
-        return settled and not shown
-
-
-def _written(parcels: Sequence[Parcel], found: Sequence[Record]) -> dict[Parcel, str | None]:
-    """The creates and updates that these records show."""
-    ids = {(record.sync_key, record.sync_hash): record.remote_id for record in found}
-    arrivals = {}
-    for parcel in parcels:
-        change = parcel.change
-        if change.op != "delete" and (change.sync_key, change.sync_hash) in ids:
-            arrivals[parcel] = change.remote_id or ids[change.sync_key, change.sync_hash]
-        elif change.op == "create" and (unfinished := ids.get((change.sync_key, ""))):
-            parcel.resume_at(unfinished)
-    return arrivals
-
-
-def _in_history(lookup: Lookup, parcels: Sequence[Parcel]) -> dict[Parcel, str | None]:
-    """One read settles all the new records. Edits and deletes show only by their ids."""
-    new = [parcel for parcel in parcels if not parcel.change.remote_id]
-    arrivals = _written(new, lookup.arrivals()) if new else {}
-    if lookup.service.plugin.has("fetch"):
-        for parcel in parcels:
-            if remote_id := parcel.change.remote_id:
-                if not _is_done(parcel.change, lookup.fetch(remote_id)):
-                    # The rest most likely never left, and a write by id is harmless to repeat.
-                    break
-                arrivals[parcel] = remote_id
-    return arrivals
-
-
-def _is_done(change: Change, record: Record | None) -> bool:
-    if change.op == "delete":
-        return record is None or (change.release and not record.sync_key)
-    return record is not None and record.sync_hash == change.sync_hash

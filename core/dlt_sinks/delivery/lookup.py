@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from dlt_sinks.delivery.service import Service
+from dlt_sinks.delivery.workers import chunks
 from dlt_sinks.errors import Fatal
 from dlt_sinks.model import History, Record, T
 
 LOOKUP_SIZE = 100
-"""The most keys that `find` and `match` are asked about at once."""
+"""The most keys that `find`, `fetch` and `match` are asked about at once."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,20 @@ class Lookup:
         """What the history has gained since the run began. It shows no edit and no delete."""
         return _under(self._read(self.history.bookmark if self.history else None), "")
 
-    def scan(self, prefix: str, consume: Callable[[Iterable[Record]], T]) -> T:
+    def scan(
+        self, prefix: str, consume: Callable[[Iterable[Record]], T], values: bool = False
+    ) -> T:
         if self.history is None:
-            return self.service.scan(self.target, prefix, consume)
+            return self.service.scan(self.target, prefix, consume, values)
         return consume(_under(self.history, prefix))
 
-    def fetch(self, remote_id: str) -> Record | None:
-        return self.service.fetch(self.target, remote_id)
+    def fetch(self, remote_ids: Sequence[str], values: bool = False) -> dict[str, Record]:
+        """Those of these records that exist. None, if the plugin cannot tell."""
+        asked = chunks(
+            sorted(set(remote_ids)) if self.service.plugin.has("fetch") else (), LOOKUP_SIZE
+        )
+        found = (self.service.fetch(self.target, ids, values) for ids in asked)
+        return {str(record.remote_id): record for records in found for record in records}
 
     def _read(self, since: str | None) -> History:
         if (history := self.service.history(self.target, since)) is None:

@@ -4,6 +4,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol
 
 from dlt_sinks.errors import Fatal, Rejected, Retry
 from dlt_sinks.model import T
@@ -11,20 +12,36 @@ from dlt_sinks.model import T
 _FIRST_DELAY = 0.5
 _LONGEST_DELAY = 30.0
 _LONGEST_RETRY_AFTER = 900
+_SHORTEST_SHARED = 0.002  # booking a turn takes about as long
 
 
 class Stopped(BaseException):
     """Unwinds a worker when the run stops. No `except Exception` in a plugin can hold it."""
 
 
+class Budget(Protocol):
+    """Turns that are shared with other processes."""
+
+    def book(self, seconds: float) -> float: ...
+
+    def hold(self, seconds: float) -> None: ...
+
+
 class Pacer:
     """Shared by all the workers of one sink. Plugins see it as `Requests`."""
 
-    def __init__(self, per_second: float | None, max_attempts: int, stop: threading.Event) -> None:
+    def __init__(
+        self,
+        per_second: float | None,
+        max_attempts: int,
+        stop: threading.Event,
+        budget: Budget | None = None,
+    ) -> None:
         self.max_attempts = max_attempts
         self.stop = stop
         self.requests = 0
         self._interval = 1 / per_second if per_second else 0.0
+        self._budget = budget if self._interval >= _SHORTEST_SHARED else None
         self._next_at = 0.0
         self._lock = threading.Lock()
 
@@ -46,9 +63,13 @@ class Pacer:
         """Keep every worker back for this long."""
         with self._lock:
             self._next_at = max(self._next_at, time.monotonic() + seconds)
+        if self._budget:
+            self._budget.hold(seconds)
 
     def once(self, call: Callable[[], T]) -> T:
         self._take_turn()
+        if self._budget:
+            self.sleep(self._budget.book(self._interval))
         return call()
 
     def write(self, call: Callable[[], T]) -> T:
@@ -88,8 +109,9 @@ class Backoff:
         self._pacer = pacer
         self._failures = 0
 
-    def after(self, error: Exception) -> None:
-        self._failures += 1
+    def after(self, error: Exception, progress: bool = False) -> None:
+        """Attempts count only without progress."""
+        self._failures = 0 if progress else self._failures + 1
         if self._failures >= self._pacer.max_attempts:
             raise Fatal(
                 f"gave up after {self._failures} attempts ({type(error).__name__}: {error}). "

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from dlt_sinks.delivery.pacing import Backoff, Pacer
 from dlt_sinks.errors import Fatal, Rejected, Retry
@@ -18,6 +18,7 @@ class Service:
     plugin: Plugin
     client: Any
     pacer: Pacer
+    rehearses: ClassVar[bool] = False
 
     def prepare(self, table: Table, last_address: str | None) -> Any:
         return self._read("prepare", table=table, last_address=last_address)
@@ -54,17 +55,19 @@ class Service:
         history: History | None = self._read("history", target=target, since=since)
         return history
 
-    def fetch(self, target: Any, remote_id: str, values: bool = False) -> Record | None:
-        record: Record | None = self._read(
-            "fetch", target=target, remote_id=remote_id, values=values
-        )
-        return record
+    def fetch(self, target: Any, remote_ids: Sequence[str], values: bool) -> list[Record]:
+        return self._read("fetch", list, target=target, remote_ids=remote_ids, values=values)
+
+    def check(self, target: Any) -> list[str]:
+        return self._read("check", lambda remarks: list(remarks or ()), target=target)
 
     def match(self, target: Any, changes: Sequence[Change]) -> list[tuple[Change, str]]:
         return self._read("match", list, target=target, changes=changes)
 
     def last_receipt(self, target: Any, writer: str) -> str | None:
-        receipt: str | None = self._read("last_receipt", target=target, writer=writer, fence=True)
+        receipt: str | None = self._read(
+            "last_receipt", target=target, writer=writer, fence=not self.rehearses
+        )
         return receipt
 
     def send(self, batch: Batch | ColumnBatch, target: Any) -> None:
@@ -83,7 +86,9 @@ class Service:
 
 
 @contextmanager
-def connect(plugin: Plugin, settings: Settings, pacer: Pacer) -> Iterator[Service]:
+def connect(
+    plugin: Plugin, settings: Settings, pacer: Pacer, kind: type[Service]
+) -> Iterator[Service]:
     connection = plugin.call(
         "connect",
         options=settings.own,
@@ -96,4 +101,4 @@ def connect(plugin: Plugin, settings: Settings, pacer: Pacer) -> Iterator[Servic
         contextmanager(lambda: connection)() if inspect.isgenerator(connection) else connection
     )
     with nullcontext() if manager is None else manager as client:
-        yield Service(plugin, client, pacer)
+        yield kind(plugin, client, pacer)

@@ -39,11 +39,7 @@ class BatchReader:
         self._files = files
         self._paths = files.get(layout.name, ())
         self._mixed = {*layout.variants.values(), *layout.nested}
-        self._types = {
-            name: kind
-            for name, kind in layout.types.items()
-            if name != "_dlt_id" or name in layout.hinted("x-row-version")
-        }
+        self._types = layout.types
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         if self._mixed:

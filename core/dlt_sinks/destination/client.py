@@ -20,12 +20,11 @@ from dlt.destinations.impl.destination.destination import DestinationClient
 from dlt.load.exceptions import LoadPackageAborted
 
 from dlt_sinks.destination import state
-from dlt_sinks.destination.config import Setup
 from dlt_sinks.destination.tables import idle_tables, package_tables
 from dlt_sinks.destination.watch import watched
 from dlt_sinks.errors import LoadDiscarded, RowsRejected
 from dlt_sinks.reports import Report
-from dlt_sinks.sync import Load, Progress, sync_load
+from dlt_sinks.sync import Load, Progress, Setup, sync_load
 
 REPORT = "dlt_sinks_report"
 _ROWS_IN_ERROR = 20
@@ -67,10 +66,12 @@ class SinkClient(DestinationClient, WithStateSync):
         discarded = None
         try:
             setup = self.set_up(pipeline)
+            state.check_partition(pipeline, setup.settings.shared.partition)
             tables = package_tables(pipeline, self.schema, load_id)
             done = {*report.tables, *(table.name for table in tables)}
             load = Load(
                 **vars(setup),
+                id=load_id,
                 tables=tables,
                 idle_tables=idle_tables(pipeline, load_id, done) if last else [],
                 # The state holds every source's cursor, so it waits for the last package.
@@ -92,8 +93,9 @@ class SinkClient(DestinationClient, WithStateSync):
             _announce_rejections(pipeline, load_id, setup, report)
 
     def get_stored_state(self, pipeline_name: str) -> StateInfo | None:
-        with self.set_up(dlt.current.pipeline()).open_stream() as stream:
-            return state.stored_state(stream, pipeline_name)
+        pipeline = dlt.current.pipeline()
+        with self.set_up(pipeline).open_stream() as stream:
+            return state.stored_state(stream, pipeline)
 
     def get_stored_schema(self, schema_name: str | None = None) -> StorageSchemaInfo | None:
         pipeline = dlt.current.pipeline()

@@ -2,9 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +14,11 @@ from dlt.common.configuration.specs.pluggable_run_context import PluggableRunCon
 from dlt.common.typing import TSecretValue
 
 from dlt_sinks.errors import ConfigError
-from dlt_sinks.ledger import Stream, open_database
 from dlt_sinks.model import Description
 from dlt_sinks.options import Settings, canonical, secret_names, spellings
 from dlt_sinks.plugin import Plugin
-from dlt_sinks.secrets import Secrets, explained, secret_parts
+from dlt_sinks.secrets import explained, secret_parts
+from dlt_sinks.sync import Setup
 from dlt_sinks.values import dotted
 
 DLT_OPTIONS = frozenset(
@@ -36,22 +34,6 @@ DLT_OPTIONS = frozenset(
 """These stand in a sink's section too, and are dlt's to read."""
 
 
-@dataclass(frozen=True)
-class Setup:
-    """A sink, configured for one pipeline."""
-
-    plugin: Plugin
-    settings: Settings
-    secrets: Secrets
-    ledger: str
-    stream: str
-
-    @contextmanager
-    def open_stream(self) -> Iterator[Stream]:
-        with explained(self.settings.name, self.secrets), open_database(self.ledger) as database:
-            yield Stream(database, self.settings.name, self.stream)
-
-
 def set_up(
     plugin: Plugin, name: str, arguments: Mapping[str, Any], pipeline: dlt.Pipeline
 ) -> Setup:
@@ -64,9 +46,8 @@ def set_up(
         settings = Settings(name, description, given)
     default_ledger = Path(pipeline.run_context.local_dir, ".dlt_sinks", "ledger.db")
     return Setup(
-        plugin,
-        settings,
-        Secrets(settings.secrets()),
+        plugin=plugin,
+        settings=settings,
         ledger=settings.shared.ledger or f"sqlite:///{default_ledger}",
         stream=settings.shared.stream or _default_stream(pipeline),
     )

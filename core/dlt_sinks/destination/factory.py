@@ -12,12 +12,16 @@ from dlt.common.pipeline import StateInjectableContext
 from dlt.destinations import destination
 
 from dlt_sinks.destination.client import SinkClient, SinkConfiguration
-from dlt_sinks.destination.config import DLT_OPTIONS, Setup, set_up
+from dlt_sinks.destination.config import DLT_OPTIONS, set_up
 from dlt_sinks.destination.speed import prefer_speed
 from dlt_sinks.errors import ConfigError
 from dlt_sinks.options import canonical
 from dlt_sinks.plugin import Plugin, installed, name_of
 from dlt_sinks.secrets import explained
+from dlt_sinks.sync import Setup
+
+# Any other fails at extract, by name. The first is dlt's default.
+MERGE_STRATEGIES = ["delete-insert", "upsert", "insert-only", "cdc", "scd2"]
 
 
 def sink(name: object, /, **options: Any) -> "Sink":
@@ -49,8 +53,7 @@ class Sink(destination):
                 "loader_file_format": "typed-jsonl",
                 "batch_size": 0,
                 "spec": SinkConfiguration,
-                # Others then fail at extract, by name. The first is dlt's default.
-                "supported_merge_strategies": ["delete-insert", "upsert", "insert-only", "cdc"],
+                "supported_merge_strategies": MERGE_STRATEGIES,
                 **for_dlt,
             },
         )

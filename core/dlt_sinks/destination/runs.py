@@ -46,6 +46,7 @@ def drop_quarantine(pipeline: dlt.Pipeline, table: str | None = None) -> int:
     with pipeline.destination.setup(pipeline).open_stream() as stream, stream.locked():
         for name, place in stream.latest_places().items():
             if table in (None, name):
-                dropped += len(place.quarantine)
-                place.quarantine.clear()
+                ids = [held.id for held in place.quarantine]
+                place.quarantine.drop(ids)
+                dropped += len(ids)
     return dropped

@@ -1,13 +1,19 @@
 """Keep dlt's state and schemas in the ledger, so that a cursor outlives the working directory."""
 
 from datetime import datetime, timezone
+from typing import Any
 
 import dlt
 from dlt.common import json
 from dlt.common.destination.client import StateInfo, StorageSchemaInfo
-from dlt.pipeline.state_sync import state_doc
+from dlt.common.versioned_state import decompress_state
+from dlt.pipeline.state_sync import bump_pipeline_state_version_if_modified, state_doc
 
+from dlt_sinks.errors import ConfigError, LoadDiscarded
 from dlt_sinks.ledger import Stream
+from dlt_sinks.partitions import Partition
+
+_PARTITION = "dlt_sinks_partition"  # in dlt's state, beside the cursors
 
 
 def documents(pipeline: dlt.Pipeline, load_id: str) -> dict[str, str]:
@@ -21,10 +27,37 @@ def documents(pipeline: dlt.Pipeline, load_id: str) -> dict[str, str]:
     return {f"{name}/state": json.typed_dumps(state_doc(pipeline.state, load_id)), **schemas}
 
 
-def stored_state(stream: Stream, pipeline_name: str) -> StateInfo | None:
-    if not (text := stream.document(f"{pipeline_name}/state")):
-        return None
-    return StateInfo(**json.typed_loads(text))
+def stored_state(stream: Stream, pipeline: dlt.Pipeline) -> StateInfo | None:
+    text = stream.document(f"{pipeline.pipeline_name}/state")
+    stored = json.typed_loads(text) if text else None
+    local: Any = pipeline.state
+    if local.get(_PARTITION, "") == str(stream.partition):
+        return StateInfo(**stored) if stored else None
+    if pipeline.has_pending_data:
+        raise ConfigError(
+            f"the pending load belongs to partition {local.get(_PARTITION) or '0-of-1'}. "
+            "Finish it with that `partition`, or discard it with pipeline.abort_packages()."
+        )
+    # The working directory has another partition's cursors. dlt takes a state that is newer.
+    state: Any = decompress_state(stored["state"]) if stored else {**local, "sources": {}}
+    state |= {_PARTITION: str(stream.partition), "_state_version": local["_state_version"]}
+    state["_version_hash"] = ""
+    bump_pipeline_state_version_if_modified(state)
+    return StateInfo(**state_doc(state, ""))
+
+
+def check_partition(pipeline: dlt.Pipeline, partition: Partition) -> None:
+    """Stop a run that read its source from another partition's cursor."""
+    local: Any = pipeline.state
+    if (
+        local.get(_PARTITION, "") != str(partition)
+        and not pipeline.dev_mode
+        and local.get("sources")
+    ):
+        raise LoadDiscarded(
+            "`partition` has changed since this pipeline restored its cursor. Call dlt.pipeline() "
+            "anew for each partition, and leave restore_from_destination on."
+        )
 
 
 def stored_schema(stream: Stream, pipeline_name: str, name: str) -> StorageSchemaInfo | None:

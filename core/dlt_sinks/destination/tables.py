@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from datetime import datetime, timezone
 from functools import partial
 from typing import Any
 
 import dlt
 from dlt.common.schema import Schema
+from dlt.common.time import ensure_datetime_in_tz
 
-from dlt_sinks.changes.model import Rules
+from dlt_sinks.changes.model import Rules, Validity
 from dlt_sinks.destination.columns import Layout
 from dlt_sinks.destination.rows import Files, read_table
 from dlt_sinks.sync import Batches, TableLoad
+from dlt_sinks.values import in_utc
 
 _SQL_HINTS = {
     "x-merge-source-filter": "source_filter",
@@ -21,12 +24,8 @@ _SQL_HINTS = {
 
 def package_tables(pipeline: dlt.Pipeline, schema: Schema, load_id: str) -> list[TableLoad]:
     """The tables that the package has files for, or empties."""
-    files = defaultdict(list)
-    jobs = pipeline.get_load_package_info(load_id).jobs["completed_jobs"]
-    # Any order will do if it is the same on resuming: a keyless row is known by its position.
-    for job in sorted(jobs, key=lambda job: job.job_file_info.file_id):
-        files[job.job_file_info.table_name].append(job.file_path)
-    state: Any = dlt.current.load_package_state()["state"]
+    files = package_files(pipeline, load_id)
+    state: Any = pipeline.get_load_package_state(load_id)
     refreshed = state.get("truncated_tables", []) + state.get("dropped_tables", [])
     emptied = {table["name"]: table for table in refreshed}
     tables: dict[str, Any] = {**emptied, **schema.tables}
@@ -36,8 +35,23 @@ def package_tables(pipeline: dlt.Pipeline, schema: Schema, load_id: str) -> list
         if name in files or name in emptied:
             layout = Layout(schema, name, tables[name], before=emptied.get(name))
             cursor = tables[name].get("resource") in with_cursor
-            loads.append(_table_load(layout, load_id, files, name in emptied, cursor))
+            loads.append(
+                _table_load(
+                    layout, load_id, files, name in emptied, cursor, state.get("created_at")
+                )
+            )
     return loads
+
+
+def package_files(pipeline: dlt.Pipeline, load_id: str) -> Files:
+    files = defaultdict(list)
+    jobs = pipeline.get_load_package_info(load_id).jobs
+    # Any order will do if it is the same on resuming: a keyless row is known by its position.
+    for job in sorted(
+        jobs["completed_jobs"] + jobs["new_jobs"], key=lambda j: j.job_file_info.file_id
+    ):
+        files[job.job_file_info.table_name].append(job.file_path)
+    return files
 
 
 def idle_tables(pipeline: dlt.Pipeline, load_id: str, but: Collection[str]) -> list[TableLoad]:
@@ -62,14 +76,23 @@ def _root_names(schema: Schema, tables: dict[str, Any]) -> list[str]:
 
 
 def _table_load(
-    layout: Layout, load_id: str, files: Files, refresh: bool = False, cursor: bool = False
+    layout: Layout,
+    load_id: str,
+    files: Files,
+    refresh: bool = False,
+    cursor: bool = False,
+    created_at: datetime | None = None,
 ) -> TableLoad:
     table = layout.table
     rows = partial(read_table, layout, files) if layout.name in files else None
     disposition: Any = table.get("write_disposition") or "append"
     merges = disposition == "merge"
     strategy: Any = table.get("x-merge-strategy", "delete-insert") if merges else disposition
-    sort = layout.hinted("dedup_sort") if merges else []
+    # As in SQL: upsert and insert-only ignore a merge_key, and scd2 the hints of single rows.
+    merge_key = () if strategy in ("upsert", "insert-only") else tuple(layout.hinted("merge_key"))
+    by_row = merges and strategy != "scd2"
+    sort = layout.hinted("dedup_sort") if by_row else []
+    whole = strategy == "replace" or (strategy == "cdc" and not merge_key)
     return TableLoad(
         name=layout.name,
         disposition=disposition,
@@ -78,16 +101,34 @@ def _table_load(
         rules=Rules(
             load_id=load_id,
             strategy=strategy,
-            mirror=refresh or (rows is not None and strategy in ("replace", "cdc")),
+            mirror=refresh or (rows is not None and whole),
+            sweeps=rows is not None and merges and (strategy == "scd2" or bool(merge_key)),
+            merge_key=merge_key,
+            validity=_validity(layout, created_at) if strategy == "scd2" else None,
             has_cursor=cursor or bool(layout.hinted("incremental")),
-            hard_delete=next(iter(layout.hinted("hard_delete")), None) if merges else None,
+            hard_delete=next(iter(layout.hinted("hard_delete")), None) if by_row else None,
             dedup_sort=next(iter(sort), None),
             descending=bool(sort) and table["columns"][sort[0]]["dedup_sort"] == "desc",
         ),
         rows=rows,
         batches=partial(_batches, layout, files),
-        refusal=_refusal(layout, strategy) if merges and rows else None,
+        refusal=_refusal(layout) if merges and rows else None,
     )
+
+
+def _validity(layout: Layout, created_at: datetime | None) -> Validity:
+    [start], [end] = layout.hinted("x-valid-from"), layout.hinted("x-valid-to")
+    boundary = layout.table.get("x-boundary-timestamp") or created_at or datetime.now(timezone.utc)
+    active = layout.columns[end].get("x-active-record-timestamp")
+    # dlt's own row hash differs between dicts and Arrow. Ours does not.
+    version = next((name for name in layout.hinted("x-row-version") if name != "_dlt_id"), None)
+    return Validity(
+        start, end, _instant(boundary).isoformat(), active and _instant(active), version
+    )
+
+
+def _instant(value: Any) -> datetime:
+    return in_utc(ensure_datetime_in_tz(value, timezone.utc))
 
 
 def _batches(layout: Layout, files: Files) -> Batches:
@@ -96,11 +137,7 @@ def _batches(layout: Layout, files: Files) -> Batches:
     return BatchReader(layout, files)
 
 
-def _refusal(layout: Layout, strategy: str) -> str | None:
-    if strategy == "scd2":
-        return "the merge strategy 'scd2' is not supported. Use delete-insert or upsert."
-    if columns := layout.hinted("merge_key"):
-        return f"`merge_key` ({', '.join(columns)}) is not supported. Merge on a primary_key alone."
+def _refusal(layout: Layout) -> str | None:
     for hint, name in _SQL_HINTS.items():
         if layout.table.get(hint):
             return f"`{name}` is SQL, which a sink cannot run. Filter the resource with add_filter."

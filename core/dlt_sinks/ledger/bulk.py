@@ -1,4 +1,4 @@
-"""A place's records by the page, as JSON, so that no record becomes a Python object."""
+"""A place's records by the page, as JSON, so that no record passes through the driver alone."""
 
 import json
 from collections.abc import Iterator
@@ -10,22 +10,17 @@ from dlt_sinks.ledger.database import Database
 from dlt_sinks.ledger.schema import records
 
 _PAGE = 50_000
-_AS_ARRAYS = """
-SELECT json_group_array(key), json_group_array(number), json_group_array(stamp)
-FROM (SELECT key, number, stamp FROM dlt_sinks_records WHERE place = :place AND {}) AS page
+_READ = """
+SELECT {arrays}
+FROM (SELECT key, number, stamp FROM dlt_sinks_records WHERE place = :place AND {which}) AS page
 """
-_AFTER = sa.text(
-    _AS_ARRAYS.format(f"(key, number) > (:key, :number) ORDER BY key, number LIMIT {_PAGE}")
-)
-_OF_KEYS = sa.text(_AS_ARRAYS.format("key IN (SELECT value FROM json_each(:keys))"))
-_PUT = sa.text("""
-INSERT OR REPLACE INTO dlt_sinks_records
-SELECT :place, key, :number, value, NULL, '{}' FROM json_each(:stamps)
-""")
-_DELETE = sa.text("""
-DELETE FROM dlt_sinks_records
-WHERE place = :place AND number = :number AND key IN (SELECT value FROM json_each(:keys))
-""")
+_AFTER = f"(key, number) > (:key, :number) ORDER BY key, number LIMIT {_PAGE}"
+_PUT = """
+INSERT INTO dlt_sinks_records
+SELECT :place, key, :number, value, NULL, '{{}}' FROM {members} WHERE true
+ON CONFLICT (place, key, number) DO UPDATE SET stamp = excluded.stamp
+"""
+_DELETE = "DELETE FROM dlt_sinks_records WHERE place = :place AND number = :number AND {which}"
 
 Page = tuple[list[str], list[int], list[str]]
 """Keys, numbers and stamps."""
@@ -47,17 +42,26 @@ class BulkRecords:
             last = page[0][-1], page[1][-1]
 
     def of(self, keys: list[str]) -> Page:
-        return self._page(_OF_KEYS, keys=json.dumps(keys))
+        return self._page(self._listed, keys=json.dumps(keys))
 
     def put(self, number: int, stamps: str) -> None:
         """`stamps` is a JSON object, by key."""
-        self.database.run(_PUT, {"place": self.place, "number": number, "stamps": stamps})
+        statement = _PUT.format(members=self.database.EACH_MEMBER.format(":stamps"))
+        self._run(statement, number=number, stamps=stamps)
 
     def delete(self, number: int, keys: str) -> None:
         """`keys` is a JSON array."""
-        self.database.run(_DELETE, {"place": self.place, "number": number, "keys": keys})
+        self._run(_DELETE.format(which=self._listed), number=number, keys=keys)
 
-    def _page(self, query: sa.Executable, **values: object) -> Page:
-        [arrays] = self.database.run(query, {"place": self.place, **values})
-        keys, numbers, stamps = map(json.loads, arrays)
+    @property
+    def _listed(self) -> str:
+        return f"key IN (SELECT value FROM {self.database.EACH_ITEM.format(':keys')})"
+
+    def _page(self, which: str, **values: object) -> Page:
+        arrays = ", ".join(map(self.database.ARRAY_OF.format, ("key", "number", "stamp")))
+        [texts] = self._run(_READ.format(arrays=arrays, which=which), **values)
+        keys, numbers, stamps = map(json.loads, texts)
         return keys, numbers, stamps
+
+    def _run(self, statement: str, **values: object) -> list[list[str]]:
+        return self.database.run(sa.text(statement), {"place": self.place, **values})

@@ -9,13 +9,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from dlt_sinks.changes.markers import Stamp
+from dlt_sinks.changes.markers import Stamp, without_kind
 from dlt_sinks.changes.model import Intent, Known, Slot
 from dlt_sinks.ledger.bulk import BulkRecords
 from dlt_sinks.ledger.database import Database
 from dlt_sinks.ledger.quarantine import Quarantine
 from dlt_sinks.ledger.schema import BY_PLACE, intents, places, records, watched
 from dlt_sinks.ledger.shipments import Lane
+from dlt_sinks.ledger.versions import Versions
+from dlt_sinks.partitions import Partition
 
 _PAGE = 10_000
 
@@ -34,8 +36,16 @@ _DELETE_RECORD = records.delete().where(*_matching(records, "place", "key", "num
 _DELETE_INTENT = intents.delete().where(*_matching(intents, "place", "key", "number"))
 
 
+def _known(row: Any) -> Known:
+    _, _, number, stamp, remote_id, key_values = row
+    return Known(number, Stamp.read(stamp), remote_id, key_values)
+
+
 class Place:
-    def __init__(self, database: Database, row: Any) -> None:
+    """Its keys, intents and quarantine are those of one partition."""
+
+    def __init__(self, database: Database, row: Any, partition: Partition) -> None:
+        self._partition = partition
         self._database = database
         self._row = row
         self.id: int = row.id
@@ -46,8 +56,12 @@ class Place:
         """When the ledger first saw the place. It knows nothing of writes before that."""
         self.written_at: float | None = row.written_at
         """When our last write ended, or `None` if that run crashed."""
-        self.quarantine = Quarantine(database, row.id)
+        self.quarantine = Quarantine(database, row.id, self.owns)
+        self.versions = Versions(database, row.id)
         self.bulk = BulkRecords(database, row.id)
+
+    def owns(self, key: str) -> bool:
+        return self._partition.owns(without_kind(key))
 
     def lane(self, name: str) -> Lane:
         return Lane(self._database, self.id, name)
@@ -80,6 +94,8 @@ class Place:
         self._set(bookmark=bookmark)
 
     def count(self) -> int:
+        if self._partition.total > 1:
+            return sum(sum(map(self.owns, keys)) for keys, _, _ in self.bulk.all())
         query = sa.select(sa.func.count()).where(records.c.place == self.id)
         return int(self._database.run(query)[0][0])
 
@@ -91,14 +107,25 @@ class Place:
         query = query.order_by(records.c.key).limit(_PAGE)
         last = ""
         while page := self._database.run(query.where(records.c.key > last)):
-            yield from (row.key for row in page)
+            yield from (row.key for row in page if self.owns(row.key))
             last = page[-1].key
+
+    def linking(self) -> Iterator[tuple[str, Known]]:
+        """The records that have links."""
+        query = records.select().where(
+            records.c.place == self.id, records.c.stamp.contains(";links=")
+        )
+        order = sa.tuple_(records.c.key, records.c.number)
+        query, last = query.order_by(*order.clauses).limit(_PAGE), ("", 0)
+        while page := self._database.run(query.where(order > sa.tuple_(*map(sa.literal, last)))):
+            yield from ((row.key, _known(row)) for row in page if self.owns(row.key))
+            last = page[-1].key, page[-1].number
 
     def records(self, keys: Sequence[str]) -> defaultdict[str, list[Known]]:
         found = defaultdict(list)
         rows = self._database.run(_RECORDS_OF_KEYS, {"place": self.id, "keys": keys})
-        for _, key, number, stamp, remote_id, key_values in rows:
-            found[key].append(Known(number, Stamp.read(stamp), remote_id, key_values))
+        for row in rows:
+            found[row.key].append(_known(row))
         return found
 
     def correct(self, truth: Mapping[str, Sequence[Known]]) -> None:
@@ -110,14 +137,21 @@ class Place:
 
     def doubt_all(self) -> None:
         """Keep the records' keys, and forget what they hold."""
-        self._database.run(records.update().where(records.c.place == self.id).values(stamp=""))
+        for keys, numbers, _ in self.bulk.all():
+            blanks: defaultdict[int, dict[str, str]] = defaultdict(dict)
+            for key, number in zip(keys, numbers, strict=True):
+                if self.owns(key):
+                    blanks[number][key] = ""
+            for number, stamps in blanks.items():
+                self.bulk.put(number, json.dumps(stamps))
 
     def intents(self) -> dict[str, dict[int, Intent]]:
         """The open intents, by key and number."""
         found: dict[str, dict[int, Intent]] = {}
         for row in self._database.run(intents.select().where(intents.c.place == self.id)):
             intent = Intent(row.op, Stamp.read(row.stamp), row.delivery_id, row.key_values)
-            found.setdefault(row.key, {})[row.number] = intent
+            if self.owns(row.key):
+                found.setdefault(row.key, {})[row.number] = intent
         return found
 
     def open(self, new: Mapping[Slot, Intent]) -> None:
@@ -145,11 +179,13 @@ class Place:
 
     def watched(self) -> list[str]:
         query = watched.select().where(watched.c.place == self.id)
-        return [row.key for row in self._database.run(query)]
+        return [row.key for row in self._database.run(query) if self.owns(row.key)]
 
     def end_watches(self, looked_at: float) -> None:
-        over = watched.delete().where(watched.c.place == self.id, watched.c.until < looked_at)
-        self._database.run(over)
+        over = watched.delete().where(
+            *_matching(watched, "place", "key"), watched.c.until < looked_at
+        )
+        self._database.run(over, [{"place": self.id, "key": key} for key in self.watched()])
 
     def _set(self, **values: Any) -> None:
         self._database.run(places.update().where(places.c.id == self.id).values(**values))

@@ -1,18 +1,21 @@
 """Refused rows, kept whole so that later runs can try them again."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import sqlalchemy as sa
 
 from dlt_sinks.changes.model import Refusal
+from dlt_sinks.changes.rows import row_digest
 from dlt_sinks.ledger import codec
 from dlt_sinks.ledger.database import Database
 from dlt_sinks.ledger.schema import quarantine
 from dlt_sinks.model import Row
 
 _PAGE = 500
+_LONGEST_REASON = 2000
 
 
 class Held(NamedTuple):
@@ -25,24 +28,29 @@ class Held(NamedTuple):
 
 
 class Quarantine:
-    def __init__(self, database: Database, place: int) -> None:
+    """A dropped row stays, unlisted, so that it is known if it comes again unchanged."""
+
+    def __init__(self, database: Database, place: int, owns: Callable[[str], bool]) -> None:
         self._database = database
         self._place = place
-        self._ours = quarantine.c.place == place
+        self._owns = owns
         self._attempt = uuid4().hex
 
     def __len__(self) -> int:
-        return int(self._database.run(sa.select(sa.func.count()).where(self._ours))[0][0])
+        return sum(1 for _ in self._select(~quarantine.c.dropped))
 
     def __iter__(self) -> Iterator[Held]:
-        query = quarantine.select().where(self._ours).order_by(quarantine.c.id).limit(_PAGE)
-        last = ""
-        while page := self._database.run(query.where(quarantine.c.id > last)):
-            for held in page:
-                row = None if held.row is None else codec.loads(held.row)
-                refusal = Refusal(held.reason, held.column_name)
-                yield Held(held.id, held.key, row, codec.loads(held.key_values), refusal)
-            last = page[-1].id
+        return self._held(~quarantine.c.dropped)
+
+    def ids_and_keys(self) -> Iterator[tuple[str, str]]:
+        """Of dropped rows too."""
+        self._dropped  # noqa: B018  # read before any is removed
+        return ((row.id, row.key) for row in self._select(sa.true()))
+
+    def given_up(self, key: str, row: Row | None) -> Refusal | None:
+        """Why this very row was refused, if it has been dropped since."""
+        rows = self._dropped.get(key)
+        return (rows and rows.get(row_digest(row or {}))) or None
 
     def add(self, refused: Iterable[Held]) -> None:
         rows = [
@@ -53,23 +61,52 @@ class Quarantine:
                 "row": None if held.row is None else codec.dumps(held.row),
                 "key_values": codec.dumps(held.key_values),
                 "column_name": held.refusal.column,
-                "reason": held.refusal.reason,
+                "reason": _storable(held.refusal.reason),
                 "attempt": self._attempt,
+                "dropped": bool(self.given_up(held.key, held.row)),
             }
             for held in refused
         ]
         self._database.put(quarantine, rows)
 
     def remove(self, ids: Iterable[str]) -> None:
-        statement = quarantine.delete().where(self._ours, quarantine.c.id == sa.bindparam("id"))
-        self._database.run(statement, [{"id": one} for one in ids])
+        self._by_id(quarantine.delete(), ids)
+
+    def drop(self, ids: Iterable[str]) -> None:
+        self._by_id(quarantine.update().values(dropped=True), ids)
 
     def release_retried(self) -> None:
         """After a full retry, forget the rows that were not refused again."""
-        older = quarantine.c.attempt != self._attempt
-        self._database.run(
-            quarantine.delete().where(self._ours, older, quarantine.c.row.is_not(None))
-        )
+        retried = ~quarantine.c.dropped & quarantine.c.row.is_not(None)
+        older = self._select(retried & (quarantine.c.attempt != self._attempt))
+        self.remove([row.id for row in older])
 
-    def clear(self) -> None:
-        self._database.run(quarantine.delete().where(self._ours))
+    @cached_property
+    def _dropped(self) -> dict[str, dict[str, Refusal]]:
+        found: dict[str, dict[str, Refusal]] = {}
+        for held in self._held(quarantine.c.dropped):
+            found.setdefault(held.key, {})[row_digest(held.row or {})] = held.refusal
+        return found
+
+    def _held(self, condition: sa.ColumnElement[bool]) -> Iterator[Held]:
+        for held in self._select(condition, whole=True):
+            row = None if held.row is None else codec.loads(held.row)
+            refusal = Refusal(held.reason, held.column_name)
+            yield Held(held.id, held.key, row, codec.loads(held.key_values), refusal)
+
+    def _select(self, condition: sa.ColumnElement[bool], whole: bool = False) -> Iterator[Any]:
+        query = quarantine.select() if whole else sa.select(quarantine.c.id, quarantine.c.key)
+        query = query.where(quarantine.c.place == self._place, condition)
+        query = query.order_by(quarantine.c.id).limit(_PAGE)
+        last = ""
+        while page := self._database.run(query.where(quarantine.c.id > last)):
+            yield from (row for row in page if self._owns(row.key))
+            last = page[-1].id
+
+    def _by_id(self, statement: sa.Delete | sa.Update, ids: Iterable[str]) -> None:
+        this = quarantine.c.place == self._place, quarantine.c.id == sa.bindparam("this")
+        self._database.run(statement.where(*this), [{"this": one} for one in ids])
+
+
+def _storable(reason: str) -> str:
+    return reason[:_LONGEST_REASON].replace("\0", "").encode(errors="replace").decode()

@@ -14,6 +14,9 @@ from sqlalchemy import (
 
 FORMAT = 1
 
+# Compared as bytes, which is fast, and the order that bulk writes come in.
+Key = Text().with_variant(Text(collation="C"), "postgresql")
+
 metadata = MetaData()
 
 format_version = Table("dlt_sinks_format", metadata, Column("version", Integer, nullable=False))
@@ -39,7 +42,7 @@ records = Table(
     "dlt_sinks_records",
     metadata,
     Column("place", Integer, primary_key=True),
-    Column("key", Text, primary_key=True),
+    Column("key", Key, primary_key=True),
     Column("number", Integer, primary_key=True),
     Column("stamp", Text, nullable=False),
     Column("remote_id", Text),
@@ -51,7 +54,7 @@ intents = Table(
     "dlt_sinks_intents",
     metadata,
     Column("place", Integer, primary_key=True),
-    Column("key", Text, primary_key=True),
+    Column("key", Key, primary_key=True),
     Column("number", Integer, primary_key=True),
     Column("op", Text, nullable=False),
     Column("stamp", Text, nullable=False),
@@ -65,7 +68,7 @@ watched = Table(
     "dlt_sinks_watched",
     metadata,
     Column("place", Integer, primary_key=True),
-    Column("key", Text, primary_key=True),
+    Column("key", Key, primary_key=True),
     Column("until", Double, nullable=False),
 )
 
@@ -73,13 +76,14 @@ quarantine = Table(
     "dlt_sinks_quarantine",
     metadata,
     Column("place", Integer, primary_key=True),
-    Column("id", Text, primary_key=True),
-    Column("key", Text, nullable=False),
-    Column("row", Text),  # null for the refused delete of a row that is gone
+    Column("id", Key, primary_key=True),
+    Column("key", Key, nullable=False),
+    Column("row", Text),  # null for a refused write that had no row
     Column("key_values", Text, nullable=False),
     Column("column_name", Text),
     Column("reason", Text, nullable=False),
     Column("attempt", Text, nullable=False),
+    Column("dropped", Boolean, nullable=False),
 )
 
 # For sinks that work by column: each writer's last receipt, and batches not yet among the records.
@@ -103,6 +107,31 @@ shipments = Table(
     Column("steps", LargeBinary),
 )
 
+versions = Table(
+    "dlt_sinks_versions",
+    metadata,
+    Column("place", Integer, primary_key=True),
+    Column("key", Key, primary_key=True),
+    Column("row", Text, nullable=False),
+)
+
+# Every partition that a stream has run as, so that a run knows whose locks to mind.
+writers = Table(
+    "dlt_sinks_writers",
+    metadata,
+    Column("sink", Text, primary_key=True),
+    Column("stream", Text, primary_key=True),
+    Column("total", Integer, primary_key=True),
+    Column("number", Integer, primary_key=True),
+)
+
+budgets = Table(
+    "dlt_sinks_budgets",
+    metadata,
+    Column("account", Text, primary_key=True),
+    Column("free_at", Double, nullable=False),
+)
+
 # dlt's state and schemas.
 documents = Table(
     "dlt_sinks_documents",
@@ -113,4 +142,4 @@ documents = Table(
     Column("content", Text, nullable=False),
 )
 
-BY_PLACE = (records, intents, watched, quarantine, lanes, shipments)
+BY_PLACE = (records, intents, watched, quarantine, lanes, shipments, versions)

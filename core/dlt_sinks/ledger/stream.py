@@ -1,19 +1,20 @@
-"""One stream's part of the ledger."""
+"""One stream's part of the ledger, as one worker sees it."""
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 
 import sqlalchemy as sa
-from filelock import Timeout
 
 from dlt_sinks.errors import Fatal
 from dlt_sinks.ledger.database import Database
 from dlt_sinks.ledger.place import Place
-from dlt_sinks.ledger.schema import documents, places
+from dlt_sinks.ledger.schema import documents, places, writers
+from dlt_sinks.partitions import WHOLE, Partition
 
 _LOCK_SECONDS = 5
+_TURN_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -21,23 +22,36 @@ class Stream:
     database: Database
     sink: str
     name: str
+    partition: Partition = WHOLE
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        try:
-            held = self.database.lock(self.sink, self.name).acquire(timeout=_LOCK_SECONDS)
-        except Timeout:
-            raise Fatal(
-                f"another run of the stream {self.name!r} is using the ledger "
-                f"{self.database.path}. Nothing was written. Run again when it has finished."
-            ) from None
-        with held:
+        """Keep out every run but the other workers of the same number of partitions."""
+        with ExitStack() as held:
+            held.enter_context(self._lock(self.partition, _LOCK_SECONDS))
+            with self._lock("gate", _TURN_SECONDS):
+                index, total = self.partition
+                row = {"sink": self.sink, "stream": self.name, "total": total, "number": index}
+                self.database.put(writers, [row])
+                for other in self.other_splits():
+                    with self._lock(other, _LOCK_SECONDS):
+                        pass  # it is free, and whoever takes it next must pass this gate
             yield
+
+    def other_splits(self) -> list[Partition]:
+        """The workers that the stream has had under any other number of partitions."""
+        query = writers.select().where(self._ours(writers), writers.c.total != self.partition.total)
+        return [Partition(row.number, row.total) for row in self.database.run(query)]
+
+    def placing(self, table: str) -> AbstractContextManager[None]:
+        """Held while a table's place is looked for or made, so that workers make only one."""
+        return self._lock(f"place of {table}", _TURN_SECONDS)
 
     def latest_places(self) -> dict[str, Place]:
         """By table, the place that it was last sent to."""
         query = places.select().where(self._ours(places)).order_by(places.c.used_at)
-        return {row.table_name: Place(self.database, row) for row in self.database.run(query)}
+        rows = self.database.run(query)
+        return {row.table_name: Place(self.database, row, self.partition) for row in rows}
 
     def place(self, table: str, address: str | None, now: float) -> Place:
         """The table's place at this address, which is noted as first seen `now` if it is new."""
@@ -54,18 +68,31 @@ class Stream:
                 times = {"opened_at": now if address else 0, "written_at": 0, "used_at": 0}
                 self.database.run(places.insert().values(**name, **times))
             self.database.run(places.update().where(*this).values(used_at=time.time()))
-            return Place(self.database, self.database.run(places.select().where(*this))[0])
+            [row] = self.database.run(places.select().where(*this))
+        return Place(self.database, row, self.partition)
 
     def document(self, name: str) -> str | None:
-        query = sa.select(documents.c.content).where(
-            self._ours(documents), documents.c.name == name
-        )
+        this = documents.c.name == self._document_name(name)
+        query = sa.select(documents.c.content).where(self._ours(documents), this)
         return next((row.content for row in self.database.run(query)), None)
 
     def save_documents(self, contents: Mapping[str, str]) -> None:
         owner = {"sink": self.sink, "stream": self.name}
-        rows = [{**owner, "name": name, "content": text} for name, text in contents.items()]
-        self.database.put(documents, rows)
+        named = {self._document_name(name): text for name, text in contents.items()}
+        self.database.put(documents, [{**owner, "name": n, "content": t} for n, t in named.items()])
+
+    def _document_name(self, name: str) -> str:
+        return name if self.partition == WHOLE else f"{name}/{self.partition}"
+
+    @contextmanager
+    def _lock(self, part: object, seconds: float) -> Iterator[None]:
+        with self.database.lock((self.sink, self.name, str(part)), seconds) as taken:
+            if not taken:
+                raise Fatal(
+                    f"another run of the stream {self.name!r} is using the ledger "
+                    f"{self.database.name}. Nothing was written. Run again when it has finished."
+                )
+            yield
 
     def _ours(self, table: sa.Table) -> sa.ColumnElement[bool]:
         return (table.c.sink == self.sink) & (table.c.stream == self.name)

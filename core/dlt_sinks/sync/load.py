@@ -1,41 +1,31 @@
 """One load: every table's guards, then every table's writes, under the stream's lock."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
-from dlt_sinks.delivery.pacing import Pacer
-from dlt_sinks.delivery.service import connect
-from dlt_sinks.ledger import Stream, open_database
-from dlt_sinks.reports import TableReport
-from dlt_sinks.secrets import explained
+from dlt_sinks.sync.by_row import linking
 from dlt_sinks.sync.by_row.table import RowSync
-from dlt_sinks.sync.model import Load, Progress, TableLoad
-from dlt_sinks.sync.site import Site
+from dlt_sinks.sync.model import Load, Progress
+from dlt_sinks.sync.session import Session, open_session
 from dlt_sinks.sync.table import TableSync
+from dlt_sinks.sync.tables import tables_to_sync
 
 
-def sync_load(load: Load, progress: Progress) -> None:
-    with explained(load.settings.name, load.secrets), open_database(load.ledger) as database:
-        stream = Stream(database, load.settings.name, load.stream)
-        with stream.locked():
-            if tables := load.tables + _unfinished(load, stream):
-                _sync_tables(load, tables, stream, progress)
-            stream.save_documents(load.documents)
+def sync_load(load: Load, progress: Progress, gate: Callable[[], None] = lambda: None) -> None:
+    """`gate` is called once, after the guards and before the first write."""
+    with load.open_stream() as stream, stream.locked():
+        if tables := tables_to_sync(load, stream):
+            with open_session(load, tables, stream, progress, engine(load)) as session:
+                plan(session)
+                gate()
+                deliver(session)
+        else:
+            gate()
+        stream.save_documents(load.documents)
 
 
-def _unfinished(load: Load, stream: Stream) -> list[TableLoad]:
-    """The idle tables that have rows to retry, or writes to look into."""
-    asks = load.plugin.can_look
-    places = stream.latest_places()
-    return [
-        table
-        for table in load.idle_tables
-        if (place := places.get(table.name))
-        and (len(place.quarantine) or (asks and (place.intents() or place.watched())))
-    ]
-
-
-def _engine(load: Load) -> type[TableSync]:
+def engine(load: Load) -> type[TableSync]:
     if not load.plugin.description.by_column:
         return RowSync
     # Only a plugin that asks for it brings pyarrow and DuckDB.
@@ -44,30 +34,32 @@ def _engine(load: Load) -> type[TableSync]:
     return ColumnSync
 
 
-def _sync_tables(load: Load, tables: list[TableLoad], stream: Stream, progress: Progress) -> None:
-    options = load.settings.shared
-    pacer = Pacer(options.requests_per_second, options.max_attempts, progress.stop)
+def plan(session: Session[Any]) -> None:
+    session.each(TableSync.plan)
+    for name, sync in _linking(session).items():
+        with session.turn_of(name):
+            linking.look_up_links(sync, session.syncs)
+    session.load.plugin.call("guard", work=[sync.work for sync in session.syncs.values()])
 
-    @contextmanager
-    def turn_of(table: TableLoad) -> Iterator[TableReport]:
-        report = progress.tables.setdefault(table.name, TableReport(disposition=table.disposition))
-        pacer.max_attempts = load.settings.for_table(table.name).shared.max_attempts
-        before = pacer.requests
-        try:
-            with explained(f"table {table.name!r}"):
-                yield report
-        finally:
-            report.requests += pacer.requests - before
 
-    with connect(load.plugin, load.settings, pacer) as service, ExitStack() as stages:
-        syncs = []
-        for table in tables:
-            with turn_of(table) as report:
-                sync = _engine(load)(Site(load, table, service, stream), report)
-                syncs.append(stages.enter_context(closing(sync)))
-                sync.plan()
-        load.plugin.call("guard", work=[sync.work for sync in syncs])
-        for table, sync in zip(tables, syncs, strict=True):
-            with turn_of(table):
-                progress.to_send[table.name] = sync.outline.ops.total()
-                sync.deliver()
+def deliver(session: Session[Any]) -> None:
+    session.each(lambda sync: sync.provision())
+    for name, sync in _linking(session).items():
+        with session.turn_of(name):
+            linking.provision_links(sync, session.sites)
+    session.progress.to_send |= {n: sync.outline.ops.total() for n, sync in session.syncs.items()}
+    session.each(lambda sync: sync.begin())
+    for wave in range(linking.assign_waves(session.syncs) if _linking(session) else 1):
+        session.each(partial(_write, wave=wave))
+    session.each(lambda sync: sync.delete())
+    if _linking(session):
+        session.each(RowSync.relink)
+    session.each(lambda sync: sync.finish())
+
+
+def _write(sync: TableSync, wave: int) -> None:
+    sync.write(wave)
+
+
+def _linking(session: Session[Any]) -> dict[str, RowSync]:
+    return {name: sync for name, sync in session.syncs.items() if sync.site.linked}

@@ -3,15 +3,18 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from dlt_sinks.changes.model import Rules
+from dlt_sinks.ledger import Stream, open_database
 from dlt_sinks.model import Column, Row
 from dlt_sinks.options import Settings
 from dlt_sinks.plugin import Plugin
 from dlt_sinks.reports import TableReport
-from dlt_sinks.secrets import Secrets
+from dlt_sinks.secrets import Secrets, explained
+from dlt_sinks.values import similar_names
 
 
 class Batches(Protocol):
@@ -34,11 +37,24 @@ class TableLoad:
     primary_key: tuple[str, ...]
     rules: Rules
     """As far as dlt's hints decide them."""
-    rows: Callable[[], Iterable[Row]] | None
+    rows: Callable[[], Iterable[Row]] | None = None
     """Reads the rows afresh. `None` if the load has no file for the table."""
-    batches: Callable[[], Batches]
+    batches: Callable[[], Batches] | None = None
     refusal: str | None = None
     """What dlt was asked for that a sink cannot honour."""
+    is_known: bool = True
+    """False if dlt knows nothing of it, and it is here for its links."""
+
+    @classmethod
+    def unknown(cls, name: str, load_id: str, columns: Iterable[str] = ()) -> "TableLoad":
+        return cls(
+            name=name,
+            disposition="merge",
+            columns={column: Column(column, column, "text") for column in columns},
+            primary_key=(),
+            rules=Rules(load_id=load_id, strategy="delete-insert"),
+            is_known=False,
+        )
 
 
 @dataclass
@@ -51,15 +67,37 @@ class Progress:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Load:
+class Setup:
+    """A sink, configured for one pipeline."""
+
     plugin: Plugin
     settings: Settings
-    secrets: Secrets
     ledger: str
     stream: str
+
+    @property
+    def secrets(self) -> Secrets:
+        return Secrets(self.settings.secrets())
+
+    @contextmanager
+    def open_stream(self) -> Iterator[Stream]:
+        """Errors inside name the sink, and hold none of its secrets."""
+        name = self.settings.name
+        with explained(name, self.secrets), open_database(self.ledger) as database:
+            yield Stream(database, name, self.stream, self.settings.shared.partition)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Load(Setup):
+    id: str
     tables: list[TableLoad]
     idle_tables: list[TableLoad]
     """Tables that the load leaves out. Those with unfinished business are synced too."""
-    documents: Mapping[str, str]
+    documents: Mapping[str, str] = field(default_factory=dict)
     """Saved in the ledger once all is delivered."""
     started_at: float = field(default_factory=time.time)
+
+    def similar_table(self, name: str) -> str | None:
+        """dlt's spelling of a table's name."""
+        names = {table.name for table in [*self.tables, *self.idle_tables]}
+        return next(iter(sorted(similar_names(name, names))), None)

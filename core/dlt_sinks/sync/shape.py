@@ -8,40 +8,87 @@ from dlt_sinks.changes.model import Rules
 from dlt_sinks.errors import ConfigError, LoadDiscarded, suggest
 from dlt_sinks.model import Table
 from dlt_sinks.options import Settings
-from dlt_sinks.sync.model import TableLoad
+from dlt_sinks.sync.model import Load, TableLoad
 from dlt_sinks.values import similar_names
 
 
-def shape(load: TableLoad, settings: Settings, stream: str) -> tuple[Table, Rules]:
-    if load.refusal:
-        raise LoadDiscarded(load.refusal)
-    options = settings.shared
-    if load.rows is None and load.rules.mirror:  # a dropped table: only deletes, so no columns
-        options = replace(options, fields={}, key=(), create_only=())
+def shape(source: TableLoad, settings: Settings, load: Load) -> tuple[Table, Rules]:
+    if source.refusal:
+        raise LoadDiscarded(source.refusal)
+    options, columns = settings.shared, source.columns
+    if not source.is_known or (source.rows is None and source.rules.mirror):
+        # Unknown, or dropped: no row is mapped, so no option can name a missing column.
+        fields = {
+            c: f for c, f in (options.fields or {}).items() if c in columns and c in options.links
+        }
+        options = replace(options, fields=fields, key=(), create_only=())
+    links = links_of(source, load)
     if options.fields is None:
-        fields = {name: name for name in load.columns if not name.startswith("_dlt_")}
+        fields = {name: name for name in columns if not name.startswith("_dlt_")}
     else:
-        names = _columns("fields", options.fields, load.columns)
+        names = _columns("fields", options.fields, columns)
         fields = dict(zip(names, options.fields.values(), strict=True))
+    for name in [
+        *links,
+        *(source.rules.validity or ())[:2],
+        *_named_by_plugin(source, settings, load),
+    ]:
+        fields.setdefault(name, name)
     for field, uses in Counter(fields.values()).items():
         if uses > 1:
             raise ConfigError(f"`fields` sends {uses} columns to {field!r}. Give each its own.")
-    key = load.primary_key if options.key is None else _columns("key", options.key, load.columns)
+    key = source.primary_key if options.key is None else _columns("key", options.key, columns)
+    create_only = frozenset(_columns("create_only", options.create_only, columns))
+    if both := sorted(create_only & links.keys()):
+        raise ConfigError(f"{both[0]!r} is in both `links` and `create_only`. Keep it in one.")
     table = Table(
-        name=load.name,
-        stream=stream,
-        disposition=load.disposition,
-        columns=tuple(replace(load.columns[name], field=field) for name, field in fields.items()),
+        name=source.name,
+        stream=load.stream,
+        disposition=source.disposition,
+        columns=tuple(replace(columns[name], field=field) for name, field in fields.items()),
         key=tuple(sorted(set(key))),
         options=settings.own,
     )
     rules = replace(
-        load.rules,
-        create_only=frozenset(_columns("create_only", options.create_only, load.columns)),
+        source.rules,
+        create_only=create_only,
+        links=links,
+        where=options.where,
+        partition=options.partition,
         resend=not options.skip_unchanged,
         keep_deleted=options.on_delete == "keep",
     )
     return table, rules
+
+
+def links_of(source: TableLoad, load: Load) -> dict[str, str]:
+    """By column, the linked table. A link set on the sink is for the tables with its column."""
+    options = load.settings.for_table(source.name).shared
+    is_own = options.links != load.settings.shared.links
+    links = {}
+    for name, table in options.links.items():
+        if similar_names(name, source.columns) or (is_own and source.rows):
+            [column] = _columns("links", [name], source.columns)
+            table = load.similar_table(table) or table
+            key = source.primary_key if options.key is None else options.key
+            if (table, (column,)) != (source.name, key):  # that is the key itself, not a link to it
+                links[column] = table
+    return links
+
+
+def _named_by_plugin(source: TableLoad, settings: Settings, load: Load) -> list[str]:
+    """The columns that the plugin's own options name."""
+    found = []
+    for option in settings.description.column_options:
+        if not (name := getattr(settings.own, option)):
+            continue
+        # Set on the sink, it is for the tables that have the column. At least one must.
+        is_own = name != getattr(load.settings.own, option)
+        tables = [source] if is_own else [*load.tables, *load.idle_tables]
+        is_known = any(similar_names(name, table.columns) for table in tables)
+        if similar_names(name, source.columns) or (source.rows and not is_known):
+            found += _columns(option, [name], source.columns)
+    return found
 
 
 def _columns(option: str, names: Iterable[str], columns: Collection[str]) -> list[str]:
@@ -51,7 +98,8 @@ def _columns(option: str, names: Iterable[str], columns: Collection[str]) -> lis
             choices = [column for column in columns if not column.startswith("_dlt_")]
             raise ConfigError(
                 f"`{option}` names {name!r}, which is not one of the columns. "
-                f"{suggest(name, choices)} An option for one table goes in `tables`."
+                f"{suggest(name, choices)} An option for one table goes in `tables`, and a column "
+                "that has held only nulls needs a dlt type hint."
             )
         found += matches
     return found

@@ -1,10 +1,14 @@
 """Where a table goes: the plugin's target, and the ledger's place for it."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from dlt_sinks.changes.markers import Owner
 from dlt_sinks.delivery.service import Service
-from dlt_sinks.errors import Fatal
-from dlt_sinks.ledger import Stream
+from dlt_sinks.errors import ConfigError, Fatal
+from dlt_sinks.ledger import Place, Stream
+from dlt_sinks.model import Table
 from dlt_sinks.sync.model import Load, TableLoad
 from dlt_sinks.sync.shape import shape
 from dlt_sinks.values import digest
@@ -13,21 +17,51 @@ from dlt_sinks.values import digest
 class Site:
     """Only reads, until `provision`."""
 
+    target: Any
+    place: Place
+
     def __init__(self, load: Load, source: TableLoad, service: Service, stream: Stream) -> None:
         self.load = load
         self.source = source
         self.service = service
         self.settings = load.settings.for_table(source.name)
         self.options = self.settings.shared
-        self.table, self.rules = shape(source, self.settings, stream.name)
-        last = stream.latest_places().get(source.name)
-        self._last_address = last.address if last else None
-        self.target = self._prepare()
-        if last and not last.address and not self._address() and last.written_at != 0:
-            # An earlier run may have asked for the place, and ended before it showed.
-            service.pacer.sleep_until(self.quiet_at(last.written_at))
+        self.owner = Owner(source.name, stream.name)
+        self.linked: dict[str, Site] = {}
+        """By link column."""
+        self.stream = stream
+        self._whole, self.rules = shape(source, self.settings, load)
+        self.table = self._with_links()
+        with stream.placing(source.name):
+            self._locate()
+        self.is_new = self.place.address is None
+        self.is_provisioned = False
+
+    @property
+    def exists(self) -> bool:
+        return self._address() is not None
+
+    def links_to_come(self) -> list[str]:
+        """The link fields that wait for their tables' places, if this run makes those."""
+        waiting = [
+            c
+            for c in self._whole.columns
+            if c.name in self.linked and not self.linked[c.name].exists
+        ]
+        return [column.field for column in waiting if self.linked[column.name].place.address]
+
+    def link(self, sites: Mapping[str, "Site"]) -> None:
+        """Give the plugin each link column whose table has a place."""
+        self.linked = {column: sites[table] for column, table in self.rules.links.items()}
+        for column, other in self.linked.items():
+            if other.source.rows and (other.rules.validity or not other.table.key):
+                raise ConfigError(
+                    f"`links` takes {column!r} to {other.table.name!r}, whose records have no key. "
+                    "Give that resource a primary_key, and no scd2."
+                )
+        if (table := self._with_links()) != self.table:
+            self.table = table
             self.target = self._prepare()
-        self.place = stream.place(source.name, self._address(), load.started_at)
 
     def quiet_at(self, written_at: float | None) -> float:
         """When the target will show our last write. After a crash, count from this run."""
@@ -35,13 +69,46 @@ class Site:
         written = started if written_at is None else min(written_at, started)
         return written + self.options.settle_seconds
 
+    def wait_until(self, moment: float) -> None:
+        if not self.service.rehearses:  # a plan need not be sure, and should be quick
+            self.service.pacer.sleep_until(moment)
+
     def provision(self) -> None:
         settle = self.options.settle_seconds
-        self.target = self.service.provision(self.target, self._prepare, settle)
-        if self.place.address is None:
-            if (address := self._address()) is None:
-                raise Fatal("the plugin's `provision` must return the target that it made.")
-            self.place.built_at(address)
+        with self.stream.placing(self.table.name):
+            if self.rules.partition.total > 1:  # another worker may have come first
+                self._locate()
+            with self.place.writing():
+                self.target = self.service.provision(self.target, self._prepare, settle)
+                if self.place.address is None:
+                    address = self._address() or (self.service.rehearses and "planned")
+                    if not address:
+                        raise Fatal("the plugin's `provision` must return the target that it made.")
+                    self.place.built_at(address)
+                    self._last_address = self._address()
+        self.is_provisioned = True
+
+    def _locate(self) -> None:
+        last = self.stream.latest_places().get(self.table.name)
+        self._last_address = last.address if last else None
+        self.target = self._prepare()
+        if last and not self.exists and last.written_at != 0:
+            # The place may have been made so lately that it does not show yet.
+            written = last.written_at and last.written_at + self.options.settle_seconds
+            self.wait_until(written or self.quiet_at(None))
+            self.target = self._prepare()
+        self.place = self.stream.place(self.table.name, self._address(), self.load.started_at)
+
+    def _with_links(self) -> Table:
+        addresses = {
+            column: site.place.address for column, site in self.linked.items() if site.exists
+        }
+        columns = [
+            replace(column, link=addresses.get(column.name))
+            for column in self._whole.columns
+            if column.name in addresses or column.name not in self.rules.links
+        ]
+        return replace(self._whole, columns=tuple(columns))
 
     def _prepare(self) -> Any:
         return self.service.prepare(self.table, self._last_address)

@@ -1,4 +1,4 @@
-"""The way of one table: first everything that only reads, then the writes."""
+"""The phases of one table's load. Every table ends a phase before any starts the next."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from dlt_sinks.changes.model import Decision
+from dlt_sinks.delivery.workers import chunks
 from dlt_sinks.model import Op, Work
+from dlt_sinks.plans import Sample
 from dlt_sinks.reports import LISTED, RejectedRow, TableReport
 from dlt_sinks.sync import guards
 from dlt_sinks.sync.site import Site
-from dlt_sinks.values import as_text
 
 
 @dataclass
@@ -37,17 +38,6 @@ class TableSync(ABC):
         self.report = report
         self.outline = Outline()
 
-    def plan(self) -> None:
-        """Work out the writes, and run the guards."""
-        site = self.site
-        self._recover()
-        self._was_empty = site.place.is_empty()
-        if site.rules.merges and not site.rules.mirror:
-            guards.check_key(site.place, site.table.key)
-        self._plan()
-        if not site.options.allow_shrink:
-            guards.check_shrink(self.outline.absent, site.place)
-
     @property
     def work(self) -> Work:
         ops = self.outline.ops
@@ -57,37 +47,59 @@ class TableSync(ABC):
             creates=ops["create"],
             updates=ops["update"],
             deletes=ops["delete"],
+            batch_size=self.site.options.batch_size,
         )
 
-    def deliver(self) -> None:
-        site, report = self.site, self.report
-        place, quarantine = site.place, site.place.quarantine
-        # Before any write, so that an old version can never be retried over a newer one.
-        if site.rules.mirror:
-            quarantine.clear()
-        self._forget_replaced()
-        if self._was_empty:
-            place.set_key_columns(site.table.key)
-        if self.outline.ops.total() or (place.address is None and site.source.rows):
-            with place.writing():
-                self._provision()
-                self._count_and_send()
-        else:
-            self._count_and_send()
-        quarantine.release_retried()
-        place.end_watches(looked_at=site.load.started_at)
-        if site.rules.mirror:
-            place.set_key_columns(site.table.key)
-        report.rejected = len(quarantine)
-        report.rejected_rows = [
-            RejectedRow({c: as_text(v) for c, v in key.items()}, refusal.column, refusal.reason)
-            for _, _, _, key, refusal in islice(quarantine, LISTED)
-        ]
+    def plan(self) -> None:
+        """Work out the writes, and run the guards. The last phase that only reads."""
+        site = self.site
+        self._recover()
+        self.was_empty = site.place.is_empty()
+        if site.rules.merges and not (site.rules.mirror or site.rules.validity):
+            guards.check_key(site.place, site.table.key)
+        self._plan()
+        if not site.options.allow_shrink:
+            guards.check_shrink(self.outline.absent, site.place)
 
-    def _count_and_send(self) -> None:
+    def provision(self) -> None:
+        site = self.site
+        # Before any write, so that an old version can never be retried over a newer one.
+        quarantine = site.place.quarantine
+        for chunk in chunks(quarantine.ids_and_keys(), 5000):
+            keys = [key for _, key in chunk]
+            replaced = set(keys) if site.rules.mirror else self._is_replaced(keys)
+            quarantine.remove(id_ for id_, key in chunk if key in replaced)
+        if self.outline.ops.total() or (site.place.address is None and site.source.rows):
+            site.provision()
+        if self.was_empty and site.source.rows:
+            site.place.set_key_columns(site.table.key)
+
+    def begin(self) -> None:
+        """Every place is ready. Quarantine what is refused before it is sent."""
         self.report.unchanged = self.outline.unchanged
         self.report.collapsed = self.outline.collapsed
-        self._send()
+
+    @abstractmethod
+    def write(self, wave: int) -> None:
+        """Send creates and updates."""
+
+    @abstractmethod
+    def delete(self) -> None: ...
+
+    def finish(self) -> None:
+        site, quarantine = self.site, self.site.place.quarantine
+        quarantine.release_retried()
+        site.place.end_watches(looked_at=site.load.started_at)
+        if site.rules.mirror:
+            site.place.set_key_columns(site.table.key)
+        self.report.rejected = len(quarantine)
+        self.report.rejected_rows = [
+            RejectedRow.of(held.key_values, *held.refusal) for held in islice(quarantine, LISTED)
+        ]
+
+    @abstractmethod
+    def samples(self, count: int) -> list[Sample]:
+        """Up to `count` planned writes of each kind."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -100,11 +112,5 @@ class TableSync(ABC):
     def _plan(self) -> None: ...
 
     @abstractmethod
-    def _forget_replaced(self) -> None:
-        """Drop the quarantined rows of which the load has a newer version."""
-
-    @abstractmethod
-    def _provision(self) -> None: ...
-
-    @abstractmethod
-    def _send(self) -> None: ...
+    def _is_replaced(self, keys: list[str]) -> set[str]:
+        """Those of these quarantined keys on which the load has a newer word."""

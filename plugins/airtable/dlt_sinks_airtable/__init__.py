@@ -82,8 +82,8 @@ def scan(client: Api, target: Target, prefix: str, values: bool) -> Iterable[Rec
 
 
 @hookimpl
-def fetch(client: Api, target: Target, remote_id: str, values: bool) -> Record | None:
-    return reads.by_id(client, target, [remote_id], values=values).get(remote_id)
+def fetch(client: Api, target: Target, remote_ids: Sequence[str], values: bool) -> Iterable[Record]:
+    return reads.fetch(client, target, remote_ids, values=values)
 
 
 @hookimpl

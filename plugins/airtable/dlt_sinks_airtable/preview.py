@@ -3,22 +3,19 @@
 from math import ceil
 
 from dlt_sinks import Work
-from dlt_sinks_airtable import adoption, reads
+from dlt_sinks_airtable import reads
 from dlt_sinks_airtable.api import Api
 from dlt_sinks_airtable.errors import grant
 from dlt_sinks_airtable.target import Target
-from dlt_sinks_airtable.writes import BATCH_SIZE
 
 
 def estimate(work: Work) -> int:
     target: Target = work.target
-    requests = ceil((work.creates + work.updates) / BATCH_SIZE) + ceil(work.deletes / BATCH_SIZE)
+    requests = sum(ceil(n / work.batch_size) for n in (work.creates + work.updates, work.deletes))
     if target.id is None:
         requests += 2  # the schema again, and the table with all its fields
     elif requests and target.missing:
         requests += 1 + len(target.missing)
-    if work.creates and adoption.key_fields(target):
-        requests += 1  # the look for people's records
     return requests
 
 

@@ -14,6 +14,8 @@ def to_value(cell: Any, field: Field) -> Any:
         return bool(cell)
     if cell is None:
         return None
+    if field.type == "richText":
+        return re.sub(r"\\([^\w\s]|_)", r"\1", cell)
     if field.type == "date":
         return date.fromisoformat(cell)
     if field.type == "dateTime":

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from operator import itemgetter
 
 from pyairtable.formulas import field_name, quoted
 
@@ -14,20 +13,25 @@ from dlt_sinks_airtable.fields import Field
 from dlt_sinks_airtable.target import Target
 
 PAGE_SIZE = 100
+_FEW = 3
 
 
-def marked(api: Api, target: Target, prefixes: Sequence[str], *, values: bool) -> list[Record]:
-    """The records whose `_sync_key` starts with one of `prefixes`, oldest first."""
+def marked(api: Api, target: Target, prefixes: Sequence[str], *, values: bool) -> Iterator[Record]:
+    """The records whose `_sync_key` starts with one of `prefixes`."""
     if target.sync_key.id is None:
-        return []
+        return iter(())
     marker = field_name(target.sync_key.name)
     starts = map(markers.stored, prefixes)
     formula = any_of(f"LEFT({marker},{len(start)})={quoted(start)}" for start in starts)
     fields = [target.sync_key, target.sync_hash, *(target.by_field.values() if values else ())]
-    # Airtable lists in no set order, and only age tells a record from a copy made of it.
-    found = sorted(
-        listing(api, target.address, formula, fields), key=itemgetter("createdTime", "id")
-    )
+    return (_record(target, one, values) for one in listing(api, target.address, formula, fields))
+
+
+def fetch(api: Api, target: Target, ids: Sequence[str], *, values: bool) -> list[Record]:
+    if len(ids) <= _FEW:
+        return list(by_id(api, target, ids, values=values).values())
+    # Calls are scarce, and a record that a listing misses is only upserted again.
+    found = listing(api, target.address, _with_ids(ids), ())
     return [_record(target, one, values) for one in found]
 
 
@@ -49,12 +53,15 @@ def check_readable(api: Api, target: Target) -> None:
 
 def absent(api: Api, address: str, ids: set[str]) -> set[str]:
     """Those of these ids that a table lacks."""
-    formula = any_of(f"RECORD_ID()={quoted(id_)}" for id_ in sorted(ids))
-    unlisted = ids - {found["id"] for found in listing(api, address, formula, ())}
+    unlisted = ids - {found["id"] for found in listing(api, address, _with_ids(ids), ())}
     for id_ in sorted(unlisted):  # a record that was just made may not be listed yet
         with suppress(Unreachable):
             unlisted.discard(api.read(f"{address}/{id_}")["id"])
     return unlisted
+
+
+def _with_ids(ids: Iterable[str]) -> str:
+    return any_of(f"RECORD_ID()={quoted(id_)}" for id_ in sorted(ids))
 
 
 def any_of(tests: Iterable[str]) -> str:
@@ -98,4 +105,5 @@ def _record(target: Target, found: Json, values: bool) -> Record:
         markers.restored(cells.get(target.sync_key.ref, "")),
         cells.get(target.sync_hash.ref, ""),
         row=target.row(cells) if values else None,
+        created=found["createdTime"] + found["id"],
     )

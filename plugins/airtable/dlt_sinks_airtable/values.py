@@ -14,6 +14,8 @@ from dlt_sinks.values import as_text, in_utc
 from dlt_sinks_airtable.fields import ATTACHMENTS, LINK, PLAIN_TEXT, Field
 
 _LONGEST_TEXT = 100_000
+# Airtable reads formatted text as Markdown, so whatever could start markup is escaped.
+_MARKUP = re.compile(r"[\\*_`~\[\]<>#&+-]|(?<=\d)[.)](?=\s)")
 _CLOCK = re.compile(r"(-?)(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
 
 
@@ -124,7 +126,8 @@ def _barcode(value: Any) -> dict[str, str] | None:
 
 
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys([*PLAIN_TEXT, "richText"], _text),
+    **dict.fromkeys(PLAIN_TEXT, _text),
+    "richText": lambda value: _text(_MARKUP.sub(r"\\\g<0>", as_text(value))),
     "number": as_double,
     "currency": as_double,
     "percent": _percent,

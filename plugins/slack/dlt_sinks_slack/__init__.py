@@ -70,8 +70,8 @@ def history(client: Client, target: Target, since: str | None) -> History | None
 
 
 @hookimpl
-def fetch(client: Client, remote_id: str) -> Record | None:
-    return reading.fetch(client, remote_id)
+def fetch(client: Client, remote_ids: Sequence[str]) -> Iterable[Record]:
+    return filter(None, (reading.fetch(client, remote_id) for remote_id in remote_ids))
 
 
 @hookimpl

@@ -7,7 +7,7 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dlt_sinks.changes.markers import KEYED, POSITION, Owner, without_kind
+from dlt_sinks.changes.markers import KEYED, Owner
 from dlt_sinks.changes.model import Refusal
 from dlt_sinks.columnar import fingerprints, joined, python_rows
 from dlt_sinks.errors import Rejected
@@ -31,13 +31,11 @@ class Cargo:
     def __getitem__(self, part: slice) -> "Cargo":
         return Cargo(self.steps[part], None if self.rows is None else self.rows[part])
 
-    def filter(self, keep: pa.Array | None) -> "Cargo":
-        if keep is None:
-            return self
+    def filter(self, keep: pa.Array) -> "Cargo":
         return Cargo(self.steps.filter(keep), None if self.rows is None else self.rows.filter(keep))
 
-    def keys(self, load_id: str) -> pa.Array:
-        by_position = joined(f"{POSITION}{load_id}-", self.steps["position"].cast(pa.string()))
+    def keys(self, prefix: str) -> pa.Array:
+        by_position = joined(prefix, self.steps["position"].cast(pa.string()))
         return pc.coalesce(self.steps["key"], by_position)
 
 
@@ -54,7 +52,9 @@ class OpenColumnBatch:
     ) -> None:
         self.table = mapper.by_row.table
         self.writer = writer
-        self.columns = None if cargo.rows is None else mapper.fields(cargo.rows)
+        self.columns = (
+            None if cargo.rows is None else mapper.fields(cargo.rows, cargo.steps["stamp"])
+        )
         self.refused: dict[int, Refusal] = {}
         self._cargo = cargo
         self._mapper = mapper
@@ -64,9 +64,18 @@ class OpenColumnBatch:
 
     @cached_property
     def keys(self) -> pa.Array | None:
-        if not self._mapper.has_keys:
-            return None
-        return pc.binary_replace_slice(self._cargo.steps["key"], 0, len(KEYED), "")
+        return (
+            self._idempotency_keys
+            if self._mapper.has_keys or self._mapper.by_row.rules.validity
+            else None
+        )
+
+    @cached_property
+    def _idempotency_keys(self) -> pa.Array:
+        keys = pc.binary_replace_slice(self._record_keys, 0, len(KEYED), "")
+        if self._mapper.by_row.rules.validity:  # a version may be valid more than once
+            return joined(keys, "-", self._cargo.steps["number"].cast(pa.string()))
+        return keys
 
     @cached_property
     def delivery_ids(self) -> pa.Array:
@@ -108,13 +117,16 @@ class OpenColumnBatch:
 
     @cached_property
     def _record_keys(self) -> pa.Array:
-        return self._cargo.keys(self._mapper.by_row.rules.load_id)
+        return self._cargo.keys(self._mapper.by_row.position_prefix)
 
     def _steps_and_rows(self, part: slice) -> list[tuple[Row, Row]]:
         cargo = self._cargo[part]
         steps = cargo.steps.set_column(0, "key", self._record_keys[part])
         steps = steps.append_column("id", self.delivery_ids[part])
-        rows = [{}] * len(cargo) if cargo.rows is None else python_rows(cargo.rows)
+        steps = steps.append_column("idempotency_key", self._idempotency_keys[part])
+        rows: list[Row] = [{}] * len(cargo)
+        if cargo.rows is not None:
+            rows = python_rows(self._mapper.with_validity(cargo.rows, steps["stamp"]))
         return list(zip(steps.to_pylist(), rows, strict=True))
 
     def _change(self, index: int, step: Row, row: Row) -> Change:
@@ -124,7 +136,7 @@ class OpenColumnBatch:
             op=step["op"],
             key={} if deletes else mapper.key_values(row),
             payload=None if deletes else mapper.payload(row, creating=True),
-            idempotency_key=without_kind(step["key"]),
+            idempotency_key=step["idempotency_key"],
             delivery_id=step["id"],
             remote_id=None,
             sync_key=Owner(self.table.name, self.table.stream).sync_key(

@@ -63,15 +63,15 @@ class Courier:
 
     def hold(self, cargo: Cargo, refused: Mapping[int, Refusal]) -> None:
         site, indexes = self.site, pa.array(refused, pa.int64())
-        keys = cargo.keys(site.rules.load_id).take(indexes).to_pylist()
+        keys = cargo.keys(self.mapper.by_row.position_prefix).take(indexes).to_pylist()
         places = cargo.steps["position"].take(indexes).to_pylist()
         rows = [None] * len(keys) if cargo.rows is None else python_rows(cargo.rows.take(indexes))
-        held = []
+        held, secrets = [], site.load.secrets
         for key, position, row, refusal in zip(keys, places, rows, refused.values(), strict=True):
-            refusal = refusal._replace(reason=site.load.secrets.hide(refusal.reason))
-            if row is None:
+            refusal = refusal._replace(reason=secrets.hide(refusal.reason))
+            if row is None or position is None:
                 name = {"key": without_kind(key)} if key.startswith(KEYED) else {}
-                held.append(Held(f"delete/{key}", key, None, name, refusal))
+                held.append(Held(f"record/{key}", key, None, name, refusal))
             else:
                 held_id = self.held_ids.get(position) or f"{site.rules.load_id}/{position:012}"
                 held.append(Held(held_id, key, row, self.mapper.by_row.key_values(row), refusal))

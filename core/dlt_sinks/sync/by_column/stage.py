@@ -6,16 +6,19 @@ A key with one row and at most one record is decided here. Every other goes thro
 import json
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import duckdb
 import pyarrow as pa
 
 from dlt_sinks.changes.markers import UNKNOWN, Stamp
 from dlt_sinks.changes.model import Entry, Known, Refusal, Rules
+
+if TYPE_CHECKING:
+    import duckdb
 
 STEPS = pa.schema(
     {
@@ -26,6 +29,7 @@ STEPS = pa.schema(
         "op": pa.string(),
     }
 )
+KNOWN = pa.schema(list(STEPS)[:3])
 _PAGE = 50_000
 _CONTENT_LENGTH = 32
 _NO_KEY = Refusal("the row has no key")
@@ -33,6 +37,7 @@ _SCHEMA = """
 CREATE TABLE entries (key TEXT, position BIGINT, stamp TEXT, row TEXT, rank TEXT, deletes BOOL);
 CREATE TABLE known (key TEXT, number BIGINT, stamp TEXT);
 CREATE TABLE covered (key TEXT);
+CREATE TABLE scopes (scope TEXT);
 CREATE TABLE steps (key TEXT, number BIGINT, stamp TEXT, position BIGINT, op TEXT);
 """
 _ODD = f"""
@@ -60,19 +65,28 @@ FROM page GROUP BY number
 
 
 class Stage:
-    def __init__(self) -> None:
+    """Opened on first use. A load of rows that are known by position needs none."""
+
+    @property
+    def is_used(self) -> bool:
+        return "_db" in vars(self)
+
+    @cached_property
+    def _db(self) -> "duckdb.DuckDBPyConnection":
+        import duckdb
+
         self._folder = TemporaryDirectory(prefix="dlt-sinks-")
         settings: Any = {
             "memory_limit": "350MB",
             "threads": 2,  # each needs memory of its own
             "temp_directory": self._folder.name,
         }
-        self._db = duckdb.connect(config=settings)
-        self._db.execute("SET enable_progress_bar = false;" + _SCHEMA)
+        return duckdb.connect(config=settings).execute("SET enable_progress_bar = false;" + _SCHEMA)
 
     def close(self) -> None:
-        self._db.close()
-        self._folder.cleanup()
+        if self.is_used:
+            self._db.close()
+            self._folder.cleanup()
 
     def add(self, table: str, batches: Iterable[pa.RecordBatch]) -> None:
         waiting: list[pa.RecordBatch] = []
@@ -90,6 +104,9 @@ class Stage:
     def keys(self) -> Iterator[list[str]]:
         return (page["key"].to_pylist() for page in self._pages("SELECT DISTINCT key FROM entries"))
 
+    def scopes(self) -> set[str]:
+        return {scope for (scope,) in self._db.execute("SELECT DISTINCT * FROM scopes").fetchall()}
+
     def covered(self, keys: list[str]) -> set[str]:
         """Those of these keys on which the load has a word."""
         self._db.register("asked", pa.table({"key": pa.array(keys, pa.string())}))
@@ -101,14 +118,16 @@ class Stage:
         """Add their steps, leave the other keys to `odd_keys`, and count the unchanged."""
         self._db.execute(_ODD)
         # Under these rules, more than the content counts, and a change need not be an update.
-        subtle = rules.strategy in ("append", "insert-only") or rules.resend
+        subtle = rules.strategy in ("append", "insert-only", "scd2") or rules.resend
         self._db.execute(_SINGLE, {"length": 1000 if subtle else _CONTENT_LENGTH})
         if subtle:
             self._db.execute("INSERT INTO odd SELECT key FROM steps WHERE op = 'update'")
             self._db.execute("DELETE FROM steps WHERE op = 'update'")
         unchanged = self.count("entries ANTI JOIN odd USING (key)") - self.count("steps")
-        if rules.mirror:
-            self._db.execute("INSERT INTO odd SELECT key FROM known ANTI JOIN entries USING (key)")
+        if rules.reaches_all:
+            absent = "INSERT INTO odd SELECT key FROM known ANTI JOIN entries USING (key)"
+            scoped = " WHERE regexp_extract(stamp, ';scope=(\\w+)', 1) IN (FROM scopes)"
+            self._db.execute(absent + (scoped if rules.merge_key and not rules.mirror else ""))
         return unchanged
 
     def odd_keys(self) -> Iterator[tuple[str, list[Entry], list[Known]]]:
@@ -122,7 +141,8 @@ class Stage:
                     records.append(Known(place, stamp, certain=bool(text)))
                 else:
                     rank = rank and json.loads(rank, parse_float=Decimal)["rank"]
-                    entries.append(Entry(place, stamp.content, row or "", rank, deletes, refusal))
+                    stamp = stamp._replace(row=row or "")
+                    entries.append(Entry(place, stamp, rank, deletes, refusal))
             yield key, entries, records
 
     def op_counts(self) -> dict[Any, int]:
@@ -131,7 +151,7 @@ class Stage:
     def steps(self, *ops: str) -> Iterator[pa.RecordBatch]:
         """In source order."""
         query = f"FROM steps WHERE op IN {list(ops)} ORDER BY position, key"
-        return (page.cast(STEPS) for page in self._pages(query))
+        return (page.cast(STEPS) for page in (self._pages(query) if self.is_used else ()))
 
     def by_key(self, batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, str, str]]:
         """Steps in the ledger's own order: a number, the stamps to put, and the keys to delete."""

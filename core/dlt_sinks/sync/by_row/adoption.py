@@ -2,29 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from dlt_sinks.changes.markers import KEYED
 from dlt_sinks.changes.model import Refusal, Step
 from dlt_sinks.delivery.lookup import LOOKUP_SIZE
-from dlt_sinks.delivery.service import Service
 from dlt_sinks.delivery.workers import chunks
 from dlt_sinks.sync.by_row.journal import Journal
 
 
-def adopting(
-    steps: Iterable[Step], service: Service, target: Any, journal: Journal
-) -> Iterator[Step]:
-    """`steps`, in order, with an update for each create whose record people have made."""
-    if not service.plugin.has("match"):
-        yield from steps
-        return
+def adopting(steps: Iterable[Step], journal: Journal) -> Iterator[Step]:
+    """`steps`, with an update for each create whose record people have made."""
+    site = journal.site
     taken: set[str] = set()
     for run in chunks(steps, LOOKUP_SIZE):
         parcels = journal.parcels(filter(_is_first_create, run))
         matches = defaultdict(list)
         if parcels:
-            for change, remote_id in service.match(target, [p.change for p in parcels]):
+            for change, remote_id in site.service.match(site.target, [p.change for p in parcels]):
                 matches[change].append(remote_id)
         by_slot = {parcel.slot: matches[parcel.change] for parcel in parcels}
         for step in run:

@@ -1,11 +1,12 @@
 """Fill the stage: first with rows, then with what the diff makes of them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from dlt_sinks.changes.diff import diff
 from dlt_sinks.changes.doubt import with_doubt
 from dlt_sinks.changes.markers import UNKNOWN
-from dlt_sinks.changes.model import Double, Entry, Intent, Rules
+from dlt_sinks.changes.model import Double, Entry, Intent, Refusal, Rules
 from dlt_sinks.changes.rows import Mapper
 from dlt_sinks.delivery.workers import chunks
 from dlt_sinks.ledger import Place, Quarantine
@@ -18,28 +19,45 @@ _CHUNK = 500
 
 def stage_rows(stage: Stage, rows: Iterable[Row], mapper: Mapper, quarantine: Quarantine) -> None:
     """The load's rows, and ahead of them the quarantined ones that the load does not replace."""
-    held = 0 if mapper.rules.mirror else len(quarantine)
-    any_keyless = held and any(row.key.startswith(UNKNOWN) for row in quarantine)
+    held = [] if mapper.rules.mirror else [key for _, key in quarantine.ids_and_keys()]
+    any_keyless = any(key.startswith(UNKNOWN) for key in held)
     for chunk in chunks(enumerate(rows), _CHUNK):
         read = [(*mapper.read(row, position), row) for position, row in chunk]
-        stage.add_rows([(key, entry, row, None) for key, entry, row in read if entry])
+        stage.saw_unknown_key |= any(e and key.startswith(UNKNOWN) for key, e, _ in read)
+        stage.add_rows(
+            [
+                (key, _unless_dropped(entry, quarantine.given_up(key, row)), row, None)
+                for key, entry, row in read
+                if entry and mapper.owns(key)
+            ]
+        )
+        if mapper.rules.merge_key:
+            stage.scopes.add(mapper.scope(row) for _, row in chunk)
         if held:
-            stage.cover(key for key, _, _ in read)
+            stage.covered.add(key for key, _, _ in read)
         if any_keyless:
-            stage.cover(mapper.unknown_key(row) for _, _, row in read)
+            stage.covered.add(mapper.unknown_key(row) for _, row in chunk)
     if held:
-        for retries in chunks(_retries(stage, mapper, quarantine, first=-held), _CHUNK):
+        for retries in chunks(_retries(stage, mapper, quarantine, first=-len(held)), _CHUNK):
             stage.add_rows(retries)
+
+
+def _unless_dropped(entry: Entry, refusal: Refusal | None) -> Entry:
+    return entry._replace(refusal=refusal) if refusal else entry
 
 
 def _retries(
     stage: Stage, mapper: Mapper, quarantine: Quarantine, first: int
 ) -> Iterator[tuple[str, Entry, Row, str]]:
+    rules = replace(mapper.rules, scopes=stage.scopes)
     for position, held in enumerate(quarantine, first):
-        if held.row is not None and not stage.covers(held.key):
-            key, entry = mapper.read(held.row, position, held.key)
-            if entry and not stage.covers(key):
-                yield key, entry, held.row, held.id
+        if held.row is None or held.key in stage.covered:
+            continue
+        key, entry = mapper.read(held.row, position, held.key)
+        # A load that has a word on the row, and lacks it, has deleted it.
+        if entry and key not in stage.covered and not rules.sweeps_away(mapper.scope(held.row)):
+            stage.saw_unknown_key |= key.startswith(UNKNOWN)
+            yield key, entry, held.row, held.id
 
 
 def stage_steps(

@@ -1,21 +1,27 @@
 """Stage the rows, survey the target, diff, and hand the steps to the courier."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice
 
-from dlt_sinks.changes.markers import UNKNOWN, Owner
 from dlt_sinks.changes.model import Double, Step
 from dlt_sinks.changes.rows import Mapper
 from dlt_sinks.delivery.courier import Courier
 from dlt_sinks.delivery.lookup import Lookup, open_lookup
 from dlt_sinks.delivery.workers import chunks, work_through
+from dlt_sinks.ledger import codec
+from dlt_sinks.model import Record, Work
+from dlt_sinks.plans import Sample
 from dlt_sinks.reports import LISTED, TableReport
 from dlt_sinks.sync import guards
 from dlt_sinks.sync.by_row import staging
 from dlt_sinks.sync.by_row.adoption import adopting
 from dlt_sinks.sync.by_row.journal import Journal
+from dlt_sinks.sync.by_row.links import Resolver
+from dlt_sinks.sync.by_row.packer import Packer
 from dlt_sinks.sync.by_row.stage import Stage
 from dlt_sinks.sync.by_row.survey import Survey
 from dlt_sinks.sync.site import Site
@@ -25,13 +31,101 @@ from dlt_sinks.sync.table import TableSync
 class RowSync(TableSync):
     def __init__(self, site: Site, report: TableReport) -> None:
         super().__init__(site, report)
-        self._stage = Stage()
-        self._owner = Owner(site.table.name, site.table.stream)
+        self.stage = Stage()
         self._lookup: Lookup | None = None
         self._doubles: dict[str, list[Double]] = {}
+        self._scanned = False
 
     def close(self) -> None:
-        self._stage.close()
+        self.stage.close()
+
+    @property
+    def mapper(self) -> Mapper:
+        site = self.site
+        linked = {column: other.table for column, other in site.linked.items()}
+        return Mapper(site.service.plugin, site.table, site.rules, site.target, linked)
+
+    @property
+    def packer(self) -> Packer:
+        site, mapper = self.site, self.mapper
+        resolver = Resolver(mapper, {column: other.place for column, other in site.linked.items()})
+        return Packer(mapper, self.stage, resolver, site.place, self._intents)
+
+    @property
+    def work(self) -> Work:
+        size, steps = self.site.options.batch_size, self.stage.writes
+        return replace(
+            super().work, batches=lambda: map(self.packer.preview, chunks(steps(), size))
+        )
+
+    def look_up(self, keys: set[str]) -> None:
+        """Correct the ledger for these keys too."""
+        if not self._scanned:
+            keys = keys.difference(self.stage.distinct_keys())
+            self._survey_more(filter(self.site.place.owns, keys), scan=False)
+
+    def look_up_all(self) -> None:
+        if not self._scanned and self._lookup and self._lookup.can_scan:
+            self._survey_more(self.site.place.keys(), scan=True)
+
+    def begin(self) -> None:
+        site, report = self.site, self.report
+        if site.target is not self._planned_target:
+            # Payloads depend on the target, whose new fields now have their ids.
+            self._replan()
+        if site.is_new and site.exists:
+            self._lookup = open_lookup(site.service, site.target, since=None)
+        self._lookup = self._lookup and replace(self._lookup, target=site.target)
+        safe = self._lookup or site.service.plugin.description.idempotent
+        report.at_least_once = site.exists and not safe
+        left = (d.remote_id for found in self._doubles.values() for d in found if not d.untouched)
+        report.doubles = list(islice(left, LISTED))
+        if site.rules.validity and not site.service.plugin.description.patches:
+            for chunk in chunks(self.stage.entries(), 500):
+                last = ((key, entries[-1].position) for key, entries in chunk if entries)
+                site.place.versions.put((key, self.stage.row(at)[0]) for key, at in last)
+        for refused in chunks(self.stage.refusals(), 500):
+            self._journal.hold(refused)
+        if site.service.plugin.has("match") and self.outline.ops["create"]:
+            self.stage.rewrite_writes(lambda steps: adopting(steps, self._journal))
+        super().begin()
+
+    def write(self, wave: int) -> None:
+        self._send(self.stage.writes(wave))
+
+    def delete(self) -> None:
+        self._send(self.stage.deletes())
+
+    def relink(self) -> None:
+        """Write the links whose records have come, or come anew, since theirs was written."""
+        if self.site.linked and self.site.place.address:
+            self._send(self._relinks())
+
+    def samples(self, count: int) -> list[Sample]:
+        steps = chain(self.stage.writes(), self.stage.deletes())
+        chosen: dict[str, list[Step]] = {"create": [], "update": [], "delete": []}
+        for step in steps:
+            if len(chosen[step.op]) < count:
+                chosen[step.op].append(step)
+        ids = [step.remote_id for step in chosen["update"] if step.remote_id]
+        before = self._lookup.fetch(ids, values=True) if self._lookup else {}
+        return [self._sample(step, before) for step in chain(*chosen.values())]
+
+    def _sample(self, step: Step, before: dict[str, Record]) -> Sample:
+        mapper, record = self.mapper, before.get(step.remote_id or "")
+        if step.position is None:
+            return Sample.of(step.op, codec.loads(step.key_values), None, None)
+        row, _ = self.stage.row(step.position)
+        after = None if step.op == "delete" else mapper.fields(row, creating=step.op == "create")
+        return Sample.of(step.op, mapper.key_values(row), record.row if record else None, after)
+
+    def _relinks(self) -> Iterator[Step]:
+        resolver = self._journal.packer.resolver
+        for key, record in self.site.place.linking():
+            stale, waiting = resolver.review(record.stamp)
+            self.report.unlinked += waiting
+            if stale:
+                yield Step.on("update", key, record)
 
     def _recover(self) -> None:
         self._intents = self.site.place.intents()
@@ -42,90 +136,76 @@ class RowSync(TableSync):
             self._survey()
         self._stage_steps()
 
+    def _replan(self) -> None:
+        self.stage.clear()
+        self._stage_rows()
+        self._stage_steps()
+
     def _stage_rows(self) -> None:
         site, place = self.site, self.site.place
-        self._mapper = Mapper(site.service.plugin, site.table, site.rules, site.target)
+        self._planned_target = site.target
         rows = site.service.pacer.until_stopped(site.source.rows() if site.source.rows else ())
-        staging.stage_rows(self._stage, rows, self._mapper, place.quarantine)
-        self._stage.add_keys([*self._intents, *place.watched()])
-        if site.rules.mirror:
-            self._stage.add_keys(place.keys())
+        staging.stage_rows(self.stage, rows, self.mapper, place.quarantine)
+        self.stage.add_keys([*self._intents, *place.watched()])
+        if site.rules.reaches_all:
+            self.stage.add_keys(place.keys())
 
     def _survey(self) -> None:
         site, place = self.site, self.site.place
         # A fresh ledger knows nothing of a run that has just ended elsewhere.
-        site.service.pacer.sleep_until(site.quiet_at(place.opened_at))
+        site.wait_until(site.quiet_at(place.opened_at))
+        if not site.service.plugin.has("find"):
+            # A plugin may learn more from its history than markers, and so must see all we wrote.
+            site.wait_until(site.quiet_at(place.written_at))
         began = time.time()
-        since = None if site.rules.mirror else place.bookmark
+        since = None if site.rules.reaches_all else place.bookmark
         self._lookup = lookup = open_lookup(site.service, site.target, since)
         if lookup is None:
             return
-        if self._was_empty and site.options.stream is None and lookup.can_scan:
-            guards.check_owner(lookup, self._owner)
-        quiet_at = site.quiet_at(place.written_at)
-        survey = Survey(lookup, self._owner, place, site.rules, self._intents, quiet_at)
-        survey.run(self._stage, began)
-        self._doubles = survey.doubles
+        if self.was_empty and site.options.stream is None and lookup.can_scan:
+            guards.check_owner(lookup, site.owner)
+        self._scanned = lookup.history is not None or (site.rules.reaches_all and lookup.can_scan)
+        Survey(site, lookup, self._intents, self._doubles).run(self.stage, began, self._scanned)
+        # A worker passes over the records of other partitions, which their own must still read.
+        if lookup.history and site.rules.partition.total == 1:
+            place.set_bookmark(lookup.history.bookmark)
+
+    def _survey_more(self, keys: Iterable[str], scan: bool) -> None:
+        if self._lookup:
+            with closing(Stage()) as more:
+                more.add_keys(keys)
+                Survey(self.site, self._lookup, {}).run(more, time.time(), scan)
+            self._scanned = scan
 
     def _stage_steps(self) -> None:
-        site = self.site
+        site, stage = self.site, self.stage
         # Any record could be that of a row whose key is unknown, so none counts as absent.
-        rules = replace(site.rules, keep_absent=self._stage.has_keys(UNKNOWN))
-        entries = site.service.pacer.until_stopped(self._stage.entries())
+        rules = replace(site.rules, keep_absent=stage.saw_unknown_key, scopes=stage.scopes)
+        entries = site.service.pacer.until_stopped(stage.entries())
         unsettled = {} if self._lookup else self._intents
         self.outline = staging.stage_steps(
-            self._stage, entries, site.place, rules, unsettled, self._doubles
+            stage, entries, site.place, rules, unsettled, self._doubles
         )
 
-    def _forget_replaced(self) -> None:
-        quarantine = self.site.place.quarantine
-        for chunk in chunks(quarantine, 500):
-            quarantine.remove(held.id for held in chunk if self._stage.covers(held.key))
+    def _is_replaced(self, keys: list[str]) -> set[str]:
+        return set(filter(self.stage.covered.__contains__, keys))
 
-    def _provision(self) -> None:
-        site = self.site
-        planned, is_new = site.target, site.place.address is None
-        site.provision()
-        if is_new:
-            self._lookup = open_lookup(site.service, site.target, since=None)
-        if site.target is not planned:
-            self._lookup = self._lookup and replace(self._lookup, target=site.target)
-            # Payloads depend on the target, whose new fields now have their ids.
-            self._stage.clear()
-            self._stage_rows()
-            self._stage_steps()
+    @cached_property
+    def _journal(self) -> Journal:
+        return Journal(self.site, self.packer, self.report, can_ask=self._lookup is not None)
 
-    def _send(self) -> None:
-        site, stage, report = self.site, self._stage, self.report
-        options, service = site.options, site.service
-        safe = self._lookup or service.plugin.description.idempotent
-        report.at_least_once = bool(site.place.address and not safe)
-        left = (d.remote_id for found in self._doubles.values() for d in found if not d.untouched)
-        report.doubles = list(islice(left, LISTED))
-        journal = Journal(
-            self._mapper,
-            self._owner,
-            stage,
-            site.place,
-            report,
-            site.load.secrets,
-            earlier=self._intents,
-            late_seconds=options.timeout + options.settle_seconds,
-            can_ask=self._lookup is not None,
-        )
-        for refused in chunks(stage.refusals(), 500):
-            journal.hold(refused)
+    def _send(self, steps: Iterable[Step]) -> None:
+        site, journal = self.site, self._journal
+        service, options = site.service, site.options
         courier = Courier(
             service, site.table, site.target, self._lookup, journal, options.settle_seconds
         )
-
-        def send_all(steps: Iterable[Step]) -> None:
-            work_through(
-                chunks(steps, options.batch_size),
-                lambda batch: courier.deliver(journal.parcels(batch)),
-                options.concurrency,
-                service.pacer.stop,
-            )
-
-        send_all(adopting(stage.steps(deletes=False), service, site.target, journal))
-        send_all(stage.steps(deletes=True))
+        batches = chunks(steps, options.batch_size)
+        if first := list(islice(batches, options.concurrency)):
+            with site.place.writing():
+                work_through(
+                    chain(first, batches),
+                    lambda batch: courier.deliver(journal.parcels(batch)),
+                    len(first),
+                    service.pacer.stop,
+                )

@@ -1,0 +1,66 @@
+"""What a run would do."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from dlt_sinks.convert import shown
+from dlt_sinks.model import Op, Row
+from dlt_sinks.reports import Report, TableReport, spell_key, texts
+
+_ROWS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One of the writes."""
+
+    op: Op
+    key: dict[str, str]
+    before: Row | None
+    """By field, if it is an update and the sink can read the record."""
+    after: Any
+
+    @classmethod
+    def of(cls, op: Op, key: Row, before: Row | None, after: Any) -> "Sample":
+        return cls(op, texts(key), before, after)
+
+    def __str__(self) -> str:
+        before, after = self.before, self.after if isinstance(self.after, dict) else {}
+        if before is None:
+            values = [f"{name}={shown(v)}" for name, v in after.items() if v is not None]
+        else:
+            pairs = ((name, before.get(name), value) for name, value in after.items())
+            values = [
+                f"{n}: {shown(a)} -> {shown(b)}"
+                for n, a, b in pairs
+                if texts({n: a}) != texts({n: b})
+            ]
+        return f"{self.op} {spell_key(self.key)}" + (f" ({', '.join(values)})" if values else "")
+
+
+@dataclass
+class TablePlan(TableReport):
+    new_fields: list[str] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    seconds: float = 0
+    """How long the requests take at the rate limit."""
+
+
+@dataclass
+class Plan(Report):
+    """The counts of a run that has not happened. `requests` is an estimate."""
+
+    tables: dict[str, TablePlan] = field(default_factory=dict)  # type: ignore[assignment]
+    seconds: float = 0
+
+    def _notes(self) -> list[str]:
+        notes = []
+        for name, table in self.tables.items():
+            if table.new_fields:
+                notes.append(f"{name}: new fields {', '.join(map(repr, table.new_fields))}")
+            notes += [f"{name}: {sample}" for sample in table.samples]
+            notes += [f"{name}: reject {row}" for row in table.rejected_rows[:_ROWS_SHOWN]]
+        if self.seconds:
+            notes.append(f"At the rate limit, this takes {timedelta(seconds=round(self.seconds))}.")
+        return notes + super()._notes()

@@ -1,0 +1,70 @@
+"""A plan is the real load, on a copy of the ledger, through a service that writes nothing."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import ceil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from dlt_sinks.delivery.batch import OpenBatch
+from dlt_sinks.delivery.service import Service
+from dlt_sinks.ledger import copy_ledger
+from dlt_sinks.model import Batch, ColumnBatch
+from dlt_sinks.plans import TablePlan
+from dlt_sinks.secrets import explained
+from dlt_sinks.sync.load import deliver, engine, plan
+from dlt_sinks.sync.model import Load, Progress
+from dlt_sinks.sync.session import open_session
+from dlt_sinks.sync.table import TableSync
+from dlt_sinks.sync.tables import tables_to_sync
+
+_SAMPLES = 3
+
+
+class _Rehearsal(Service):
+    rehearses = True
+
+    def provision(self, target: Any, prepare_again: Callable[[], Any], settle: float) -> Any:
+        return target
+
+    def send(self, batch: Batch | ColumnBatch, target: Any) -> None:
+        if isinstance(batch, OpenBatch):
+            # An id, for the records that link to this one.
+            batch.confirm_all(lambda change: change.remote_id or change.delivery_id)
+
+
+def plan_load(load: Load) -> dict[str, TablePlan]:
+    with TemporaryDirectory(prefix="dlt-sinks-") as folder:
+        copy = replace(load, ledger=f"sqlite:///{Path(folder, 'ledger.db')}")
+        with explained(load.settings.name, load.secrets):
+            copy_ledger(load.ledger, copy.ledger, only=(load.settings.name, load.stream))
+        with copy.open_stream() as stream:
+            if not (tables := tables_to_sync(copy, stream)):
+                return {}
+            with open_session(
+                copy, tables, stream, Progress(), engine(copy), _Rehearsal
+            ) as session:
+                plan(session)
+                deliver(session)
+                return {name: _planned(sync) for name, sync in session.syncs.items()}
+
+
+def _planned(sync: TableSync) -> TablePlan:
+    site, report = sync.site, sync.report
+    plugin, options = site.service.plugin, site.options
+    work = replace(
+        sync.work, creates=report.created, updates=report.updated, deletes=report.deleted
+    )
+    writes = plugin.call("estimate", work=work)
+    if writes is None:
+        sizes = (work.creates + work.updates, work.deletes)
+        writes = sum(ceil(size / options.batch_size) for size in sizes)
+    report.requests += writes
+    fields = [*(plugin.call("new_fields", target=site.target) or ()), *site.links_to_come()]
+    return TablePlan(
+        **vars(report),
+        new_fields=fields if site.is_provisioned else [],
+        samples=sync.samples(_SAMPLES),
+        seconds=report.requests / (options.requests_per_second or float("inf")),
+    )
