@@ -106,10 +106,10 @@ def test_token_version_url_and_json_are_checked(notion, client):
     assert client.client.get("users/me").json()["code"] == "missing_version"
 
 
-def test_oversized_requests_and_page_bodies_are_refused(client, table):
+def test_oversized_requests_and_what_is_not_emulated_are_refused(client, table):
     assert refusal(table.create, rich_text={"rich_text": text(*["€" * 2000] * 90)}).status == 413
-    error = refusal(client.pages.create, parent={"data_source_id": table.source}, children=[])
-    assert str(error) == "The emulator does not support body.children."
+    error = refusal(client.pages.create, parent={"data_source_id": table.source}, markdown="x")
+    assert str(error) == "The emulator does not support body.markdown."
 
 
 # Values
@@ -210,6 +210,115 @@ def test_relations(notion, client, table):
     assert refusal(table.create, To={"relation": [{"id": page["id"]}]}).status == 400
     notion.unshare(other)
     assert client.pages.retrieve(page["id"])["properties"]["To"]["relation"] == []
+
+
+def test_a_relation_may_point_to_its_own_data_source_and_to_no_missing_one(notion, table):
+    assert refusal(table.alter, To={"relation": {"data_source_id": table.source}}).status == 400
+    nowhere = {"data_source_id": table.id, "single_property": {}}
+    assert refusal(table.alter, To={"relation": nowhere}).status == 404
+    table.alter(To={"relation": {"data_source_id": table.source, "single_property": {}}})
+    first = table.create()["id"]
+    table.create(To={"relation": [{"id": first}]})
+    assert [row["To"] for row in notion.rows(table.id)] == [[], [first]]
+    assert refusal(table.create, To={"relation": [{"id": table.page}]}).status == 400
+
+
+def test_people_past_25_must_be_read_by_property(notion, client, table):
+    users = [notion.add_user() for _ in range(30)]
+    page = table.create(people={"people": [{"id": id} for id in users]})
+    cell = page["properties"]["people"]
+    assert len(cell["people"]) == 25
+    read = client.pages.properties.retrieve
+    first = read(page["id"], cell["id"], page_size=20)
+    rest = read(page["id"], cell["id"], start_cursor=first["next_cursor"])
+    assert [item["people"]["id"] for item in first["results"] + rest["results"]] == users
+
+
+# Blocks
+
+
+def block(words="x", *children, kind="paragraph", **more):
+    nested = {"children": list(children)} if children else {}
+    return {kind: {"rich_text": text(words), **nested, **more}}
+
+
+def grid(width, *rows):
+    rows = [{"table_row": {"cells": [text(cell) for cell in row]}} for row in rows]
+    return {"table": {"table_width": width, "children": rows}}
+
+
+def test_blocks_are_created_placed_updated_and_deleted(notion, client, table):
+    children = [block("a", block("b", block("c"))), grid(2, "de")]
+    page = client.pages.create(parent={"data_source_id": table.source}, children=children)["id"]
+    a, rows = (one["id"] for one in client.blocks.children.list(page)["results"])
+    append = client.blocks.children.append
+    after_a = {"type": "after_block", "after_block": {"id": a}}
+    [f] = append(page, children=[block("f", block("g"))], position=after_a)["results"]
+    append(page, children=[block("h")], position={"type": "start"})
+    append(rows, children=grid(2, "ij")["table"]["children"])
+    client.blocks.update(f["id"], **block("F"))
+    assert client.blocks.delete(a)["in_trash"]
+    assert notion.body(page) == [
+        *("paragraph: h", "paragraph: F", "  paragraph: g"),
+        *("table", "  table_row: d | e", "  table_row: i | j"),
+    ]
+    assert "archived" in str(refusal(client.blocks.delete, a))
+    assert "archived" in str(refusal(append, a, children=[block()]))
+    assert "not a child" in str(refusal(append, page, children=[block()], position=after_a))
+    assert "mismatch" in str(refusal(client.blocks.update, f["id"], **block(kind="quote")))
+    assert "not present" in str(refusal(client.blocks.update, f["id"], **block("F", block())))
+    assert "not present" in str(refusal(client.blocks.update, rows, table={"table_width": 3}))
+
+
+@pytest.mark.parametrize(
+    ("children", "message"),
+    [
+        ([block()] * 101, "children.length should be ≤ `100`"),
+        ([block("x", *[block()] * 101)], "children.length should be ≤ `100`"),
+        ([block("x", *[block()] * 10)] * 91, "more than 1000 blocks"),
+        ([block("a", block("b", block("c", block("d"))))], "children should be not present"),
+        ([block("x" * 2001)], "should be ≤ `2000`"),
+        ([block(kind="code", language="jinja")], "language should be"),
+        ([block(kind="code")], "language should be defined"),
+        ([block(kind="heading_5")], "one of the keys"),
+        ([block("x", block(), kind="heading_1")], "does not support children"),
+        ([grid(2)], "should be ≥ `1`"),
+        ([grid(2, "a")], "must match the table width"),
+        (grid(1, "a")["table"]["children"], "only table rows"),
+        ([block(rich_text=[{"text": {"content": "x", "link": {"url": "a.md"}}}])], "Invalid URL"),
+    ],
+)
+def test_bad_blocks_are_refused_and_change_nothing(notion, client, table, children, message):
+    page = table.create()["id"]
+    assert message in str(refusal(client.blocks.children.append, page, children=children))
+    parent = {"data_source_id": table.source}
+    assert message in str(refusal(client.pages.create, parent=parent, children=children))
+    assert (len(notion.rows(table.id)), notion.body(page)) == (1, [])
+
+
+def test_blocks_have_authors_and_their_listing_lags(notion, client, table):
+    def listed():
+        return [
+            (b["paragraph"]["rich_text"][0]["plain_text"], *(b[role]["id"] == me for role in roles))
+            for b in client.blocks.children.list(page)["results"]
+        ]
+
+    page, me, roles = (
+        table.create()["id"],
+        client.users.me()["id"],
+        ("created_by", "last_edited_by"),
+    )
+    made = client.blocks.children.append(page, children=[block(x) for x in "abc"])["results"]
+    notion.read_lag = 60
+    client.blocks.update(made[0]["id"], **block("A"))
+    client.blocks.delete(made[1]["id"])
+    client.blocks.children.append(page, children=[block("d")])
+    notion.edit_block(made[2]["id"], "C")
+    notion.add_block(page, "e")
+    edited, added = ("C", True, False), ("e", False, False)
+    assert listed() == [("a", True, True), ("b", True, True), edited, added]
+    notion.read_lag = 0
+    assert listed() == [("A", True, True), edited, ("d", True, True), added]
 
 
 # Schemas

@@ -1,12 +1,12 @@
 """What a person does and sees in the Notion app."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
-from dlt_sinks_notion.emulator import ids, plain, schemas, text, values
+from dlt_sinks_notion.emulator import blocks, ids, plain, schemas, text, values
 from dlt_sinks_notion.emulator.fields import Field
-from dlt_sinks_notion.emulator.model import PAGE_SCHEMA, Database, Json, Node, Page, Schema
+from dlt_sinks_notion.emulator.model import PAGE_SCHEMA, Block, Database, Json, Node, Page, Schema
 from dlt_sinks_notion.emulator.workspace import N, Values, Workspace
 
 PropertySpec = str | Mapping[str, Any]
@@ -39,14 +39,18 @@ class App:
             return self._workspace.create_page(self._container(parent), cells, by=self._person).id
 
     def add_toggle(self, page: str) -> str:
-        with self._lock:
-            return self._workspace.create_toggle(self._get(Node, page), by=self._person).id
+        return self.add_block(page, "", "toggle")
 
     def add_user(self) -> str:
         with self._lock:
             id = ids.new_id()
             self._workspace.users.add(id)
             return id
+
+    def replace_integration(self) -> None:
+        """From now on the token is another integration's, so new blocks have another author."""
+        with self._lock:
+            self._workspace.bot = self.add_user()
 
     def link(self, id: str) -> str:
         """What "Copy link" gives. For a database, that includes the id of a view."""
@@ -121,6 +125,33 @@ class App:
         with self._lock:
             self._workspace.update_page(self._get(Page, row), {}, archived=True, by=self._person)
 
+    # Page bodies
+
+    def add_block(
+        self, parent: str, words: str, kind: str = "paragraph", after: str | None = None
+    ) -> str:
+        """Type a block into a page or under a block. A `table_row` is written "a | b"."""
+        with self._lock:
+            node = self._get(Node, parent)
+            drafts = blocks.parse(Field([plain.block_request(words, kind)], "blocks"), node)
+            at = node.children.index(self._get(Node, after)) + 1 if after else None
+            return self._workspace.create_blocks(node, drafts, by=self._person, at=at)[0].id
+
+    def edit_block(self, block: str, words: str) -> None:
+        with self._lock:
+            node = self._get(Block, block)
+            content = blocks.changed(node, Field(plain.block_request(words, node.type), "block"))
+            self._workspace.update_block(node, content=content, by=self._person)
+
+    def blocks(self, page: str) -> list[Json]:
+        """Each has `id`, `type`, plain `text`, `children`, and `content` as the API gives it."""
+        with self._lock:
+            return plain.blocks(self._get(Node, page))
+
+    def body(self, page: str) -> list[str]:
+        """A line for each block, "<type>: <text>", indented two spaces for each level."""
+        return list(_outline(self.blocks(page), ""))
+
     # What the workspace holds
 
     def databases(self, page: str) -> dict[str, str]:
@@ -187,8 +218,16 @@ class App:
             node = self._get(Node, id)
             if isinstance(node, Page):
                 self._workspace.update_page(node, {}, trashed=trashed, by=self._person)
+            elif isinstance(node, Block):
+                self._workspace.update_block(node, trashed=trashed, by=self._person)
             else:
                 node.trashed = trashed
+
+
+def _outline(shown: list[Json], indent: str) -> Iterator[str]:
+    for block in shown:
+        yield f"{indent}{block['type']}: {block['text']}".removesuffix(": ")
+        yield from _outline(block["children"], indent + "  ")
 
 
 def _config(spec: PropertySpec) -> Json:

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from dlt_sinks_notion.emulator import query, render, schemas, text, values
+from dlt_sinks_notion.emulator import blocks, query, render, schemas, text, values
 from dlt_sinks_notion.emulator.errors import INTEGRATION, invalid, not_emulated
 from dlt_sinks_notion.emulator.fields import Field
 from dlt_sinks_notion.emulator.model import (
     PAGE_SCHEMA,
+    Block,
     Database,
     Json,
     Node,
@@ -15,7 +16,7 @@ from dlt_sinks_notion.emulator.model import (
     Property,
     Schema,
 )
-from dlt_sinks_notion.emulator.paging import Pager
+from dlt_sinks_notion.emulator.paging import Batch, Pager
 from dlt_sinks_notion.emulator.workspace import Workspace
 
 VERSIONS = ("2025-09-03", "2026-03-11")
@@ -27,15 +28,20 @@ class Call:
     query: dict[str, list[str]]
     body: Field
     version: str
+    property_id: str = ""
 
 
 class Endpoints:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._settings = workspace.settings
-        self._bot = workspace.bot
         self._rows: Pager[Page] = Pager(workspace.settings)
         self._blocks: Pager[Node] = Pager(workspace.settings)
+        self._references: Pager[Json] = Pager(workspace.settings)
+
+    @property
+    def _bot(self) -> str:
+        return self._workspace.bot
 
     def me(self, call: Call) -> Json:
         return {
@@ -106,8 +112,8 @@ class Endpoints:
         return batch.reply("page_or_data_source", results)
 
     def create_page(self, call: Call) -> Json:
-        _refuse(call.body, "children", "content", "markdown", "template", "icon", "cover")
-        body = call.body.only("parent", "properties")
+        _refuse(call.body, "content", "markdown", "template", "icon", "cover")
+        body = call.body.only("parent", "properties", "children")
         kind, id = body["parent"].variant(("data_source_id", "page_id"))
         parent: Node
         if kind == "page_id":
@@ -117,12 +123,27 @@ class Endpoints:
             schema = parent.schema
         shown = _shown(call, schema)
         cells = values.parse(body.get("properties", {}), schema, self._workspace)
+        drafts = blocks.parse(body.get("children", []), None)
         page = self._workspace.create_page(parent, cells, by=self._bot)
+        self._workspace.create_blocks(page, drafts, by=self._bot)
         return render.page(page.current, shown)
 
     def get_page(self, call: Call) -> Json:
         page = self._workspace.find(Page, call.id)
         return render.page(page.current, _shown(call, page.schema))
+
+    def get_property(self, call: Call) -> Json:
+        page = self._workspace.find(Page, call.id)
+        prop = page.schema.find(unquote(call.property_id))
+        if prop is None:
+            raise invalid(f"Could not find property with name or id: {call.property_id}")
+        if prop.type not in ("relation", "people"):
+            raise not_emulated(f"reading a {prop.type} property alone")
+        batch = self._references.batch(
+            _paging(call), (page, prop.id), lambda: render.references(page.current, prop)
+        )
+        item = {"object": "property_item", "id": prop.id, "type": prop.type}
+        return batch.reply("property_item", [{**item, prop.type: one} for one in batch.items])
 
     def update_page(self, call: Call) -> Json:
         _refuse(call.body, "erase_content", "template", "icon", "cover", "is_locked")
@@ -137,15 +158,61 @@ class Endpoints:
 
     def list_children(self, call: Call) -> Json:
         node = self._workspace.find(Node, call.id)
-        params: Json = {key: given[-1] for key, given in call.query.items()}
-        if params.get("page_size", "").isdecimal():
-            params["page_size"] = int(params["page_size"])
-        batch = self._blocks.batch(
-            Field(params, "query"),
-            scope=node,
-            compute=lambda: [kid for kid in node.children if kid.shared and not kid.trashed],
-        )
-        return batch.reply("block", [render.block(child) for child in batch.items])
+        self._workspace.index.catch_up()
+        batch = self._blocks.batch(_paging(call), scope=node, compute=lambda: node.listed)
+        return batch.reply("block", [render.block(child, lagging=True) for child in batch.items])
+
+    def append_children(self, call: Call) -> Json:
+        if call.version == VERSIONS[0]:
+            _refuse(call.body, "after")
+        body = call.body.only("children", "position")
+        parent = self._workspace.find(Node, call.id)
+        if isinstance(parent, Database):
+            raise invalid("Block does not support children.")
+        drafts = blocks.parse(body["children"], parent)
+        at = _position(body.get("position", {"type": "end"}), parent)
+        made = self._workspace.create_blocks(parent, drafts, by=self._bot, at=at)
+        return Batch(made, None, False).reply("block", [render.block(block) for block in made])
+
+    def get_block(self, call: Call) -> Json:
+        return render.block(self._workspace.find(Node, call.id))
+
+    def update_block(self, call: Call) -> Json:
+        _refuse(call.body, "in_trash", "archived")
+        block = self._block(call)
+        self._workspace.update_block(block, content=blocks.changed(block, call.body), by=self._bot)
+        return render.block(block)
+
+    def delete_block(self, call: Call) -> Json:
+        call.body.only()
+        block = self._block(call)
+        self._workspace.update_block(block, trashed=True, by=self._bot)
+        return render.block(block)
+
+    def _block(self, call: Call) -> Block:
+        node = self._workspace.find(Node, call.id)
+        if not isinstance(node, Block):
+            raise not_emulated("changing a page or a database as a block")
+        return node
+
+
+def _paging(call: Call) -> Field:
+    params: Json = {key: given[-1] for key, given in call.query.items()}
+    if params.get("page_size", "").isdecimal():
+        params["page_size"] = int(params["page_size"])
+    return Field(params, "query")
+
+
+def _position(field: Field, parent: Node) -> int:
+    kind = field["type"].choice("start", "end", "after_block")
+    if kind != "after_block":
+        field.only("type")
+        return 0 if kind == "start" else len(parent.children)
+    id = field.only("type", kind)[kind].only("id")["id"].id()
+    for at, child in enumerate(parent.children, 1):
+        if child.id == id and not child.trashed:
+            return at
+    raise invalid(f"Block {id} is not a child of {parent.id}.")
 
 
 def _refuse(body: Field, *keys: str) -> None:

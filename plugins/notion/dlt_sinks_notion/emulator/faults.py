@@ -20,10 +20,13 @@ class _Saved503(Fault):
         response = service.apply(request)
         if response.status != 200 or not request.is_write:
             return response  # nothing was saved, so there is nothing to report
-        saved = {
-            "committed_resource_id": response.body["id"],
+        saved: dict[str, object] = {
+            # An append answers with a list, and names the parent.
+            "committed_resource_id": response.body.get("id") or request.path.split("/")[3],
             "retry_guidance": "The write was saved. Read it back instead of sending it again.",
         }
+        if "results" in response.body:
+            saved["committed_child_ids"] = [block["id"] for block in response.body["results"]]
         return Refuse(503, additional_data=saved).play(service, request)
 
 

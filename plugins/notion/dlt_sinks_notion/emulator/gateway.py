@@ -25,6 +25,11 @@ _ROUTES: dict[str, tuple[_Endpoint, tuple[str, ...]]] = {
     "GET /v1/pages/{id}": (Endpoints.get_page, ("filter_properties",)),
     "PATCH /v1/pages/{id}": (Endpoints.update_page, ("filter_properties",)),
     "GET /v1/blocks/{id}/children": (Endpoints.list_children, ("start_cursor", "page_size")),
+    "PATCH /v1/blocks/{id}/children": (Endpoints.append_children, ()),
+    "GET /v1/blocks/{id}": (Endpoints.get_block, ()),
+    "PATCH /v1/blocks/{id}": (Endpoints.update_block, ()),
+    "DELETE /v1/blocks/{id}": (Endpoints.delete_block, ()),
+    "GET /v1/pages/{id}/properties/{id}": (Endpoints.get_property, ("start_cursor", "page_size")),
 }
 
 
@@ -34,10 +39,10 @@ def dispatch(request: Request, token: str, endpoints: Endpoints) -> Json:
     if request.headers.get("authorization") != f"Bearer {token}":
         raise ApiError(401)
     version = _version(request)
-    route, id = _route(request)
+    route, id, property_id = _route(request)
     endpoint, parameters = _ROUTES[route]
     Field(request.query, "query").only(*parameters)
-    call = Call(id, request.query, _body(request), version)
+    call = Call(id, request.query, _body(request), version, property_id)
     return {**endpoint(endpoints, call), "request_id": str(uuid.uuid4())}
 
 
@@ -48,17 +53,21 @@ def _version(request: Request) -> str:
         raise ApiError(400, "missing_version", str(error)) from None
 
 
-def _route(request: Request) -> tuple[str, str]:
-    """The key of the route, and the id in the path if there is one."""
+def _route(request: Request) -> tuple[str, str, str]:
+    """The key of the route, and the id and the property id in the path if it has them."""
     route = f"{request.method} {request.path}"
     match route.split("/"):
         case [method, "v1", collection, id, *rest]:
+            property_id = ""
+            if len(rest) == 2 and rest[0] == "properties":
+                property_id, rest[1] = rest[1], "{id}"
             template = "/".join([method, "v1", collection, "{id}", *rest])
             if template in _ROUTES:
-                return template, Field(id, f"path.{collection.removesuffix('s')}_id").id()
+                id = Field(id, f"path.{collection.removesuffix('s')}_id").id()
+                return template, id, property_id
     if route not in _ROUTES:
         raise ApiError(400, "invalid_request_url", "Invalid request URL.")
-    return route, ""
+    return route, "", ""
 
 
 def _body(request: Request) -> Field:

@@ -94,9 +94,38 @@ class Node:
     def shared(self) -> bool:
         return not self.unshared and (self.parent is None or self.parent.shared)
 
+    @property
+    def listed(self) -> list[Node]:
+        """The children that a listing shows."""
+        return [
+            child
+            for child in self.children
+            if not child.unshared
+            and (state := child.indexed if isinstance(child, Block) else child)
+            and not state.trashed
+        ]
 
-class Toggle(Node):
-    """A block that hides its children from a listing of the page."""
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Block(Node):
+    type: str
+    current: BlockVersion = field(init=False)
+    indexed: BlockVersion | None = None  # what listings see, which may be older
+
+
+@dataclass(frozen=True, eq=False)
+class BlockVersion:
+    """A block as one write left it."""
+
+    block: Block
+    edited: Stamp
+    content: Json  # as the API returns it
+    trashed: bool = False
+    serial: int = 0
+
+    def publish(self) -> None:
+        if self.block.indexed is None or self.block.indexed.serial < self.serial:
+            self.block.indexed = self
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -143,6 +172,11 @@ class Version:
     trashed: bool = False
     archived: bool = False
     serial: int = 0
+
+    def publish(self) -> None:
+        # A person's later edit may have overtaken this one.
+        if self.page.indexed is None or self.page.indexed.serial < self.serial:
+            self.page.indexed = self
 
     @property
     def title(self) -> str:

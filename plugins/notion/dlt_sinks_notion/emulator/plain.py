@@ -4,7 +4,7 @@ from datetime import date
 from typing import Any
 
 from dlt_sinks_notion.emulator import dates, text, values
-from dlt_sinks_notion.emulator.model import Json, Property, Version
+from dlt_sinks_notion.emulator.model import Block, Json, Node, Property, Version
 
 
 def read(version: Version, prop: Property) -> Any:
@@ -32,6 +32,27 @@ def read(version: Version, prop: Property) -> Any:
             return dates.timestamp(value)
         case _:
             return value
+
+
+def blocks(parent: Node) -> list[Json]:
+    return [_block(child) for child in parent.children if not child.trashed]
+
+
+def _block(node: Node) -> Json:
+    if not isinstance(node, Block):
+        kind = f"child_{type(node).__name__.lower()}"
+        return {"id": node.id, "type": kind, "text": node.title, "content": {}, "children": []}
+    content = node.current.content
+    cells = content.get("cells", [content.get("rich_text", ())])
+    words = " | ".join("".join(item["plain_text"] for item in cell) for cell in cells)
+    shown = {"id": node.id, "type": node.type, "text": words}
+    return {**shown, "content": content, "children": blocks(node)}
+
+
+def block_request(words: str, kind: str) -> Json:
+    if kind == "table_row":
+        return {kind: {"cells": [text.request(cell) for cell in words.split(" | ")]}}
+    return {kind: {"rich_text": text.request(words)}}
 
 
 def request(value: Any, kind: str) -> Json:

@@ -4,10 +4,19 @@ from collections.abc import Iterable
 from typing import Any
 
 from dlt_sinks_notion.emulator import dates, ids, values
-from dlt_sinks_notion.emulator.model import Database, Json, Node, Page, Property, Stamp, Version
+from dlt_sinks_notion.emulator.model import (
+    Block,
+    Database,
+    Json,
+    Node,
+    Page,
+    Property,
+    Stamp,
+    Version,
+)
 from dlt_sinks_notion.emulator.options import Option
 
-MAX_RELATED = 25
+MAX_REFERENCES = 25  # related pages or people in one cell of a page
 
 
 def page(version: Version, properties: Iterable[Property]) -> Json:
@@ -51,20 +60,31 @@ def data_source(node: Database) -> Json:
     }
 
 
-def block(node: Node) -> Json:
+def block(node: Node, *, lagging: bool = False) -> Json:
     content: Json = {"title": node.title}
-    if isinstance(node, Database):
+    if isinstance(node, Block):
+        version = (lagging and node.indexed) or node.current
+        kind, edited, content = node.type, version.edited, version.content
+    elif isinstance(node, Database):
         kind, edited = "child_database", node.edited
-    elif isinstance(node, Page):
-        kind, edited = "child_page", node.current.edited
     else:
-        kind, edited, content = "toggle", node.created, {"rich_text": [], "color": "default"}
+        assert isinstance(node, Page)
+        kind, edited = "child_page", node.current.edited
+    children = node.listed if lagging else [kid for kid in node.children if not kid.trashed]
     return {
         **_common("block", node, edited),
-        "has_children": any(not child.trashed for child in node.children),
+        "has_children": bool(children),
         "type": kind,
         kind: content,
     }
+
+
+def references(version: Version, prop: Property) -> list[Json]:
+    """All of a cell's related pages or people."""
+    value = values.held(version, prop)
+    if prop.type == "people":
+        return [user(id) for id in value]
+    return [{"id": page.id} for page in value if page.shared]
 
 
 def user(id: str) -> Json:
@@ -111,8 +131,8 @@ def _cell(version: Version, prop: Property) -> Json:
     cell = {"id": prop.id, "type": prop.type}
     if prop.type != "relation":
         return {**cell, prop.type: _content(value, prop)}
-    related = [{"id": page.id} for page in value if page.shared]
-    return {**cell, "relation": related[:MAX_RELATED], "has_more": len(related) > MAX_RELATED}
+    related = references(version, prop)
+    return {**cell, "relation": related[:MAX_REFERENCES], "has_more": len(related) > MAX_REFERENCES}
 
 
 def _content(value: Any, prop: Property) -> Any:
@@ -127,7 +147,7 @@ def _content(value: Any, prop: Property) -> Any:
             end = str(value.end) if value.end else None
             return {"start": str(value.start), "end": end, "time_zone": None}
         case "people":
-            return [user(id) for id in value]
+            return [user(id) for id in value[:MAX_REFERENCES]]  # with no sign of the rest
         case "files":
             return [
                 {"name": file.name, "type": "external", "external": {"url": file.url}}

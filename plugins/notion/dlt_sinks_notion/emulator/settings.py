@@ -10,7 +10,7 @@ class Settings:
     """Attributes of the emulator, which may be set at any time."""
 
     read_lag: float = 0.0
-    """Seconds before an API write shows in queries. Lowering it releases waiting writes too."""
+    """Seconds before an API write shows in queries and block lists. Lowering it frees writes."""
 
     clock: Callable[[], datetime] = lambda: datetime.now(timezone.utc)
     """The source of created and edited times. A naive result counts as UTC."""

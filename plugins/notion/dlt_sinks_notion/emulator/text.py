@@ -1,14 +1,16 @@
 """Rich text."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
-from dlt_sinks_notion.emulator.errors import not_emulated
+from dlt_sinks_notion.emulator.errors import invalid, not_emulated
 from dlt_sinks_notion.emulator.fields import Field
 
 MAX_TEXT = 2000
 MAX_URL = 2000
 
+_ABSOLUTE_URL = re.compile(r"(https?://[^\s/?#]|(?!https?:)[a-z][a-z\d+.-]*:)\S*", re.IGNORECASE)
 _STYLES = ("bold", "italic", "strikethrough", "underline", "code")
 _UNSTYLED = {**dict.fromkeys(_STYLES, False), "color": "default"}
 
@@ -41,6 +43,8 @@ def _item(item: Field) -> dict[str, Any]:
     content = text.only("content", "link")["content"].string(MAX_TEXT)
     link = text.get("link")
     url = None if link.value is None else link.only("url")["url"].populated(MAX_URL)
+    if url and not _ABSOLUTE_URL.fullmatch(url):
+        raise invalid("Invalid URL for link.")
     return {
         "type": "text",
         "text": {"content": content, "link": {"url": url} if url else None},

@@ -1,20 +1,23 @@
 """The state of the workspace, and the rules that hold whoever changes it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from dlt_sinks_notion.emulator import dates, ids
+from dlt_sinks_notion.emulator.blocks import Draft
 from dlt_sinks_notion.emulator.errors import ApiError, invalid, not_found
 from dlt_sinks_notion.emulator.index import Index
 from dlt_sinks_notion.emulator.model import (
+    Block,
+    BlockVersion,
     Database,
+    Json,
     Node,
     Page,
     Schema,
     Slot,
     Stamp,
-    Toggle,
     Version,
 )
 from dlt_sinks_notion.emulator.options import Option
@@ -58,8 +61,30 @@ class Workspace:
         self._property_ids.add(id)
         return id
 
-    def create_toggle(self, parent: Node, *, by: str) -> Toggle:
-        return self._attach(Toggle(parent=parent, created=self._stamp(by)))
+    def create_blocks(
+        self, parent: Node, drafts: Sequence[Draft], *, by: str, at: int | None = None
+    ) -> list[Block]:
+        """`at` is their place among the parent's children: by default, the end."""
+        _check_editable(parent)
+        made = []
+        for draft in drafts:
+            block = Block(parent=parent, created=self._stamp(by), type=draft.type)
+            self.nodes[block.id] = block
+            self._save_block(BlockVersion(block, block.created, draft.content))
+            if draft.children:
+                self.create_blocks(block, draft.children, by=by)
+            made.append(block)
+        at = len(parent.children) if at is None else at
+        parent.children[at:at] = made
+        return made
+
+    def update_block(
+        self, block: Block, *, by: str, content: Json | None = None, trashed: bool = False
+    ) -> None:
+        _check_editable(block, restoring=content is None and not trashed)
+        old = block.current
+        content = old.content if content is None else content
+        self._save_block(BlockVersion(block, self._stamp(by), content, trashed, old.serial + 1))
 
     def create_database(
         self,
@@ -148,6 +173,11 @@ class Workspace:
     def _save(self, version: Version) -> None:
         version.page.current = version
         version.page.trashed = version.trashed
+        self.index.add(version, lagging=version.edited.by == self.bot)
+
+    def _save_block(self, version: BlockVersion) -> None:
+        version.block.current = version
+        version.block.trashed = version.trashed
         self.index.add(version, lagging=version.edited.by == self.bot)
 
     def _accept(self, schema: Schema, values: Values, old: Values) -> None:
