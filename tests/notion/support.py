@@ -1,13 +1,28 @@
 """A Notion sink wired to the emulator, and the words that its tests share."""
 
 import os
+import re
 import signal
 import threading
 
-from dlt_sinks import sink
-from dlt_sinks.testing import Drop, Fault
+import pytest
 
-MARKERS = ("_sync_key", "_sync_hash")
+from dlt_sinks import sink
+from dlt_sinks.testing import CommitLate, Drop, FailAfterCommit, Fault, Refuse
+from dlt_sinks_notion.emulator import SAVED_503
+
+MARKERS = ("_sync_key", "_sync_hash", "_sync_body")
+
+FAULTS = {
+    "dropped response": Drop(),
+    "dropped request": Drop(commit=False),
+    "504 after commit": FailAfterCommit(504),
+    "503 that names the saved write": SAVED_503,
+    "late commit": CommitLate(0.01),
+    "429": Refuse(429, retry_after=0),
+    "409": Refuse(409),
+}
+KILLS = [f"kill {when} commit{loss}" for when in ("after", "before") for loss in ("", ", no disk")]
 
 
 class Site:
@@ -42,14 +57,23 @@ class Site:
         destination = self.sink(**options)
         return self.machine.finish(destination, rows, disposition, key, table, columns=columns)
 
-    def killed(self, rows, disposition, *, at, commit, **options):
+    def killed(self, rows, disposition, *, at, commit, when=None, **options):
         """Sync in a process that gets kill -9 at its request number `at`, counted from 0."""
         kill = _Kill(commit)
-        self.notion.fail(kill, skip=at)
+        self.notion.fail(kill, when, skip=at)
         process = self.machine.start("notion", self.options | options, rows, disposition, "id")
         kill.aim(process)
         process.join()
         assert process.exitcode == -signal.SIGKILL
+
+    def suffer(self, fault, rows, disposition, *, at, when=None):
+        """Sync and be killed as one of `KILLS` says, or have the next sync meet one of `FAULTS`."""
+        if fault in FAULTS:
+            self.notion.fail(FAULTS[fault], when, skip=at)
+            return
+        self.killed(rows, disposition, at=at, commit="after" in fault, when=when)
+        if "no disk" in fault:
+            self.machine.wipe()
 
     @property
     def database(self):
@@ -70,6 +94,9 @@ class Site:
         (found,) = (k for k, row in self.notion.pages(self.database).items() if row[by] == value)
         return found
 
+    def body(self, value="1"):
+        return self.notion.body(self.page_of(value))
+
     def properties(self):
         return unmarked(self.notion.properties(self.database))
 
@@ -89,6 +116,12 @@ class _Kill(Fault):
         return self._hang_up.play(service, request)
 
 
+def sample(cases, *quick):
+    """The cases of a sweep, all marked slow but these."""
+    assert set(quick) <= set(cases)
+    return [pytest.param(*case, marks=() if case in quick else pytest.mark.slow) for case in cases]
+
+
 def unmarked(cells):
     return {name: value for name, value in cells.items() if name not in MARKERS}
 
@@ -96,6 +129,15 @@ def unmarked(cells):
 def items(*ids, name="item"):
     """Rows that read back from a database of our making just as they are."""
     return [{"id": str(id_), "name": f"{name} {id_}"} for id_ in ids]
+
+
+def document(text, id_="1", name="Guide"):
+    return {"id": id_, "name": name, "text": text}
+
+
+def paragraphs(*texts):
+    """Markdown for these paragraphs, and the body that it makes."""
+    return "\n\n".join(map(str, texts)), [f"paragraph: {text}" for text in texts]
 
 
 def by_id(rows):
@@ -108,6 +150,14 @@ def counts(report):
 
 def is_create(request):
     return request.path == "/v1/pages"
+
+
+def is_append(request):
+    return request.method == "PATCH" and request.path.endswith("/children")
+
+
+def route(request):
+    return f"{request.method} " + re.sub(r"/v1/|/[0-9a-f-]{36}", "", request.path)
 
 
 def is_query(request):

@@ -1,28 +1,10 @@
-"""A fault at any request, under read lag, doubles nothing and loses nothing.
-
-By default each request of a sync meets one fault alone, and each fault that a run survives meets
-all the requests at once. DLT_SINKS_FULL_SWEEP=1 tries every pair alone, which takes minutes.
-"""
-
-import os
-import re
+"""A fault at any request, under read lag, doubles nothing and loses nothing."""
 
 import pytest
 
-from dlt_sinks.testing import CommitLate, Drop, FailAfterCommit, Refuse
+from dlt_sinks.testing import Drop, Refuse
 from dlt_sinks_notion.emulator import SAVED_503
-from tests.notion.support import counts, is_create, items
-
-FAULTS = {
-    "dropped response": Drop(),
-    "dropped request": Drop(commit=False),
-    "504 after commit": FailAfterCommit(504),
-    "503 that names the saved write": SAVED_503,
-    "late commit": CommitLate(0.01),
-    "429": Refuse(429, retry_after=0),
-    "409": Refuse(409),
-}
-KILLS = [f"kill {when} commit{loss}" for when in ("after", "before") for loss in ("", ", no disk")]
+from tests.notion.support import FAULTS, KILLS, counts, is_create, items, route, sample
 
 FIRST = items(1, 2, 3)
 SECOND = items(1) + items(2, 4, name="new")
@@ -37,25 +19,7 @@ REQUESTS = {
         *("PATCH pages", "POST pages", "PATCH pages"),
     ],
 }
-
-
-def sweep():
-    steps = [(run, at) for run, requests in REQUESTS.items() for at in range(len(requests))]
-    if os.environ.get("DLT_SINKS_FULL_SWEEP"):
-        return [(run, at, fault) for run, at in steps for fault in [*KILLS, *FAULTS]]
-    faults = [*KILLS, *FAULTS]
-    return [
-        (run, at, KILLS[n % 4] if is_write(REQUESTS[run][at]) else faults[n % len(faults)])
-        for n, (run, at) in enumerate(steps)
-    ]
-
-
-def is_write(route):
-    return not route.startswith("GET") and not route.endswith("query")
-
-
-def route(request):
-    return f"{request.method} " + re.sub(r"/v1/|/[0-9a-f-]{36}", "", request.path)
+STEPS = [(run, at) for run, requests in REQUESTS.items() for at in range(len(requests))]
 
 
 def prepared(site, run):
@@ -73,15 +37,20 @@ def test_the_sweep_knows_every_request(site, notion, run):
     assert [route(request) for request in notion.requests] == REQUESTS[run]
 
 
-@pytest.mark.parametrize(("run", "at", "fault"), sweep())
-def test_one_fault(site, notion, machine, run, at, fault):
+@pytest.mark.parametrize(
+    ("run", "at", "fault"),
+    sample(
+        [(run, at, fault) for run, at in STEPS for fault in [*KILLS, *FAULTS]],
+        ("first sync", 2, "kill after commit, no disk"),
+        ("first sync", 6, "kill after commit"),
+        ("replace", 4, "dropped response"),
+        ("replace", 7, "kill before commit"),
+        ("replace", 8, "kill before commit, no disk"),
+    ),
+)
+def test_one_fault(site, run, at, fault):
     rows, disposition = prepared(site, run)
-    if fault in FAULTS:
-        notion.fail(FAULTS[fault], skip=at)
-    else:
-        site.killed(rows, disposition, at=at, commit="after" in fault)
-        if "no disk" in fault:
-            machine.wipe()
+    site.suffer(fault, rows, disposition, at=at)
     site.sync(rows, disposition)
     assert site.rows() == rows
 

@@ -137,7 +137,7 @@ def test_a_deleted_or_retyped_property_is_filled_again(site, notion):
 
 
 @pytest.mark.parametrize(
-    ("markers", "ledger_lost"), [(MARKERS[:1], False), (MARKERS[1:], True), (MARKERS, True)]
+    ("markers", "ledger_lost"), [(MARKERS[:1], False), (MARKERS[1:2], True), (MARKERS[:2], True)]
 )
 def test_deleted_markers_are_written_again(site, notion, machine, markers, ledger_lost):
     site.sync(items(1, 2))

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from dlt_sinks import Batch, Change, Description, Record, Requests, Row, Table, hookimpl
+from dlt_sinks import Batch, Change, Description, Record, Requests, Row, Table, Work, hookimpl
 from dlt_sinks.values import key_digest
-from dlt_sinks_notion import adoption, databases, pages, queries
+from dlt_sinks_notion import adoption, checks, databases, pages, records
 from dlt_sinks_notion.api import Api
 from dlt_sinks_notion.target import Payload, Target
 
@@ -15,15 +15,17 @@ from dlt_sinks_notion.target import Payload, Target
 class NotionOptions:
     token: str = field(repr=False)
     target: str | None = None
+    body: str | None = None
 
 
 @hookimpl
 def describe() -> Description:
     return Description(
         options=NotionOptions,
-        table_options=["target"],
+        table_options=["target", "body"],
         aliases={"notion_auth": "token", "notion_page_id": "target"},
         patches=True,
+        links=True,
         max_batch_size=100,
         requests_per_second=3,
         concurrency=4,
@@ -52,7 +54,10 @@ def idempotency_key(row: Row, table: Table) -> str | None:
 
 @hookimpl
 def prepare(client: Api, table: Table, last_address: str | None) -> Target:
-    return databases.locate(client, table, last_address)
+    target = databases.locate(client, table, last_address)
+    if target.body_field:
+        _ = client.author  # a token that cannot write bodies must fail before any write
+    return target
 
 
 @hookimpl
@@ -78,19 +83,42 @@ def send(batch: Batch, client: Api, target: Target) -> None:
 
 @hookimpl
 def find(client: Api, target: Target, prefixes: Sequence[str]) -> Iterable[Record]:
-    return map(pages.record, queries.marked(client, target, prefixes))
+    return records.marked(client, target, prefixes, values=False)
 
 
 @hookimpl
-def scan(client: Api, target: Target, prefix: str) -> Iterable[Record]:
-    return map(pages.record, queries.marked(client, target, [prefix]))
+def scan(client: Api, target: Target, prefix: str, values: bool) -> Iterable[Record]:
+    return records.marked(client, target, [prefix], values)
 
 
 @hookimpl
-def fetch(client: Api, target: Target, remote_id: str) -> Record | None:
-    return pages.fetch(client, target, remote_id)
+def fetch(client: Api, target: Target, remote_id: str, values: bool) -> Record | None:
+    return records.fetch(client, target, remote_id, values)
 
 
 @hookimpl
 def match(client: Api, target: Target, changes: Sequence[Change]) -> Iterable[tuple[Change, str]]:
     return adoption.match(client, target, changes)
+
+
+@hookimpl
+def visible(payload: Payload, target: Target) -> Payload:
+    return records.visible(payload, target)
+
+
+@hookimpl
+def new_fields(target: Target) -> Sequence[str]:
+    return [prop.name for prop in target.missing]
+
+
+@hookimpl
+def estimate(work: Work) -> int:
+    # Counts cannot show whose body changed. Take it that one block of each did: two reads,
+    # that block, and the markers before and after.
+    per_update = 5 if work.target.body_field else 1
+    return work.creates + per_update * work.updates + work.deletes
+
+
+@hookimpl
+def check(client: Api, target: Target) -> Iterable[str]:
+    return list(checks.remarks(client, target))

@@ -42,6 +42,10 @@ class Api:
         """By data source, where it does not."""
         self.adopters: dict[str, str] = {}
         """The table that each of people's pages was offered to in this run."""
+        self.bodies: dict[str, str] = {}
+        """Each page's `_sync_body`, as this run last saw it. Not in the target, which is remade."""
+        self.made: dict[tuple[str, str], Json] = {}
+        """The databases made in this run, by page and table. The page may not list them yet."""
 
     def close(self) -> None:
         self._client.close()
@@ -53,24 +57,38 @@ class Api:
         path = f"data_sources/{source_id}/query"
         return self._read("POST", path, {"filter_properties": properties}, body)
 
-    def write(self, method: str, path: str, body: Json) -> Json:
+    def write(self, method: str, path: str, body: Json | None) -> Json:
         return self._requests.write(lambda: self._request(method, path, None, body))
 
     def children(self, block_id: str) -> Iterator[Json]:
+        return self.listed(f"blocks/{block_id}/children")
+
+    def listed(self, path: str) -> Iterator[Json]:
         query: Json = {"page_size": 100}
         while True:
-            reply = self.get(f"blocks/{block_id}/children", query)
+            reply = self.get(path, query)
             yield from reply["results"]
             if not reply["has_more"]:
                 return
             query["start_cursor"] = reply["next_cursor"]
 
     @cached_property
-    def bot_id(self) -> str | None:
+    def me(self) -> Json:
+        """The token's user, or nothing if Notion will not say."""
         try:
-            return str(self.get("users/me")["id"])
+            return self.get("users/me")
         except Rejected:
-            return None
+            return {}
+
+    @property
+    def author(self) -> str:
+        """Whom Notion names as the maker of our blocks."""
+        if self.me.get("type") != "bot":
+            raise ConfigError(
+                "`body` needs an integration's token, to tell its blocks from people's. Make one "
+                "at https://www.notion.so/profile/integrations, and set `token` to its secret."
+            )
+        return str(self.me["id"])
 
     def _read(self, method: str, path: str, query: Json | None, body: Json | None) -> Json:
         try:

@@ -8,7 +8,7 @@ from dlt_sinks.values import similar_names
 from dlt_sinks_notion.api import Api, Json
 from dlt_sinks_notion.errors import SHARE, Unreachable
 from dlt_sinks_notion.ids import read_id
-from dlt_sinks_notion.target import SYNC_HASH, SYNC_KEY, Source, Target, plan
+from dlt_sinks_notion.target import MARKERS, Source, Target, plan
 from dlt_sinks_notion.values import convert
 
 
@@ -20,8 +20,8 @@ def locate(api: Api, table: Table, last_address: str | None) -> Target:
             f"option 'target' {problem}. In Notion, choose ••• > Copy link on a database or a "
             "page, and pass that."
         )
-    last = Source(*last_address.split("/")) if last_address else None
-    if database := _get(api, f"databases/{target_id}"):
+    last = Source.at(last_address) if last_address else None
+    if database := api.made.get((target_id, table.name)) or _get(api, f"databases/{target_id}"):
         source = _source_of(database, last)
     else:
         try:
@@ -67,7 +67,9 @@ def _create(api: Api, target: Target) -> Source:
         "title": convert(target.table.name, "title"),
         "initial_data_source": {"properties": _definitions(target)},
     }
-    return _source_of(api.write("POST", "databases", body), None)
+    database = api.write("POST", "databases", body)
+    api.made[str(target.parent_id), target.table.name] = database
+    return _source_of(database, None)
 
 
 def _extend(api: Api, target: Target, source: Source) -> Source:
@@ -78,8 +80,8 @@ def _extend(api: Api, target: Target, source: Source) -> Source:
 
 
 def _definitions(target: Target) -> Json:
-    markers_last = sorted(target.missing, key=lambda prop: prop.name in (SYNC_KEY, SYNC_HASH))
-    return {prop.name: {prop.type: {}} for prop in markers_last}
+    markers_last = sorted(target.missing, key=lambda prop: prop.name in MARKERS)
+    return {prop.name: prop.definition for prop in markers_last}
 
 
 def _get(api: Api, path: str) -> Json | None:

@@ -1,85 +1,145 @@
-"""Write and read one page."""
+"""Write one page."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from dlt_sinks import Batch, Change, Fatal, Record, Rejected
+from dlt_sinks import Batch, Change, Rejected, Uncertain
+from dlt_sinks_notion import records
 from dlt_sinks_notion.api import Api, Json
+from dlt_sinks_notion.body import held, markdown, packing, rewrite
+from dlt_sinks_notion.body.marker import Marker, digest_of
+from dlt_sinks_notion.body.model import size
 from dlt_sinks_notion.databases import read_schema
 from dlt_sinks_notion.errors import Saved, Unreachable
-from dlt_sinks_notion.target import SYNC_HASH, SYNC_KEY, Property, Source, Target, key_title
-from dlt_sinks_notion.values import convert, empty, plain_text
+from dlt_sinks_notion.target import (
+    MARKERS,
+    SYNC_BODY,
+    SYNC_HASH,
+    SYNC_KEY,
+    Property,
+    Target,
+    key_title,
+)
+from dlt_sinks_notion.values import convert, empty
+
+# Put before the hash, not in its place: the hash also says that a page was adopted.
+_UNFINISHED = "unfinished-"
 
 
 def write(api: Api, target: Target, batch: Batch, change: Change) -> None:
-    source = _source(target)
     try:
         if change.op == "create":
-            parent = {"type": "data_source_id", "data_source_id": source.id}
-            page = api.write("POST", "pages", {"parent": parent, **_body(target, change)})
+            page_id = _create(api, target, batch, change)
         else:
-            page = api.write("PATCH", f"pages/{change.remote_id}", _body(target, change))
-    except Saved as saved:
-        batch.confirm(change, change.remote_id or saved.page_id)
+            page_id = str(change.remote_id)
+            (_update if change.op == "update" else _delete)(api, target, page_id, change)
     except Unreachable as error:
         # The database, the page and a related page all go missing with the same answer.
-        read_schema(api, source)
-        if change.remote_id and _live_page(api, source, change.remote_id) is None:
+        read_schema(api, target.made)
+        if change.remote_id and records.live_page(api, target, change.remote_id) is None:
             batch.missing(change)
         else:
             batch.reject(change, error.reason)
     except Rejected as error:
         batch.reject(change, error.reason, error.column)
     else:
-        batch.confirm(change, page["id"])
+        batch.confirm(change, page_id)
 
 
-def fetch(api: Api, target: Target, page_id: str) -> Record | None:
-    if (page := _live_page(api, _source(target), page_id)) is None:
-        return None
-    authors = {(page.get(role) or {}).get("id") for role in ("created_by", "last_edited_by")}
-    return record(page, untouched=None not in authors and authors == {api.bot_id})
-
-
-def record(page: Json, untouched: bool = False) -> Record:
-    sync_key, sync_hash = (
-        plain_text(page["properties"].get(marker, {}).get("rich_text"))
-        for marker in (SYNC_KEY, SYNC_HASH)
-    )
-    return Record(page["id"], sync_key, sync_hash, untouched)
-
-
-def _source(target: Target) -> Source:
-    if target.source is None:
-        raise Fatal("the database has not been made yet.")
-    return target.source
-
-
-def _live_page(api: Api, source: Source, page_id: str) -> Json | None:
-    try:
-        page = api.get(f"pages/{page_id}")
-    except Unreachable:
-        return None
-    moved = page["parent"].get("data_source_id") != source.id
-    return None if page["in_trash"] or moved else page
-
-
-def _body(target: Target, change: Change) -> Json:
-    if change.op == "delete":
-        cleared: Json = {marker: {"rich_text": []} for marker in (SYNC_KEY, SYNC_HASH)}
-        return {"properties": cleared} if change.release else {"in_trash": True}
-    values = {
-        target.properties[SYNC_KEY].ref: convert(change.sync_key, "rich_text"),
-        target.properties[SYNC_HASH].ref: convert(change.sync_hash, "rich_text"),
-        **change.payload,
+def _create(api: Api, target: Target, batch: Batch, change: Change) -> str:
+    request: Json = {
+        "parent": {"type": "data_source_id", "data_source_id": target.made.id},
+        "properties": _properties(target, change),
     }
+    if not target.has_body(change.payload):
+        return _send(api, "POST", "pages", request)
+    with target.in_body():
+        blocks = markdown.blocks(change.payload[target.properties[SYNC_BODY].ref])
+    marker = Marker(digest_of(blocks), (api.author,))
+    finished = _markers({SYNC_HASH: change.sync_hash, SYNC_BODY: str(marker)})
+    children = packing.for_create(blocks, taken=size(request))
+    rest = blocks[len(children) :]
+    opening = _markers({SYNC_HASH: "", SYNC_BODY: str(marker._replace(digest=""))})
+    request["properties"] |= opening if rest else finished
+    page_id = _send(api, "POST", "pages", {**request, "children": children})
+    if rest:
+        batch.started(change, page_id)
+        with _midway(target):
+            rewrite.append(api, page_id, rest)
+            _patch(api, page_id, finished)
+    api.bodies[page_id] = str(marker)
+    return page_id
+
+
+def _update(api: Api, target: Target, page_id: str, change: Change) -> None:
+    properties = _properties(target, change)
+    if not target.has_body(change.payload):
+        return _patch(api, page_id, properties)
+    with target.in_body():
+        blocks = markdown.blocks(change.payload[target.properties[SYNC_BODY].ref])
+    if page_id in api.bodies and Marker.read(api.bodies[page_id]).describes(blocks):
+        return _patch(api, page_id, properties)
+    # A look-up may lag, and whose blocks are whose must not be judged on an old marker.
+    if (page := records.live_page(api, target, page_id)) is None:
+        raise Unreachable("its page is gone")
+    marker = Marker.read(records.marker(page, SYNC_BODY))
+    if marker.describes(blocks):
+        return _patch(api, page_id, properties)
+    with _midway(target):
+        found, marker = held.read(api, page_id, marker, blocks)
+    # Until the last request the markers match no row, not even the one that the page had before.
+    api.bodies.pop(page_id, None)
+    opening = _markers({SYNC_HASH: _UNFINISHED + change.sync_hash, SYNC_BODY: str(marker)})
+    _patch(api, page_id, properties | opening)
+    finished = str(marker._replace(digest=digest_of(blocks)))
+    with _midway(target):
+        rewrite.rewrite(api, page_id, found, blocks)
+        _patch(api, page_id, _markers({SYNC_HASH: change.sync_hash, SYNC_BODY: finished}))
+    api.bodies[page_id] = finished
+    return None
+
+
+def _delete(api: Api, target: Target, page_id: str, change: Change) -> None:
+    if change.release:
+        _patch(api, page_id, _markers(dict.fromkeys(target.markers, "")))
+    else:
+        _send(api, "PATCH", f"pages/{page_id}", {"in_trash": True})
+
+
+@contextmanager
+def _midway(target: Target) -> Iterator[None]:
+    with target.in_body():
+        try:
+            yield
+        except Unreachable as error:
+            # Someone removed a block or the page. The next attempt sees what is left.
+            raise Uncertain(f"the page changed while its body was written ({error})") from error
+
+
+def _patch(api: Api, page_id: str, properties: Json) -> None:
+    _send(api, "PATCH", f"pages/{page_id}", {"properties": properties})
+
+
+def _send(api: Api, method: str, path: str, request: Json) -> str:
+    try:
+        return str(api.write(method, path, request)["id"])
+    except Saved as saved:
+        return saved.page_id
+
+
+def _markers(texts: dict[str, str]) -> Json:
+    return {name: {"rich_text": convert(text, "rich_text") or []} for name, text in texts.items()}
+
+
+def _properties(target: Target, change: Change) -> Json:
+    values = dict(change.payload)
     if change.op == "create" and target.title_field is None:
         values[target.title.ref] = convert(key_title(change.key), "title")
-    return {
-        "properties": {
-            prop.handle: {prop.type: _spelt(prop, values[prop.ref])}
-            for prop in target.properties.values()
-            if prop.ref in values
-        }
+    return _markers({SYNC_KEY: change.sync_key, SYNC_HASH: change.sync_hash}) | {
+        prop.handle: {prop.type: _spelt(prop, values[prop.ref])}
+        for prop in target.properties.values()
+        if prop.ref in values and prop.name not in MARKERS
     }
 
 

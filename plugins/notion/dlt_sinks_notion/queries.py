@@ -1,23 +1,14 @@
 """Read pages by filter, however many there are."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from heapq import merge
 from operator import itemgetter
 
 from dlt_sinks import Fatal, Rejected
 from dlt_sinks_notion.api import Api, Json
-from dlt_sinks_notion.target import SYNC_HASH, SYNC_KEY, Source, Target
+from dlt_sinks_notion.target import Source
 
 _ARCHIVED = {"is_archived": True}  # the older way to ask, which leaves out all other pages
-
-
-def marked(api: Api, target: Target, prefixes: Sequence[str]) -> Iterator[Json]:
-    """The pages whose `_sync_key` starts with one of `prefixes`."""
-    if not (target.source and target.has(SYNC_KEY)):
-        return iter(())
-    any_of = [{"property": SYNC_KEY, "rich_text": {"starts_with": prefix}} for prefix in prefixes]
-    markers = [name for name in (SYNC_KEY, SYNC_HASH) if target.has(name)]
-    return pages(api, target.source, [{"or": any_of}], markers)
 
 
 def pages(api: Api, source: Source, all_of: list[Json], properties: list[str]) -> Iterator[Json]:

@@ -1,20 +1,24 @@
 """A database as it will be: which property each column goes to. Pure."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from dlt_sinks import Column, ConfigError, Rejected, Row, Table
+from dlt_sinks import Column, ConfigError, Fatal, Rejected, Row, Table
 from dlt_sinks.values import as_text, similar_names
-from dlt_sinks_notion.values import NEW_TYPES, WRITABLE, convert
+from dlt_sinks_notion.body import markdown
+from dlt_sinks_notion.values import NEW_TYPES, REQUEST_BYTES, WRITABLE, convert
 
-SYNC_KEY, SYNC_HASH = "_sync_key", "_sync_hash"
+SYNC_KEY, SYNC_HASH, SYNC_BODY = MARKERS = "_sync_key", "_sync_hash", "_sync_body"
 _MOST_PROPERTIES = 500
-_MOST_BYTES = 495_000  # of 500 KB; the rest is for names and markers
 
 Payload = dict[str, Any]
-"""Values by property id. A property that is made anew has a new id, so its rows are resent."""
+"""Values by property id. A property that is made anew has a new id, so its rows are resent.
+
+The body's Markdown is under the id of `_sync_body`.
+"""
 
 
 class Source(NamedTuple):
@@ -27,6 +31,10 @@ class Source(NamedTuple):
     def address(self) -> str:
         return f"{self.database_id}/{self.id}"
 
+    @classmethod
+    def at(cls, address: str) -> "Source":
+        return cls(*address.split("/"))
+
 
 @dataclass(frozen=True)
 class Property:
@@ -35,6 +43,13 @@ class Property:
     id: str | None = None
     """`None` until it exists."""
     options: tuple[str, ...] = ()
+    related: str | None = None
+    """The data source that a relation points to."""
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        one_way: dict[str, Any] = {"type": "single_property", "single_property": {}}
+        return {self.type: {"data_source_id": self.related, **one_way} if self.related else {}}
 
     @property
     def ref(self) -> str:
@@ -58,12 +73,37 @@ class Target:
     title: Property
     title_field: str | None
     """The field that fills the title. With none, a new page's title is its key."""
+    body_field: str | None
     unmarked: dict[str, Any] = field(default_factory=dict, compare=False)
     """What this run has learnt of the pages that people made."""
 
     @property
     def missing(self) -> list[Property]:
         return [prop for prop in self.properties.values() if prop.id is None]
+
+    @property
+    def made(self) -> Source:
+        if self.source is None:
+            raise Fatal("the database has not been made yet.")
+        return self.source
+
+    @property
+    def markers(self) -> list[str]:
+        """Those that the database has."""
+        return [
+            name for name in MARKERS if self.has(name) and self.properties[name].type == "rich_text"
+        ]
+
+    def has_body(self, payload: Payload) -> bool:
+        return self.body_field is not None and self.properties[SYNC_BODY].ref in payload
+
+    @contextmanager
+    def in_body(self) -> Iterator[None]:
+        """A refusal in here is the body column's."""
+        try:
+            yield
+        except Rejected as error:
+            raise Rejected(error.reason, self.body_field) from error
 
     def has(self, name: str) -> bool:
         return name in self.properties and self.properties[name].id is not None
@@ -78,8 +118,11 @@ class Target:
                 payload[prop.ref] = convert(row[name], prop.type, prop.options)
             except Rejected as error:
                 raise Rejected(f"{error.reason} (property {prop.name!r})", name) from error
-        if (size := len(json.dumps(payload, ensure_ascii=False).encode())) > _MOST_BYTES:
+        if (size := len(json.dumps(payload, ensure_ascii=False).encode())) > REQUEST_BYTES:
             raise Rejected(f"the row takes {size // 1000:,} KB, and Notion allows 500 a request")
+        if self.body_field in row:
+            with self.in_body():
+                payload[self.properties[SYNC_BODY].ref] = markdown.source(row[self.body_field])
         return payload
 
 
@@ -92,24 +135,29 @@ def plan(
 ) -> Target:
     """`schema` is the data source's `properties`, and empty for a database yet to be made."""
     properties = {name: _property(name, found) for name, found in schema.items()}
-    named = _naming_column(table, new=not schema)
+    body = _body_column(table)
+    columns = [column for column in table.columns if column is not body]
+    named = _naming_column([column for column in columns if not column.link], new=not schema)
     if not schema:
         name = named.field if named else "Name"
         properties[name] = Property(name, "title")
-    for marker in (SYNC_KEY, SYNC_HASH):
+    for marker in MARKERS if body else (SYNC_KEY, SYNC_HASH):
         if properties.setdefault(marker, Property(marker, "rich_text")).type != "rich_text":
             raise ConfigError(f"the property {marker!r} must be text. Change or rename it.")
     title = next(prop for prop in properties.values() if prop.type == "title")
-    by_field = _matched(table, properties)
+    by_field = _matched(columns, properties)
+    for column in columns:
+        if column.link and column.field in by_field:
+            _check_link(column, Source.at(column.link), by_field[column.field])
     title_field = next((name for name, prop in by_field.items() if prop is title), None)
     if named and title_field is None:
         title_field = named.field
         if named.field == named.name:
             by_field.setdefault(named.field, title)
-    for column in table.columns:
-        if column.field not in by_field and column.type:
+    for column in columns:
+        if column.field not in by_field and (column.type or column.link):
             prop = _new_property(column, table)
-            if prop.name in properties:
+            if prop.name in properties or prop.name in MARKERS:
                 raise ConfigError(
                     f"the column {column.name!r} needs a property, and {prop.name!r} is taken. "
                     "Use `fields` to choose another."
@@ -120,18 +168,48 @@ def plan(
             f"the database would have {len(properties)} properties, and Notion allows "
             f"{_MOST_PROPERTIES}. Choose columns with `fields`."
         )
-    return Target(table, parent_id, source, properties, by_field, title, title_field)
+    return Target(
+        table,
+        parent_id,
+        source,
+        properties,
+        by_field,
+        title,
+        title_field,
+        body.field if body else None,
+    )
 
 
 def _property(name: str, found: Mapping[str, Any]) -> Property:
-    options = (found.get(found["type"]) or {}).get("options", ())
-    return Property(name, found["type"], found["id"], tuple(option["name"] for option in options))
+    config = found.get(found["type"]) or {}
+    options = tuple(option["name"] for option in config.get("options", ()))
+    return Property(name, found["type"], found["id"], options, config.get("data_source_id"))
 
 
-def _naming_column(table: Table, *, new: bool) -> Column | None:
+def _body_column(table: Table) -> Column | None:
+    by_name = {column.name: column for column in table.columns}
+    names = similar_names(table.options.body, by_name) if table.options.body else []
+    if len(names) > 1:
+        raise ConfigError(f"`body` could mean {' or '.join(map(repr, names))}. Spell it as one.")
+    if names and by_name[names[0]].link:
+        raise ConfigError(f"the column {names[0]!r} is in both `body` and `links`. Choose one.")
+    return by_name[names[0]] if names else None
+
+
+def _check_link(column: Column, linked: Source, prop: Property) -> None:
+    if prop.related != linked.id:
+        what = "relates to another database" if prop.related else f"is of type {prop.type}"
+        raise ConfigError(
+            f"the column {column.name!r} links to the database {linked.database_id}, and its "
+            f"property {prop.name!r} {what}. Rename or delete the property in Notion, or use "
+            "`fields` to choose another."
+        )
+
+
+def _naming_column(columns: list[Column], *, new: bool) -> Column | None:
     """The column that should be the title, if none is mapped to it."""
-    spellings = [(column.field, column) for column in table.columns] if new else []
-    spellings += [(column.name, column) for column in table.columns]
+    spellings = [(column.field, column) for column in columns] if new else []
+    spellings += [(column.name, column) for column in columns]
     for wanted in ("name", "title"):
         for spelling, column in spellings:
             if similar_names(wanted, [spelling]):
@@ -139,18 +217,18 @@ def _naming_column(table: Table, *, new: bool) -> Column | None:
     return None
 
 
-def _matched(table: Table, properties: Mapping[str, Property]) -> dict[str, Property]:
+def _matched(columns: list[Column], properties: Mapping[str, Property]) -> dict[str, Property]:
     """The fields that have a property already: by exact name, else by a similar one."""
-    fields = [column.field for column in table.columns]
+    fields = [column.field for column in columns]
     matched = {name: properties[name] for name in fields if name in properties}
     for name, prop in matched.items():
-        if name in (SYNC_KEY, SYNC_HASH) or prop.type not in WRITABLE:
+        if name in MARKERS or prop.type not in WRITABLE:
             what = "a marker of this sink" if prop.type in WRITABLE else f"a read-only {prop.type}"
             raise ConfigError(f"the property {name!r} is {what}. Use `fields` to choose another.")
     spare = [
         name
         for name, prop in properties.items()
-        if name not in (*matched, SYNC_KEY, SYNC_HASH) and prop.type in WRITABLE
+        if name not in (*matched, *MARKERS) and prop.type in WRITABLE
     ]
     for name in (name for name in fields if name not in properties):
         similar = similar_names(name, spare)
@@ -170,4 +248,6 @@ def _new_property(column: Column, table: Table) -> Property:
     kind = None if column.name in table.key else NEW_TYPES.get(column.type or "")
     # "title" is also the id of the title property, which an update by that name would retype.
     name = "Title" if column.field == "title" else column.field
+    if column.link:
+        return Property(name, "relation", related=Source.at(column.link).id)
     return Property(name, kind or "rich_text")

@@ -15,6 +15,7 @@ from dlt_sinks_notion.ids import read_id
 
 _TEXT_UNITS = 2000
 _MOST_ITEMS = 100
+REQUEST_BYTES = 495_000  # of 500 KB; the rest is for names and markers
 
 NEW_TYPES = {
     "bigint": "number",
@@ -61,7 +62,7 @@ def _units(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2
 
 
-def _pieces(text: str) -> Iterator[str]:
+def pieces(text: str) -> Iterator[str]:
     """Notion counts UTF-16 units, of which an emoji takes two that must stay together."""
     data = text.encode("utf-16-le")
     start = 0
@@ -74,8 +75,8 @@ def _pieces(text: str) -> Iterator[str]:
 
 
 def _text(value: Any) -> list[Any]:
-    pieces = list(_pieces(_within(as_text(value), _MOST_ITEMS * _TEXT_UNITS)))
-    return _few([{"text": {"content": piece}} for piece in pieces])
+    text = _within(as_text(value), _MOST_ITEMS * _TEXT_UNITS)
+    return _few([{"text": {"content": piece}} for piece in pieces(text)])
 
 
 def _within(text: str, limit: int) -> str:

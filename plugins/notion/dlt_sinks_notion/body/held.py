@@ -1,0 +1,102 @@
+"""The blocks that a page holds, and which of them are ours."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+from dlt_sinks import Rejected
+from dlt_sinks_notion.api import Api
+from dlt_sinks_notion.body.marker import Marker
+from dlt_sinks_notion.body.model import Block, Json
+from dlt_sinks_notion.values import plain_text
+
+_MOST_KEPT = 2000  # their ids must fit the marker
+
+# Deleting a block of any other type, such as a child page, could take people's work with it.
+_OUR_TYPES = {
+    *("paragraph", "heading_1", "heading_2", "heading_3", "heading_4", "quote", "code"),
+    *("bulleted_list_item", "numbered_list_item", "to_do", "divider", "table", "table_row"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Held(Block):
+    id: str
+    author: str
+    ours: bool
+    edited: bool
+    """Someone else changed it last, so its words may be theirs."""
+    children: Sequence["Held"] = ()
+    """Read only under our own blocks."""
+
+    @property
+    def shelters(self) -> bool:
+        """Whether deleting it would take something of people's."""
+        return not self.ours or self.edited or any(child.shelters for child in self.children)
+
+    def looks_like(self, block: Block) -> bool:
+        return all(
+            _comparable(self.content.get(name)) == _comparable(value)
+            for name, value in block.content.items()
+        )
+
+
+def read(
+    api: Api, page_id: str, marker: Marker, wanted: Sequence[Block]
+) -> tuple[list[Held], Marker]:
+    """The page's blocks, and the marker that says whose they are while we write."""
+    me = api.author
+    authors = tuple(dict.fromkeys([*marker.authors, me]))
+    held = _children(api, page_id, authors, set(marker.keep))
+    if me not in marker.authors:
+        # Another program made these with our token, or we did and the marker was cleared.
+        # Only those that say just what we are about to write are taken for ours.
+        same = {block.all_words for block in wanted}
+        held = [
+            replace(b, ours=False) if b.author == me and b.all_words not in same else b
+            for b in held
+        ]
+    new = (b.id for b in held if not b.ours and b.author == me and b.type in _OUR_TYPES)
+    keep = tuple(dict.fromkeys([*marker.keep, *new]))
+    if len(keep) > _MOST_KEPT:
+        raise Rejected(
+            f"its page has {len(keep):,} blocks that another program made with this token, and "
+            f"at most {_MOST_KEPT:,} can be told from ours. Give the sink its own integration"
+        )
+    return held, Marker("", authors, keep)
+
+
+def _children(api: Api, parent: str, authors: Collection[str], keep: Collection[str]) -> list[Held]:
+    held = []
+    for found in api.children(parent):
+        id_, kind, author = found["id"], found["type"], found["created_by"]["id"]
+        ours = author in authors and kind in _OUR_TYPES and id_ not in keep
+        held.append(
+            Held(
+                kind,
+                found.get(kind) or {},
+                children=_children(api, id_, authors, keep)
+                if ours and found["has_children"]
+                else (),
+                id=id_,
+                author=author,
+                ours=ours,
+                edited=found["last_edited_by"]["id"] not in authors,
+            )
+        )
+    return held
+
+
+def _comparable(value: Any) -> Any:
+    """Text is the same however it is split into items."""
+    if not isinstance(value, list):
+        return value
+    if value and isinstance(value[0], list):
+        return [_comparable(cell) for cell in value]
+    return [(style, plain_text(list(run))) for style, run in groupby(value, _style)]
+
+
+def _style(item: Json) -> tuple[Any, ...]:
+    styles = {name for name, on in item.get("annotations", {}).items() if on is True}
+    return item.get("text", {}).get("link"), styles

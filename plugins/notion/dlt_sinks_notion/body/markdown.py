@@ -1,0 +1,167 @@
+"""Markdown as blocks that are each within Notion's limits. Pure, and no text is lost."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from markdown_it.token import Token
+
+from dlt_sinks import Rejected
+from dlt_sinks.values import as_text
+from dlt_sinks_notion.body import limits, parser, spans
+from dlt_sinks_notion.body.languages import LANGUAGES, PLAIN
+from dlt_sinks_notion.body.model import BLOCK_BYTES, MOST_ITEMS, Block, Json, size
+from dlt_sinks_notion.body.spans import Span, rich_text
+
+_TASK = re.compile(r"\[([ xX])\](\s+|$)")
+
+
+def source(value: Any) -> str | None:
+    """A column's value as Markdown, checked as far as it can be without parsing it."""
+    text = as_text(value).replace("\r\n", "\n").replace("\r", "\n")
+    limits.check(len(text), "characters")
+    limits.check(text.count("\n"), "lines")
+    if re.search("[\ud800-\udfff]", text):
+        raise Rejected("the body has half of a surrogate pair. Mend the text's encoding")
+    return text if text.strip() else None
+
+
+def blocks(markdown: str | None) -> list[Block]:
+    tokens = parser.parse(markdown or "")
+    linked = {spans.address(token) for token in _descendants(tokens)}
+    # A definition that a link uses shows there. Any other would vanish.
+    shown = (t for t in tokens if t.type != "definition" or t.meta["url"] not in linked)
+    made = _blocks(_tree(shown))
+    limits.check(sum(block.count for block in made), "blocks")
+    return made
+
+
+@dataclass
+class _Node:
+    token: Token
+    children: list["_Node"] = field(default_factory=list)
+
+    @property
+    def spans(self) -> list[Span]:
+        """The text of a paragraph, a heading or a cell."""
+        return spans.read(self.children[0].token.children or ())
+
+
+def _descendants(tokens: Sequence[Token]) -> Iterator[Token]:
+    for token in tokens:
+        yield token
+        yield from _descendants(token.children or ())
+
+
+def _tree(tokens: Iterable[Token]) -> list[_Node]:
+    levels: list[list[_Node]] = [[]]
+    for token in tokens:
+        if token.nesting < 0:
+            levels.pop()
+            continue
+        levels[-1].append(node := _Node(token))
+        if token.nesting > 0:
+            levels.append(node.children)
+    return levels[0]
+
+
+def _blocks(nodes: Iterable[_Node]) -> list[Block]:
+    return [block for node in nodes for block in _converted(node)]
+
+
+def _converted(node: _Node) -> list[Block]:
+    token = node.token
+    match token.type.removesuffix("_open"):
+        case "paragraph":
+            return _texts("paragraph", node.spans)
+        case "heading":
+            return _texts(f"heading_{min(int(token.tag[1]), 4)}", node.spans)
+        case "blockquote":
+            return _holder("quote", *_opened(node))
+        case "bullet_list" | "ordered_list":
+            return [block for item in node.children for block in _item(item, token)]
+        case "table":
+            return _tables([row for part in node.children for row in part.children])
+        case "hr":
+            return [Block("divider", {})]
+        case "html_block":
+            return _code(token.content, "html")
+        case "definition":
+            text = "[{label}]: {url} {title}".format_map(token.meta)
+            return _texts("paragraph", [Span(text.strip())])
+        case _:
+            return _code(token.content, token.info.strip())
+
+
+def _texts(kind: str, text: Iterable[Span], **more: Any) -> list[Block]:
+    """One block, or several if it has more text than one can hold."""
+    parts: list[list[Json]] = [[]]
+    room = BLOCK_BYTES
+    for item in rich_text(text):
+        if (needed := size(item)) > room or len(parts[-1]) == MOST_ITEMS:
+            parts.append([])
+            room = BLOCK_BYTES
+        parts[-1].append(item)
+        room -= needed
+    return [Block(kind, {"rich_text": part, **more}) for part in parts]
+
+
+def _code(text: str, info: str) -> list[Block]:
+    name = info.lower()
+    language = LANGUAGES.get(name) or LANGUAGES.get(name.split()[0], PLAIN)
+    caption = rich_text([Span("" if name in LANGUAGES else info)])
+    if len(caption) > 1:  # a paragraph that starts with a fence, most likely by mistake
+        text, caption = f"{info}\n{text}", []
+    return _texts("code", [Span(text.removesuffix("\n"))], language=language, caption=caption)
+
+
+def _opened(node: _Node) -> tuple[list[Span], list[Block]]:
+    """The text of a quote or a list item, and the blocks under it."""
+    if node.children and node.children[0].token.type == "paragraph_open":
+        return node.children[0].spans, _blocks(node.children[1:])
+    return [], _blocks(node.children)
+
+
+def _holder(kind: str, text: list[Span], children: list[Block], **more: Any) -> list[Block]:
+    first, *rest = _texts("paragraph", text)
+    return [Block(kind, first.content | more, rest + children)]
+
+
+def _item(node: _Node, list_token: Token) -> list[Block]:
+    text, children = _opened(node)
+    if text and text[0] == Span(text[0].text) and (task := _TASK.match(text[0].text)):
+        text[0] = Span(text[0].text[task.end() :])
+        return _holder("to_do", text, children, checked=task[1] != " ")
+    if list_token.type == "bullet_list_open":
+        return _holder("bulleted_list_item", text, children)
+    if "start" in list_token.attrs:  # Notion would number it from 1
+        return _holder(
+            "paragraph", [Span(f"{node.token.info}{node.token.markup} "), *text], children
+        )
+    return _holder("numbered_list_item", text, children)
+
+
+def _tables(rows: list[_Node]) -> list[Block]:
+    """One table, or several if it has more columns than a row can hold."""
+    tables = []
+    for start in range(0, len(rows[0].children), MOST_ITEMS):
+        part = [_row(row.children[start : start + MOST_ITEMS]) for row in rows]
+        width = len(part[0].content["cells"])
+        tables.append(Block("table", {"table_width": width, "has_column_header": True}, part))
+    return tables
+
+
+def _row(cells: list[_Node]) -> Block:
+    texts = [rich_text(cell.spans) for cell in cells]
+    texts = [
+        text if len(text) <= MOST_ITEMS else rich_text(spans.unstyled(cell.spans))
+        for text, cell in zip(texts, cells, strict=True)
+    ]
+    row = Block("table_row", {"cells": texts})
+    if row.own_size > BLOCK_BYTES or max(map(len, texts)) > MOST_ITEMS:
+        raise Rejected(
+            f"a table row in the body is over {BLOCK_BYTES // 1000} KB, or has a cell of over "
+            "200,000 characters. Move that text out of the table"
+        )
+    return row

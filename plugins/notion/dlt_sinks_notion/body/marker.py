@@ -1,0 +1,36 @@
+"""The text of `_sync_body`, a stored format: `<digest>;by=<ids>[;keep=<ids>]`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dlt_sinks.values import digest
+from dlt_sinks_notion.body.model import Block
+
+
+class Marker(NamedTuple):
+    digest: str = ""
+    """Of the blocks. Empty while they are being written."""
+    authors: tuple[str, ...] = ()
+    """The integrations that have written this body. Anyone else's block is not ours."""
+    keep: tuple[str, ...] = ()
+    """Top-level blocks that such an integration had made before, for some other program."""
+
+    def __str__(self) -> str:
+        keep = f";keep={','.join(self.keep)}" if self.keep else ""
+        return f"{self.digest};by={','.join(self.authors)}{keep}"
+
+    @classmethod
+    def read(cls, text: str) -> "Marker":
+        content, *rest = text.strip().split(";")
+        lists = {
+            name: tuple(filter(None, ids.split(",")))
+            for name, _, ids in (part.partition("=") for part in rest)
+        }
+        return cls(content, lists.get("by", ()), lists.get("keep", ()))
+
+    def describes(self, blocks: Sequence[Block]) -> bool:
+        return self.digest == digest_of(blocks) or not (blocks or self.authors)
+
+
+def digest_of(blocks: Sequence[Block]) -> str:
+    return digest([block.request() for block in blocks])

@@ -1,0 +1,77 @@
+"""Which blocks go in one request. Pure."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dlt_sinks_notion.body.model import MOST_ITEMS, Block, Json
+from dlt_sinks_notion.values import REQUEST_BYTES
+
+_MOST_BLOCKS = 1000
+_MOST_NESTING = 2
+
+
+class Part(NamedTuple):
+    """A block, with as many of its children as go with it."""
+
+    block: Block
+    sent: int
+
+    @property
+    def request(self) -> Json:
+        return self.block.request(self.block.children[: self.sent])
+
+    @property
+    def rest(self) -> Sequence[Block]:
+        return self.block.children[self.sent :]
+
+
+def for_create(blocks: Sequence[Block], taken: int) -> list[Json]:
+    """The leading blocks that fit whole beside `taken` bytes. A create returns no block's id."""
+    return [block.request() for block in blocks[: _Room(taken).take_leading(blocks, 0)]]
+
+
+def for_append(blocks: Sequence[Block]) -> list[Part]:
+    """At least one block. Only the ids of these come back, so each child goes whole or waits."""
+    room, parts = _Room(0), []
+    for block in blocks[:MOST_ITEMS]:
+        if room.take(block, 0):
+            parts.append(Part(block, len(block.children)))
+            continue
+        if parts and _Room(0).take(block, 0):
+            break  # it goes whole in the next request
+        if not room.take(Block(block.type, block.content), 0):
+            break
+        sent = room.take_leading(block.children, 1)
+        if block.type == "table" and not sent:
+            break  # a table cannot be made empty
+        parts.append(Part(block, sent))
+    return parts
+
+
+class _Room:
+    def __init__(self, taken: int) -> None:
+        self._bytes = REQUEST_BYTES - taken
+        self._blocks = _MOST_BLOCKS
+
+    def take(self, block: Block, depth: int) -> bool:
+        if block.count > self._blocks or not _nests(block, depth) or _size(block) > self._bytes:
+            return False
+        self._blocks -= block.count
+        self._bytes -= _size(block)
+        return True
+
+    def take_leading(self, blocks: Sequence[Block], depth: int) -> int:
+        listed = blocks[:MOST_ITEMS]
+        return next(
+            (n for n, block in enumerate(listed) if not self.take(block, depth)), len(listed)
+        )
+
+
+def _nests(block: Block, depth: int) -> bool:
+    children = block.children
+    fit = depth <= _MOST_NESTING and len(children) <= MOST_ITEMS
+    return fit and all(_nests(child, depth + 1) for child in children)
+
+
+def _size(block: Block) -> int:
+    return block.own_size + sum(map(_size, block.children))

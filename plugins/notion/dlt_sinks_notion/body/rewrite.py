@@ -1,0 +1,92 @@
+"""Bring our blocks in line with the wanted ones. Repeating it after any interruption is safe."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import groupby
+
+from dlt_sinks_notion.api import Api
+from dlt_sinks_notion.body import packing
+from dlt_sinks_notion.body.held import Held
+from dlt_sinks_notion.body.model import Block, Json
+
+END: Json = {"type": "end"}
+
+
+def append(api: Api, parent: str, blocks: Sequence[Block], position: Json = END) -> None:
+    while blocks:
+        parts = packing.for_append(blocks)
+        request = {"children": [part.request for part in parts], "position": position}
+        made = api.write("PATCH", f"blocks/{parent}/children", request)["results"]
+        for part, block in zip(parts, made, strict=False):
+            append(api, block["id"], part.rest)
+            position = _after(block["id"])
+        blocks = blocks[len(parts) :]
+
+
+def rewrite(api: Api, parent: str, held: Sequence[Held], wanted: Sequence[Block]) -> None:
+    ours = [block for block in held if block.ours]
+    reused = dict(_pairs(ours, wanted))
+    position = _opening(held)
+    for is_reused, run in groupby(range(len(wanted)), reused.__contains__):
+        if not is_reused:
+            append(api, parent, [wanted[n] for n in run], position)
+            continue
+        for n in run:
+            _update(api, reused[n], wanted[n])
+            position = _after(reused[n].id)
+    # Last, so that a table is never without rows.
+    staying = {block.id for block in reused.values()}
+    for block in ours:
+        if block.id not in staying:
+            _remove(api, block)
+
+
+def _pairs(ours: Sequence[Held], wanted: Sequence[Block]) -> Iterator[tuple[int, Held]]:
+    """The block to reuse for each place in `wanted` that has one. Blocks cannot be moved."""
+    matcher = SequenceMatcher(None, [b.words for b in ours], [b.words for b in wanted])
+    for tag, start, end, first, last in matcher.get_opcodes():
+        if tag == "equal":
+            yield from zip(range(first, last), ours[start:end], strict=True)
+            continue
+        # An update costs what a delete would, and keeps comments and nested blocks in place.
+        spare = defaultdict[object, deque[int]](deque)
+        for at in range(start, end):
+            spare[ours[at].words if ours[at].edited else ours[at].shape].append(at)
+        for n in range(first, last):
+            for queue in (spare[wanted[n].words], spare[wanted[n].shape]):
+                while queue and queue[0] < start:
+                    queue.popleft()
+                if queue:
+                    start = queue.popleft() + 1
+                    yield n, ours[start - 1]
+                    break
+
+
+def _opening(held: Sequence[Held]) -> Json:
+    """Where the body starts: at our first block, or else below people's."""
+    first = next((n for n, block in enumerate(held) if block.ours), None)
+    if first is None:
+        return END
+    return _after(held[first - 1].id) if first else {"type": "start"}
+
+
+def _after(block_id: str) -> Json:
+    return {"type": "after_block", "after_block": {"id": block_id}}
+
+
+def _update(api: Api, held: Held, block: Block) -> None:
+    if not held.looks_like(block):
+        content = {name: value for name, value in block.content.items() if name != "table_width"}
+        api.write("PATCH", f"blocks/{held.id}", {block.type: content})
+    rewrite(api, held.id, held.children, block.children)
+
+
+def _remove(api: Api, held: Held) -> None:
+    if not held.shelters:
+        api.write("DELETE", f"blocks/{held.id}", None)
+        return
+    # It stays for what people put in it or under it, without the text that is only ours.
+    if held.content.get("rich_text") and not held.edited:
+        api.write("PATCH", f"blocks/{held.id}", {held.type: {"rich_text": []}})
+    rewrite(api, held.id, held.children, ())

@@ -1,0 +1,41 @@
+"""What can be learnt of a setup without writing."""
+
+from collections.abc import Iterator
+
+from dlt_sinks import Fatal, Rejected
+from dlt_sinks_notion.api import Api
+from dlt_sinks_notion.errors import SHARE, Unreachable
+from dlt_sinks_notion.target import Target
+
+
+def remarks(api: Api, target: Target) -> Iterator[str]:
+    if target.source:
+        _check_query(api, target)
+    elif api.get(f"blocks/{target.parent_id}")["in_trash"]:
+        raise Fatal("the target page is in Notion's trash. Restore it, or choose another `target`.")
+    for prop in target.by_field.values():
+        if prop.related:
+            try:
+                api.get(f"data_sources/{prop.related}")
+            except Unreachable as error:
+                raise Fatal(
+                    f"the property {prop.name!r} relates to a database that is not shared with "
+                    f"this integration. {SHARE}"
+                ) from error
+    if (body := target.table.options.body) and not target.body_field:
+        yield (
+            f"This table has no column {body!r}, so its pages get no body. "
+            "If they should, set `body` to one of its columns."
+        )
+    yield (
+        "Only a write shows whether the integration may write. At "
+        "https://www.notion.so/profile/integrations, open its capabilities and see that "
+        "Insert content and Update content are ticked."
+    )
+
+
+def _check_query(api: Api, target: Target) -> None:
+    try:
+        api.query(target.made.id, {"page_size": 1}, [target.title.ref])
+    except Rejected as error:
+        raise Fatal(f"Notion would not list the database's pages ({error}). {SHARE}") from error

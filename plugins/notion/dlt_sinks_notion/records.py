@@ -1,0 +1,126 @@
+"""Read pages back: their markers, and their values in a form that can be compared."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from dlt_sinks import Record, Row
+from dlt_sinks.convert import as_moment
+from dlt_sinks_notion import queries
+from dlt_sinks_notion.api import Api, Json
+from dlt_sinks_notion.errors import Unreachable
+from dlt_sinks_notion.target import SYNC_BODY, SYNC_HASH, SYNC_KEY, Payload, Property, Target
+from dlt_sinks_notion.values import plain_text
+
+_MOST_REFERENCES = 25  # that a page shows of one property
+
+
+def marked(api: Api, target: Target, prefixes: Sequence[str], values: bool) -> Iterator[Record]:
+    """The pages whose `_sync_key` starts with one of `prefixes`."""
+    if not (target.source and target.has(SYNC_KEY)):
+        return
+    any_of = [{"property": SYNC_KEY, "rich_text": {"starts_with": prefix}} for prefix in prefixes]
+    # No names means every property. Hundreds of them would not fit a URL.
+    names = [] if values else target.markers
+    for page in queries.pages(api, target.source, [{"or": any_of}], names):
+        yield _record(api, target, page, values)
+
+
+def fetch(api: Api, target: Target, page_id: str, values: bool) -> Record | None:
+    if (page := live_page(api, target, page_id)) is None:
+        return None
+    authors = {(page.get(role) or {}).get("id") for role in ("created_by", "last_edited_by")}
+    untouched = None not in authors and authors == {api.me.get("id")}
+    return _record(api, target, page, values, untouched)
+
+
+def live_page(api: Api, target: Target, page_id: str) -> Json | None:
+    try:
+        page = api.get(f"pages/{page_id}")
+    except Unreachable:
+        return None
+    moved = page["parent"].get("data_source_id") != target.made.id
+    return None if page["in_trash"] or moved else page
+
+
+def marker(page: Json, name: str) -> str:
+    return plain_text(page["properties"].get(name, {}).get("rich_text"))
+
+
+def visible(payload: Payload, target: Target) -> Payload:
+    """Without the body, or a title that only repeats another property."""
+    return {
+        prop.ref: shown
+        for prop in target.by_field.values()
+        if (shown := _visible(prop, payload.get(prop.ref))) is not None
+    }
+
+
+def _visible(prop: Property, value: Any) -> Any:
+    if value is None:
+        return None
+    match prop.type:
+        case "title" | "rich_text":
+            return plain_text(value)
+        case "checkbox":
+            return value or None
+        case "select":
+            return value["name"].lower()
+        case "status":  # a cleared one reads as the first
+            return None if (value["name"],) == prop.options[:1] else value["name"]
+        case "multi_select":
+            return sorted(option["name"].lower() for option in value)
+        case "people" | "relation":
+            return sorted(item["id"] for item in value)
+        case "files":
+            return [file["external"]["url"] for file in value]
+        case _:
+            return value
+
+
+def _record(api: Api, target: Target, page: Json, values: bool, untouched: bool = False) -> Record:
+    if target.body_field:
+        api.bodies[page["id"]] = marker(page, SYNC_BODY)
+    row = _row(api, target, page) if values else None
+    return Record(page["id"], marker(page, SYNC_KEY), marker(page, SYNC_HASH), untouched, row)
+
+
+def _row(api: Api, target: Target, page: Json) -> Row:
+    fields = (column.field for column in target.table.columns if column.field != target.body_field)
+    row: Row = dict.fromkeys(fields)
+    cells = {cell["id"]: cell for cell in page["properties"].values()}
+    for name, prop in target.by_field.items():
+        if cell := cells.get(prop.id):
+            row[name] = _plain(prop.type, _whole(api, page["id"], prop, cell))
+    return row
+
+
+def _whole(api: Api, page_id: str, prop: Property, cell: Json) -> Any:
+    value = cell.get(prop.type)
+    # A list of people gives no sign of having been cut.
+    if cell.get("has_more") or (prop.type == "people" and len(value or ()) >= _MOST_REFERENCES):
+        return [item[prop.type] for item in api.listed(f"pages/{page_id}/properties/{prop.id}")]
+    return value
+
+
+def _plain(kind: str, value: Any) -> Any:
+    if value is None or value == []:
+        return None
+    match kind:
+        case "title" | "rich_text":
+            return plain_text(value)
+        case "select" | "status":
+            return value["name"]
+        case "multi_select":
+            return [option["name"] for option in value]
+        case "people" | "relation":
+            return [item["id"] for item in value]
+        case "files":
+            return [file[file["type"]]["url"] for file in value]
+        case "date" if value.get("end"):
+            return {end: as_moment(value[end]) for end in ("start", "end")}
+        case "date":
+            return as_moment(value["start"])
+        case "place":
+            return {"lat": value["lat"], "lon": value["lon"]}
+        case _:
+            return value

@@ -1,0 +1,189 @@
+"""What a body costs, and what becomes of people's blocks when it changes."""
+
+import dlt
+import pytest
+from notion_client import Client
+
+from dlt_sinks import ConfigError, RowsRejected
+from dlt_sinks.testing import Reply, Response
+from dlt_sinks_notion.emulator import FIREWALL
+from tests.notion.support import counts, document, is_append, items, paragraphs, route
+from tests.support.machine import fails
+
+
+@pytest.fixture
+def write(site):
+    site.options["body"] = "text"
+    return lambda text, **row: site.sync([document(text, **row)])
+
+
+def block_id(site, text):
+    blocks = site.notion.blocks(site.page_of("1"))
+    for block in blocks:
+        blocks += block["children"]
+    return next(block["id"] for block in blocks if block["text"] == text)
+
+
+def on_pages(notion):
+    """The requests since the sync found its database and looked its rows up."""
+    routes = [route(request) for request in notion.requests]
+    return routes[len(routes) - routes[::-1].index("POST data_sources/query") :]
+
+
+def test_a_body_that_fits_costs_one_request_and_no_property(site, notion, write):
+    write("# Title\n- a\n  - b\n    - c", name="**Not** [markup](x)")
+    assert on_pages(notion) == ["POST pages"]
+    assert site.rows() == [{"id": "1", "name": "**Not** [markup](x)"}]
+    assert site.body()[-1] == "    bulleted_list_item: c"
+
+
+@pytest.mark.parametrize("disposition", ["merge", "replace"])
+def test_an_unchanged_body_costs_nothing_even_with_no_ledger(site, notion, machine, disposition):
+    text, body = paragraphs(*range(150))
+    site.sync([document(text)], body="text")
+    machine.wipe()
+    site.sync([document(text)], disposition, body="text")
+    assert notion.writes == []
+    site.sync([document(text + "\n", name="Renamed") | {"new": 1}], disposition, body="text")
+    assert [r for r in map(route, notion.requests) if "pages" in r] == ["PATCH pages"]
+    assert not any(site.page_of("1") in r.path for r in notion.requests if "blocks" in r.path)
+    assert (site.column("name"), site.body()) == (["Renamed"], body)
+
+
+def test_only_the_blocks_that_differ_are_written(site, notion, write):
+    write(paragraphs(*range(250))[0])
+    before = [block["id"] for block in notion.blocks(site.page_of("1"))]
+    text, body = paragraphs("first", *range(100), "changed", *range(101, 249))
+    write(text)
+    assert site.body() == body
+    assert [route(request) for request in notion.writes] == [
+        *("PATCH pages", "PATCH blocks/children", "PATCH blocks", "DELETE blocks", "PATCH pages")
+    ]
+    assert [block["id"] for block in notion.blocks(site.page_of("1"))][1:] == before[:-1]
+
+
+def test_a_null_body_is_removed_and_can_return(site, write):
+    for text, body in [(None, []), paragraphs("a"), (None, []), paragraphs("b"), ("", [])]:
+        write(text)
+        assert site.body() == body
+
+
+def test_the_option_applies_to_the_tables_that_have_the_column(site, notion, machine):
+    tables = {
+        "guides": [document("*a*")],
+        "notes": [{"id": "1", "text": "*b*", "Long Name": "*c*"}],
+        "plain": items(1),
+    }
+    destination = site.sink(body="text", tables={"notes": {"body": "Long Name"}})
+    machine.pipeline(destination).run([dlt.resource(r, name=name) for name, r in tables.items()])
+    databases = notion.databases(site.page)
+    bodies = {name: notion.body(*notion.pages(databases[name])) for name in tables}
+    assert bodies == {"guides": ["paragraph: a"], "notes": ["paragraph: c"], "plain": []}
+    assert notion.rows(databases["notes"])[0]["text"] == "*b*"
+    assert "_sync_body" not in notion.properties(databases["plain"])
+
+
+def test_a_body_column_is_never_the_title(site):
+    site.sync([{"id": "1", "title": "# a"}], body="title")
+    assert (site.rows(), site.body()) == ([{"Name": "1", "id": "1"}], ["heading_1: a"])
+
+
+def test_pages_get_their_bodies_when_the_option_is_first_set(site):
+    site.sync([document("*a*")])
+    site.sync([document("*a*")], body="text")
+    assert site.body() == ["paragraph: a"]
+
+
+def test_peoples_blocks_stay_where_they_put_them(site, notion, machine, write):
+    write("a\n\nb\n\n- c\n  - d\n  - e\n\n|f|g|\n|-|-|")
+    page = site.page_of("1")
+    notion.add_block(page, "between", after=block_id(site, "a"))
+    notion.add_block(block_id(site, "d"), "nested")
+    notion.add_block(notion.blocks(page)[-1]["id"], "their | row", "table_row")
+    notion.add_page("Minutes", parent=page)
+    machine.wipe()
+    write("A\n\nb\n\n- c\n  - D\n\n|f|G|\n|-|-|\n\nh")
+    assert site.body() == [
+        *("paragraph: A", "paragraph: between", "paragraph: b", "bulleted_list_item: c"),
+        *("  bulleted_list_item: D", "    paragraph: nested"),
+        *("table", "  table_row: f | G", "  table_row: their | row"),
+        *("paragraph: h", "child_page: Minutes"),
+    ]
+    write("# i")
+    assert site.body() == [
+        *("heading_1: i", "paragraph: between"),
+        *("bulleted_list_item", "  bulleted_list_item", "    paragraph: nested"),
+        *("table", "  table_row: their | row", "child_page: Minutes"),
+    ]
+
+
+def test_words_that_people_typed_into_our_block_stay(site, notion, write):
+    write("a\n\nb\n\nc")
+    notion.edit_block(block_id(site, "a"), "a, and my note")
+    notion.edit_block(block_id(site, "b"), "b")
+    notion.trash(block_id(site, "c"))
+    write("A\n\nb\n\nc")
+    assert site.body() == paragraphs("A", "a, and my note", "b", "c")[1]
+
+
+def test_an_adopted_page_keeps_its_content_even_if_our_token_made_it(site, notion, machine, write):
+    page = notion.add_row(site.existing({"name": "title", "id": "rich_text"}), {"id": "1"})
+    notion.add_block(page, "typed")
+    with Client(auth=notion.token, base_url=notion.url) as script:
+        block = {"paragraph": {"rich_text": [{"text": {"content": "scripted"}}]}}
+        script.blocks.children.append(page, children=[block])
+    for text in "ab":
+        machine.wipe()
+        write(text)
+        assert site.body() == paragraphs("typed", "scripted", text)[1]
+    site.sync([document("c", "2")], "replace")
+    assert [cell for cell in notion.pages(site.database)[page].values() if cell] == ["Guide", "1"]
+    write("b")
+    assert site.body() == paragraphs("typed", "scripted", "b")[1]
+
+
+def test_a_deleted_marker_property_doubles_no_body(site, notion, write):
+    write("a\n\nb")
+    notion.delete_property(site.database, "_sync_body")
+    write("a\n\nb")
+    write("c")
+    assert site.body() == ["paragraph: c"]
+
+
+def test_a_new_integration_takes_over_the_old_ones_blocks(site, notion, write):
+    write("a\n\nb")
+    notion.replace_integration()
+    write("c")
+    assert site.body() == ["paragraph: c"]
+
+
+def test_a_token_that_acts_as_a_person_cannot_write_bodies(notion, write):
+    person = Response(200, {"object": "user", "id": notion.add_user(), "type": "person"})
+    notion.fail(Reply(person), when=lambda request: request.path == "/v1/users/me")
+    with fails("integration's token", error=ConfigError):
+        write("a")
+    assert notion.writes == []
+
+
+def test_a_refusal_in_mid_body_is_retried_on_the_same_page(site, notion, write):
+    text, body = paragraphs(*range(150))
+    notion.fail(FIREWALL, when=is_append)
+    with fails("firewall", "'text'", error=RowsRejected):
+        write(text)
+    assert counts(write("Other", id_="2")) == (1, 1, 0)
+    assert site.body() == body
+
+
+@pytest.mark.parametrize("run", ["create", "update"])
+def test_a_page_trashed_in_mid_body_is_made_anew(site, notion, write, run):
+    def trash(request, moment):
+        if is_append(request):
+            notion.on_request = None
+            notion.trash(site.page_of("1"))
+
+    if run == "update":
+        write("a")
+    notion.on_request = trash
+    text, body = paragraphs(*range(150))
+    write(text)
+    assert site.body() == body
