@@ -56,6 +56,19 @@ def test_more_pages_than_one_query_returns(site, notion, machine):
     assert site.rows() == by_id(items(*range(60)))
 
 
+@pytest.mark.slow
+def test_more_pages_than_notions_own_cap(site, notion, machine):
+    pages_a_minute(notion, 180)
+    rows = items(*range(10_001))
+    site.sync(rows)
+    rows[-1]["name"] = "new"
+    site.sync(rows[-1:])
+    assert (len(notion.writes), sum(map(is_query, notion.requests))) == (1, 1)
+    machine.wipe()
+    assert site.sync(rows, "replace").unchanged == len(rows)
+    assert notion.writes == []
+
+
 def test_a_scan_that_cannot_get_past_the_cap_stops_the_run(site, notion, machine):
     pages_a_minute(notion, 1000)
     site.sync(items(*range(6)))

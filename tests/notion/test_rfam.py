@@ -14,9 +14,13 @@ from tests.support.data import rfam
 from tests.support.machine import Machine, fails
 
 VISITORS = [f"Note {n}" for n in range(150)] + [f"XX{n}" for n in range(150)]
+SIZES = [150, pytest.param(2686, marks=pytest.mark.slow)]
 
 
-@pytest.fixture(scope="module", params=["under a page", "among people's pages"])
+@pytest.fixture(
+    scope="module",
+    params=["among people's pages", pytest.param("under a page", marks=pytest.mark.slow)],
+)
 def first_sync(request, tmp_path_factory):
     with NotionEmulator() as notion:
         site = Site(Machine(tmp_path_factory.mktemp("first")), notion)
@@ -103,26 +107,28 @@ def test_five_changes_and_three_removals_cost_eight_writes(
     assert_mirrored(synced)
 
 
-def test_faults_of_every_kind_double_and_lose_nothing(site, notion, machine):
-    rows = rfam("families")
+@pytest.mark.parametrize("size", SIZES)
+def test_faults_of_every_kind_double_and_lose_nothing(site, notion, machine, size):
+    rows = rfam("families")[:size]
     site.lag(0.05)
     faults = [Drop(), Drop(commit=False), FailAfterCommit(504), CommitLate(0.02), SAVED_503]
     faults += [Refuse(429, retry_after=0), Refuse(409)]
-    for skip, fault in zip(range(1, 2700, 37), itertools.cycle(faults)):
+    for skip, fault in zip(range(1, size, min(size // 14, 37)), itertools.cycle(faults)):
         notion.fail(fault, skip=skip)
-    site.killed(rows, "merge", at=400, commit=True)
-    site.killed(rows, "merge", at=400, commit=False)
+    site.killed(rows, "merge", at=size // 7, commit=True)
+    site.killed(rows, "merge", at=size // 7, commit=False)
     machine.wipe()
     site.sync(rows)
     assert site.rows() == by_id(rows)
 
 
-def test_one_refused_row_stops_no_other(site, notion, machine, record_property):
-    rows = rfam("families")
+@pytest.mark.parametrize("size", SIZES)
+def test_one_refused_row_stops_no_other(site, notion, machine, record_property, size):
+    rows = rfam("families")[:size]
     site.existing({"Name": "title", "ID": "rich_text", "Length": "number"})
-    bad = {**rows[1000], "length": "long"}
+    bad = {**rows[100], "length": "long"}
     with fails(bad["id"], "'length'", "'long' is not a number", error=RowsRejected):
-        site.sync([*rows[:1000], bad, *rows[1001:]])
+        site.sync([*rows[:100], bad, *rows[101:]])
     record_property("requests", len(notion.requests))
     assert len(notion.requests) <= 1.02 * len(rows) + 10
     assert site.column("ID") == sorted(row["id"] for row in rows if row["id"] != bad["id"])
@@ -132,6 +138,6 @@ def test_one_refused_row_stops_no_other(site, notion, machine, record_property):
         site.sync([{**rows[0], "id": "RF99999"}])
     assert site.page_of("RF99999", by="ID")
 
-    assert counts(site.sync([rows[1000]])) == (1, 0, 0)
+    assert counts(site.sync([rows[100]])) == (1, 0, 0)
     lengths = {row["ID"]: row["Length"] for row in site.rows(by="ID")}
     assert lengths == {row["id"]: row["length"] for row in rows} | {"RF99999": rows[0]["length"]}

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from itertools import count
 
 import dlt
+import pytest
 from dlt.pipeline.exceptions import PipelineStepFailed
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
@@ -21,6 +22,7 @@ from dlt_sinks import sink
 from dlt_sinks.testing import CommitLate, Drop, FailAfterCommit, Refuse
 from dlt_sinks_notion.emulator import NotionEmulator
 
+EXAMPLES = int(os.environ.get("DLT_SINKS_TEST_EXAMPLES", 4))
 LAG = 0.15
 COLUMNS = {
     "id": {"data_type": "bigint"},
@@ -184,12 +186,15 @@ def unique(rows):
     return list({row["id"]: row for row in rows}.values())
 
 
-def test_notion_holds_what_duckdb_holds(machine):
+@pytest.mark.parametrize(
+    ("examples", "steps"), [(2, 3), pytest.param(EXAMPLES, 8, marks=pytest.mark.slow)]
+)
+def test_notion_holds_what_duckdb_holds(machine, examples, steps):
     run_state_machine_as_test(
         lambda: Sync(machine),
         settings=settings(
-            max_examples=int(os.environ.get("DLT_SINKS_TEST_EXAMPLES", 4)),
-            stateful_step_count=8,
+            max_examples=examples,
+            stateful_step_count=steps,
             derandomize=True,
             deadline=None,
             database=None,
