@@ -4,6 +4,7 @@ import pytest
 
 from dlt_sinks import Fatal
 from dlt_sinks.testing import Refuse
+from dlt_sinks_notion.emulator import FIREWALL
 from tests.notion.support import FAULTS, KILLS, document, is_append, paragraphs, route, sample
 from tests.support.machine import fails
 
@@ -90,6 +91,16 @@ def test_the_old_body_returns_after_a_kill_in_mid_rewrite(site, machine, at, fau
 def test_a_failed_second_request_leaves_no_second_page(site, notion):
     notion.fail(Refuse(500), when=is_append)
     site.sync([document(LONG)], body="text")
+    assert site.body() == LONG_BODY
+
+
+def test_a_rewrite_refused_midway_is_not_resumed_from_a_lagging_list(site, notion):
+    site.sync([document("a")], body="text")
+    site.sync([document("a")], body="text", settle_seconds=1)  # the ledger is now no longer new
+    notion.read_lag = 1
+    notion.fail(FIREWALL, when=is_append, skip=1)
+    site.sync([document(LONG)], body="text", on_reject="warn")
+    site.sync([document(LONG)], body="text", settle_seconds=1)
     assert site.body() == LONG_BODY
 
 

@@ -55,6 +55,9 @@ class Sink:
 
 
 class OneChange(list):
+    def started(self, change, remote_id):
+        pass
+
     def confirm(self, change, remote_id):
         self.page = remote_id
 

@@ -28,12 +28,14 @@ _UNFINISHED = "unfinished-"
 
 
 def write(api: Api, target: Target, batch: Batch, change: Change) -> None:
+    page_id = change.remote_id
     try:
         if change.op == "create":
             page_id = _create(api, target, batch, change)
+        elif change.op == "update":
+            _update(api, target, batch, change)
         else:
-            page_id = str(change.remote_id)
-            (_update if change.op == "update" else _delete)(api, target, page_id, change)
+            _delete(api, target, change)
     except Unreachable as error:
         # The database, the page and a related page all go missing with the same answer.
         read_schema(api, target.made)
@@ -72,7 +74,8 @@ def _create(api: Api, target: Target, batch: Batch, change: Change) -> str:
     return page_id
 
 
-def _update(api: Api, target: Target, page_id: str, change: Change) -> None:
+def _update(api: Api, target: Target, batch: Batch, change: Change) -> None:
+    page_id = str(change.remote_id)
     properties = _properties(target, change)
     if not target.has_body(change.payload):
         return _patch(api, page_id, properties)
@@ -92,6 +95,7 @@ def _update(api: Api, target: Target, page_id: str, change: Change) -> None:
     api.bodies.pop(page_id, None)
     opening = _markers({SYNC_HASH: _UNFINISHED + change.sync_hash, SYNC_BODY: str(marker)})
     _patch(api, page_id, properties | opening)
+    batch.started(change, page_id)  # so that, even after a refusal, the next run outwaits the lag
     finished = str(marker._replace(digest=digest_of(blocks)))
     with _midway(target):
         rewrite.rewrite(api, page_id, found, blocks)
@@ -100,7 +104,8 @@ def _update(api: Api, target: Target, page_id: str, change: Change) -> None:
     return None
 
 
-def _delete(api: Api, target: Target, page_id: str, change: Change) -> None:
+def _delete(api: Api, target: Target, change: Change) -> None:
+    page_id = str(change.remote_id)
     if change.release:
         _patch(api, page_id, _markers(dict.fromkeys(target.markers, "")))
     else:
