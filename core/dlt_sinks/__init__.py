@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from dlt_sinks.drift import Drift, Verification
 from dlt_sinks.errors import (
     ConfigError,
     Fatal,
@@ -27,10 +28,12 @@ from dlt_sinks.model import (
     Table,
     Work,
 )
+from dlt_sinks.partitions import Partition
+from dlt_sinks.plans import Plan, Sample, TablePlan
 from dlt_sinks.reports import RejectedRow, Report, TableReport
 
 if TYPE_CHECKING:
-    from dlt_sinks.destination import drop_quarantine, report, sink
+    from dlt_sinks.destination import drop_quarantine, plan, replay, report, sink, verify
 
 __all__ = [
     "Batch",
@@ -39,9 +42,12 @@ __all__ = [
     "ColumnBatch",
     "ConfigError",
     "Description",
+    "Drift",
     "Fatal",
     "History",
     "LoadDiscarded",
+    "Partition",
+    "Plan",
     "Record",
     "Rejected",
     "RejectedRow",
@@ -50,15 +56,21 @@ __all__ = [
     "Retry",
     "Row",
     "RowsRejected",
+    "Sample",
     "SinkError",
     "Table",
+    "TablePlan",
     "TableReport",
     "Uncertain",
+    "Verification",
     "Work",
     "drop_quarantine",
     "hookimpl",
+    "plan",
+    "replay",
     "report",
     "sink",
+    "verify",
 ]
 
 

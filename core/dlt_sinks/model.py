@@ -28,7 +28,7 @@ class Description:
     """Whether a repeated send of one change is harmless."""
     patches: bool = False
     """Whether an update may name only some fields, and leaves the others as they are."""
-    links: bool = False
+    can_link: bool = False
     """Whether it can write a `Column.link`. That needs `patches`."""
     by_column: bool = False
     """`send` gets a `ColumnBatch`. For a service that knows records by key alone, and a plugin

@@ -115,7 +115,7 @@ class Settings:
         self.own = self._build(description.options, {}) if description.options else None
         if (most := description.max_batch_size) and self.shared.batch_size > most:
             raise ConfigError(f"batch_size can be at most {most} for this sink. Lower it.")
-        if self.shared.links and not description.links:
+        if self.shared.links and not description.can_link:
             raise ConfigError("this sink cannot write links. Remove `links`.")
         self._tables = {
             table: self._overridden(table, overrides)

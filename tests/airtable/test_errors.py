@@ -101,10 +101,10 @@ def test_lost_access_is_not_mistaken_for_a_deleted_record(airtable, hooks):
     target = hooks.ready(["id"])
     kept, gone = hooks.send(target, {"id": "1"}, {"id": "2"}).ids
     airtable.delete_row(gone)
-    assert plugin.fetch(hooks.client, target, gone, values=False) is None
+    assert plugin.fetch(hooks.client, target, [gone], values=False) == []
     airtable.scopes.clear()
     with pytest.raises(Fatal, match="may not read"):
-        plugin.fetch(hooks.client, target, kept, values=False)
+        plugin.fetch(hooks.client, target, [kept], values=False)
 
 
 def test_an_expired_listing_starts_again(site, airtable):

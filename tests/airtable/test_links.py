@@ -30,7 +30,7 @@ def test_a_second_pass_adds_a_link_and_touches_nothing_else(site, airtable, hook
         hooks.send(target, row, remote_id=id_)
         assert len(airtable.writes[-1].body["records"][0]["fields"]) == len(row) + 2
         assert site.records() == {id_: {"id": "1", "note": "kept", "Clan": linked}}
-        record = plugin.fetch(hooks.client, target, id_, values=True)
+        record = plugin.fetch(hooks.client, target, [id_], values=True)[0]
         assert (record.sync_hash, record.row["Clan"]) == ("updated", linked or None)
 
 

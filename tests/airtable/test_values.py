@@ -108,7 +108,7 @@ def test_every_type_of_field_takes_its_values_and_reads_back_unedited(site, hook
     scanned = {r.remote_id: r for r in plugin.scan(hooks.client, later, "items/", values=True)}
     for id_, row in zip(ids, rows, strict=True):
         assert seen(scanned[id_].row, later) == seen(row, later) == seen(row, target), row
-        assert plugin.fetch(hooks.client, later, id_, values=True) == scanned[id_]
+        assert plugin.fetch(hooks.client, later, [id_], values=True)[0] == scanned[id_]
 
 
 def test_an_edit_to_any_field_but_an_attachment_shows(site, airtable, hooks, target):
@@ -120,9 +120,9 @@ def test_an_edit_to_any_field_but_an_attachment_shows(site, airtable, hooks, tar
     assert {*edits, "id", "files"} == set(FIELDS)
     for field, cell in edits.items():
         (id_,) = hooks.send(target, dict.fromkeys(FIELDS) | row).ids
-        assert row.items() <= plugin.fetch(hooks.client, target, id_, values=True).row.items()
+        assert row.items() <= plugin.fetch(hooks.client, target, [id_], values=True)[0].row.items()
         airtable.edit_row(id_, {field: cell})
-        record = plugin.fetch(hooks.client, target, id_, values=True)
+        record = plugin.fetch(hooks.client, target, [id_], values=True)[0]
         assert seen(record.row, target) != seen(row, target), field
         assert not record.untouched
 

@@ -119,14 +119,12 @@ def test_an_adopted_page_is_still_peoples_after_a_stop_in_mid_body(site, notion,
     assert notion.pages(site.database)[page]["_sync_key"] == ""
 
 
-@pytest.mark.xfail(reason="under append, the core does not resume a record with an empty hash")
 def test_an_appended_page_is_finished_by_the_next_run(site):
     stopped_in_mid_body(site, "append")
     site.sync([document(LONG)], "append")
     assert site.body() == LONG_BODY
 
 
-@pytest.mark.xfail(reason="the core resumes a create without its `create_only` columns")
 def test_a_create_only_body_is_finished_by_the_next_run(site):
     stopped_in_mid_body(site, "merge", create_only="text")
     site.sync([document(LONG)])

@@ -14,7 +14,15 @@ from dlt_sinks import SinkError, report, sink
 # Forked from a clean server with everything imported, a child starts in milliseconds.
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
-    ["dlt_sinks.destination", "dlt_sinks.sync.by_column.table", "dlt_sinks_notion", __name__]
+    [
+        "dlt_sinks.destination",
+        "dlt_sinks.sync.by_column.table",
+        "dlt_sinks_airtable",
+        "dlt_sinks_kafka",
+        "dlt_sinks_notion",
+        "dlt_sinks_slack",
+        __name__,
+    ]
 )
 
 

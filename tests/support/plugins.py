@@ -75,8 +75,8 @@ class Store:
         return self.find([prefix])
 
     @hookimpl
-    def fetch(self, remote_id):
-        return next((record for record in self._all() if record.remote_id == remote_id), None)
+    def fetch(self, remote_ids):
+        return [record for record in self._all() if record.remote_id in remote_ids]
 
     def _write(self, change):
         with self._lock:

@@ -1,6 +1,8 @@
 """The seam to dlt, and the only code that imports its internals."""
 
 from dlt_sinks.destination.factory import sink
+from dlt_sinks.destination.planning import plan
+from dlt_sinks.destination.repairs import replay, verify
 from dlt_sinks.destination.runs import drop_quarantine, report
 
-__all__ = ["drop_quarantine", "report", "sink"]
+__all__ = ["drop_quarantine", "plan", "replay", "report", "sink", "verify"]

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import dlt
@@ -20,11 +20,11 @@ from dlt.destinations.impl.destination.destination import DestinationClient
 from dlt.load.exceptions import LoadPackageAborted
 
 from dlt_sinks.destination import state
-from dlt_sinks.destination.tables import idle_tables, package_tables
+from dlt_sinks.destination.tables import package_load
 from dlt_sinks.destination.watch import watched
 from dlt_sinks.errors import LoadDiscarded, RowsRejected
 from dlt_sinks.reports import Report
-from dlt_sinks.sync import Load, Progress, Setup, sync_load
+from dlt_sinks.sync import Progress, Setup, sync_load
 
 REPORT = "dlt_sinks_report"
 _ROWS_IN_ERROR = 20
@@ -67,16 +67,9 @@ class SinkClient(DestinationClient, WithStateSync):
         try:
             setup = self.set_up(pipeline)
             state.check_partition(pipeline, setup.settings.shared.partition)
-            tables = package_tables(pipeline, self.schema, load_id)
-            done = {*report.tables, *(table.name for table in tables)}
-            load = Load(
-                **vars(setup),
-                id=load_id,
-                tables=tables,
-                idle_tables=idle_tables(pipeline, load_id, done) if last else [],
-                # The state holds every source's cursor, so it waits for the last package.
-                documents=state.documents(pipeline, load_id) if last else {},
-            )
+            load = package_load(setup, pipeline, load_id, report.tables, last)
+            if last:  # the state holds every source's cursor, so it waits for the last package
+                load = replace(load, documents=state.documents(pipeline, load_id))
             watched(lambda: sync_load(load, progress), progress, pipeline.collector)
         except LoadDiscarded as error:
             discarded = error

@@ -98,3 +98,11 @@ def named_class(name: str) -> type[Sink] | None:
     if name not in installed() or hasattr(dlt.destinations, name):
         return None
     return type(name, (Sink,), {"installed_as": name, "__module__": "dlt_sinks.destinations"})
+
+
+def sink_of(pipeline: dlt.Pipeline) -> Sink:
+    if not isinstance(pipeline.destination, Sink):
+        raise ConfigError(
+            f"The pipeline {pipeline.pipeline_name!r} has no sink as its destination."
+        )
+    return pipeline.destination

@@ -5,8 +5,7 @@ from typing import Any
 import dlt
 
 from dlt_sinks.destination.client import REPORT
-from dlt_sinks.destination.factory import Sink
-from dlt_sinks.errors import ConfigError
+from dlt_sinks.destination.factory import sink_of
 from dlt_sinks.reports import RejectedRow, Report, TableReport
 
 
@@ -38,12 +37,8 @@ def _read(saved: dict[str, Any]) -> Report:
 
 def drop_quarantine(pipeline: dlt.Pipeline, table: str | None = None) -> int:
     """Give up on the quarantined rows, of one table or of all. Return how many there were."""
-    if not isinstance(pipeline.destination, Sink):
-        raise ConfigError(
-            f"The pipeline {pipeline.pipeline_name!r} has no sink as its destination."
-        )
     dropped = 0
-    with pipeline.destination.setup(pipeline).open_stream() as stream, stream.locked():
+    with sink_of(pipeline).setup(pipeline).open_stream() as stream, stream.locked():
         for name, place in stream.latest_places().items():
             if table in (None, name):
                 ids = [held.id for held in place.quarantine]

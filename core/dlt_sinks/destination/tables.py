@@ -13,13 +13,23 @@ from dlt.common.time import ensure_datetime_in_tz
 from dlt_sinks.changes.model import Rules, Validity
 from dlt_sinks.destination.columns import Layout
 from dlt_sinks.destination.rows import Files, read_table
-from dlt_sinks.sync import Batches, TableLoad
+from dlt_sinks.sync import Batches, Load, Setup, TableLoad
 from dlt_sinks.values import in_utc
 
 _SQL_HINTS = {
     "x-merge-source-filter": "source_filter",
     "x-merge-destination-scope": "destination_scope",
 }
+
+
+def package_load(
+    setup: Setup, pipeline: dlt.Pipeline, load_id: str, done: Collection[str], last: bool
+) -> Load:
+    """`done` names the tables of the run's earlier packages. The `last` takes up all others."""
+    tables = package_tables(pipeline, pipeline.get_load_package_info(load_id).schema, load_id)
+    others = idle_tables(pipeline, load_id, but=[table.name for table in tables])
+    retried = [table.name for table in others if last and table.name not in done]
+    return Load(**vars(setup), id=load_id, tables=tables, idle_tables=others, to_finish=retried)
 
 
 def package_tables(pipeline: dlt.Pipeline, schema: Schema, load_id: str) -> list[TableLoad]:

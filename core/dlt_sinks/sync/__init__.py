@@ -2,6 +2,16 @@
 
 from dlt_sinks.sync.load import sync_load
 from dlt_sinks.sync.model import Batches, Load, Progress, Setup, TableLoad
-from dlt_sinks.sync.rehearsal import plan_load
+from dlt_sinks.sync.rehearsal import plan_loads
+from dlt_sinks.sync.verification import verify_stream
 
-__all__ = ["Batches", "Load", "Progress", "Setup", "TableLoad", "plan_load", "sync_load"]
+__all__ = [
+    "Batches",
+    "Load",
+    "Progress",
+    "Setup",
+    "TableLoad",
+    "plan_loads",
+    "sync_load",
+    "verify_stream",
+]

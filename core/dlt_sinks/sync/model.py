@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
@@ -40,6 +40,8 @@ class TableLoad:
     rows: Callable[[], Iterable[Row]] | None = None
     """Reads the rows afresh. `None` if the load has no file for the table."""
     batches: Callable[[], Batches] | None = None
+    past_rows: Callable[[], Iterable[Row]] | None = None
+    """Those of earlier loads, for a repair."""
     refusal: str | None = None
     """What dlt was asked for that a sink cannot honour."""
     is_known: bool = True
@@ -92,7 +94,9 @@ class Load(Setup):
     id: str
     tables: list[TableLoad]
     idle_tables: list[TableLoad]
-    """Tables that the load leaves out. Those with unfinished business are synced too."""
+    """The pipeline's other tables."""
+    to_finish: Collection[str] = ()
+    """Those of them that are synced too if they have unfinished business."""
     documents: Mapping[str, str] = field(default_factory=dict)
     """Saved in the ledger once all is delivered."""
     started_at: float = field(default_factory=time.time)

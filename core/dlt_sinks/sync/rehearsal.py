@@ -1,6 +1,6 @@
 """A plan is the real load, on a copy of the ledger, through a service that writes nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import ceil
 from pathlib import Path
@@ -11,7 +11,7 @@ from dlt_sinks.delivery.batch import OpenBatch
 from dlt_sinks.delivery.service import Service
 from dlt_sinks.ledger import copy_ledger
 from dlt_sinks.model import Batch, ColumnBatch
-from dlt_sinks.plans import TablePlan
+from dlt_sinks.plans import Plan, TablePlan
 from dlt_sinks.secrets import explained
 from dlt_sinks.sync.load import deliver, engine, plan
 from dlt_sinks.sync.model import Load, Progress
@@ -34,20 +34,28 @@ class _Rehearsal(Service):
             batch.confirm_all(lambda change: change.remote_id or change.delivery_id)
 
 
-def plan_load(load: Load) -> dict[str, TablePlan]:
+def plan_loads(loads: Sequence[Load]) -> Plan:
+    """The loads of one run, in order."""
+    first, result = loads[0], Plan()
     with TemporaryDirectory(prefix="dlt-sinks-") as folder:
-        copy = replace(load, ledger=f"sqlite:///{Path(folder, 'ledger.db')}")
-        with explained(load.settings.name, load.secrets):
-            copy_ledger(load.ledger, copy.ledger, only=(load.settings.name, load.stream))
-        with copy.open_stream() as stream:
-            if not (tables := tables_to_sync(copy, stream)):
-                return {}
-            with open_session(
-                copy, tables, stream, Progress(), engine(copy), _Rehearsal
-            ) as session:
-                plan(session)
-                deliver(session)
-                return {name: _planned(sync) for name, sync in session.syncs.items()}
+        copy = f"sqlite:///{Path(folder, 'ledger.db')}"
+        with explained(first.settings.name, first.secrets):
+            copy_ledger(first.ledger, copy, only=(first.settings.name, first.stream))
+        for load in loads:
+            for name, table in _rehearse(replace(load, ledger=copy)).items():
+                result.include(name, table)
+                result.seconds += table.seconds
+    return result
+
+
+def _rehearse(load: Load) -> dict[str, TablePlan]:
+    with load.open_stream() as stream:
+        if not (tables := tables_to_sync(load, stream)):
+            return {}
+        with open_session(load, tables, stream, Progress(), engine(load), _Rehearsal) as session:
+            plan(session)
+            deliver(session)
+            return {name: _planned(sync) for name, sync in session.syncs.items()}
 
 
 def _planned(sync: TableSync) -> TablePlan:

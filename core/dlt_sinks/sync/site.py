@@ -41,6 +41,10 @@ class Site:
     def exists(self) -> bool:
         return self._address() is not None
 
+    @property
+    def is_gone(self) -> bool:
+        return bool(self._last_address) and not self.exists
+
     def links_to_come(self) -> list[str]:
         """The link fields that wait for their tables' places, if this run makes those."""
         waiting = [

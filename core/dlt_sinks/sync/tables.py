@@ -10,7 +10,8 @@ def tables_to_sync(load: Load, stream: Stream) -> list[TableLoad]:
     unfinished = [
         table
         for table in load.idle_tables
-        if (place := places.get(table.name))
+        if table.name in load.to_finish
+        and (place := places.get(table.name))
         and (len(place.quarantine) or (asks and (place.intents() or place.watched())))
     ]
     tables = [table for table in [*load.tables, *unfinished] if load.settings.takes(table.name)]

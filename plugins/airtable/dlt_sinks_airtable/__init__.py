@@ -25,7 +25,7 @@ def describe() -> Description:
         table_options=["table"],
         idempotent=True,
         patches=True,
-        links=True,
+        can_link=True,
         batch_size=writes.BATCH_SIZE,
         max_batch_size=writes.BATCH_SIZE,
         requests_per_second=4.8,  # the limit is 5, and jitter that passes it costs 30 seconds

@@ -23,9 +23,10 @@ def describe() -> Description:
     return Description(
         options=NotionOptions,
         table_options=["target", "body"],
+        column_options=["body"],
         aliases={"notion_auth": "token", "notion_page_id": "target"},
         patches=True,
-        links=True,
+        can_link=True,
         max_batch_size=100,
         requests_per_second=3,
         concurrency=4,
@@ -92,8 +93,8 @@ def scan(client: Api, target: Target, prefix: str, values: bool) -> Iterable[Rec
 
 
 @hookimpl
-def fetch(client: Api, target: Target, remote_id: str, values: bool) -> Record | None:
-    return records.fetch(client, target, remote_id, values)
+def fetch(client: Api, target: Target, remote_ids: Sequence[str], values: bool) -> Iterable[Record]:
+    return filter(None, (records.fetch(client, target, id_, values) for id_ in remote_ids))
 
 
 @hookimpl

@@ -23,9 +23,6 @@ from dlt_sinks_notion.target import (
 )
 from dlt_sinks_notion.values import convert, empty
 
-# Put before the hash, not in its place: the hash also says that a page was adopted.
-_UNFINISHED = "unfinished-"
-
 
 def write(api: Api, target: Target, batch: Batch, change: Change) -> None:
     page_id = change.remote_id
@@ -62,7 +59,9 @@ def _create(api: Api, target: Target, batch: Batch, change: Change) -> str:
     finished = _markers({SYNC_HASH: change.sync_hash, SYNC_BODY: str(marker)})
     children = packing.for_create(blocks, taken=size(request))
     rest = blocks[len(children) :]
-    opening = _markers({SYNC_HASH: "", SYNC_BODY: str(marker._replace(digest=""))})
+    opening = _markers(
+        {SYNC_HASH: change.unfinished_hash, SYNC_BODY: str(marker._replace(digest=""))}
+    )
     request["properties"] |= opening if rest else finished
     page_id = _send(api, "POST", "pages", {**request, "children": children})
     if rest:
@@ -93,7 +92,7 @@ def _update(api: Api, target: Target, batch: Batch, change: Change) -> None:
         found, marker = held.read(api, page_id, marker, blocks)
     # Until the last request the markers match no row, not even the one that the page had before.
     api.bodies.pop(page_id, None)
-    opening = _markers({SYNC_HASH: _UNFINISHED + change.sync_hash, SYNC_BODY: str(marker)})
+    opening = _markers({SYNC_HASH: change.unfinished_hash, SYNC_BODY: str(marker)})
     _patch(api, page_id, properties | opening)
     batch.started(change, page_id)  # so that, even after a refusal, the next run outwaits the lag
     finished = str(marker._replace(digest=digest_of(blocks)))

@@ -27,7 +27,7 @@ class Survey:
         """Look at the stage's keys, and with `scan` at all. `began` is before the first request."""
         site, place = self.site, self.site.place
         if scan:
-            self.lookup.scan(site.owner.prefix, lambda found: stage.add_scanned(self._ours(found)))
+            self.lookup.scan(site.owner.prefix, lambda found: stage.add_scanned(owned(site, found)))
         quiet_at = site.quiet_at(None if self.intents else place.written_at)
         wanted = (key for key in stage.distinct_keys() if not key.startswith(UNKNOWN))
         for keys in chunks(wanted, LOOKUP_SIZE):
@@ -48,14 +48,9 @@ class Survey:
     def _find(self, keys: Sequence[str]) -> Answer:
         answer = defaultdict(list)
         prefixes = [self.site.owner.key_prefix(key) for key in keys]
-        for key, record in self._ours(self.lookup.find(prefixes)):
+        for key, record in owned(self.site, self.lookup.find(prefixes)):
             answer[key].append(record)
         return answer
-
-    def _ours(self, records: Iterable[Record]) -> Iterator[tuple[str, Record]]:
-        for record in records:
-            if (slot := self.site.owner.slot(record.sync_key)) and self.site.place.owns(slot[0]):
-                yield slot[0], record
 
     def _agrees(self, key: str, known: Sequence[Known], found: Sequence[Record]) -> bool:
         """Whether the answer shows the ledger's records, with every open intent carried out."""
@@ -76,7 +71,7 @@ class Survey:
 
     def _unclear(self, key: str, known: Sequence[Known], found: Sequence[Record]) -> set[str]:
         """The ids of known records that the answer misses, and of all that share a marker."""
-        shown = _by_number(found)
+        shown = by_number(found)
         ids = {id_ for records in shown.values() if len(records) > 1 for id_ in records}
         for record in known:
             others = shown[record.number]
@@ -94,7 +89,7 @@ class Survey:
     def _truth(
         self, key: str, known: Sequence[Known], found: Sequence[Record], by_id: Mapping[str, Record]
     ) -> list[Known]:
-        believed, shown = {record.number: record for record in known}, _by_number(found)
+        believed, shown = {record.number: record for record in known}, by_number(found)
         self.doubles.pop(key, None)
         truth = (
             self._slot(key, number, believed.get(number), shown[number], by_id)
@@ -134,7 +129,14 @@ class Survey:
         return Known(number, stamp, ours, (known or intent or Known(0, stamp)).key_values)
 
 
-def _by_number(records: Iterable[Record]) -> defaultdict[int, dict[str | None, Record]]:
+def owned(site: Site, records: Iterable[Record]) -> Iterator[tuple[str, Record]]:
+    """Those that are this run's, each with its key."""
+    for record in records:
+        if (slot := site.owner.slot(record.sync_key)) and site.place.owns(slot[0]):
+            yield slot[0], record
+
+
+def by_number(records: Iterable[Record]) -> defaultdict[int, dict[str | None, Record]]:
     """Oldest first, since only age tells a record from a copy that was made of it."""
     shown: defaultdict[int, dict[str | None, Record]] = defaultdict(dict)
     for record in sorted(records, key=lambda record: record.created):
