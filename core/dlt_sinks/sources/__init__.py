@@ -43,6 +43,7 @@ def open_source(
         day_first=day_first,
         decimal=decimal,
         encoding=encoding,
+        has_cursor=cursor is not None,
     )
     if "://" in source:
         return database.open_database(source, table, query, cursor, choices)

@@ -36,7 +36,7 @@ def _certain(kind: str, value: Any) -> Reading:
 def _number_form(mark: str, other: str) -> re.Pattern[str]:
     # A bare space or exponent is no proof of a number: "555 123 456" and "12E3" are codes.
     return re.compile(
-        rf"""[-\u2212]?(
+        rf"""-?(
             (0|[1-9]\d*) ([{mark}]\d+)? | [{mark}]\d+
           | \d ([{mark}]\d+[eE][+-]? | [eE][+-]) \d\d?\d?
           | [1-9]\d?\d? (?P<gap>[{other}'\u2019\u00a0\u202f]) \d{{3}} ((?P=gap)\d{{3}})*
@@ -48,6 +48,9 @@ def _number_form(mark: str, other: str) -> re.Pattern[str]:
 
 
 _NUMBER_FORMS = {".": _number_form(".", ","), ",": _number_form(",", ".")}
+_PLAIN_SIGNS = {0x2212: "-"} | {ord(sign) + 0xFEE0: sign for sign in "0123456789.,-"}  # full-width
+# As accountants write it. Without a fraction, "(1)" and "2020-" are more likely text.
+_DEBIT = re.compile(r"\((\d.*[.,]\d+)\)|(\d.*[.,]\d+)-")
 _DIGITS = re.compile(r"-?(0|[1-9][0-9]*)")
 _CODE = re.compile(r"[+-]?[0-9 ]+|((25[0-5]|2[0-4]\d|1?\d?\d)(\.(?!$)|$)){4}")  # or an IP address
 _TIME = re.compile(r"\d\d:\d\d|\d?\d:\d\d:\d\d(\.\d{3}|\.\d{6})?", re.ASCII)
@@ -78,21 +81,25 @@ _OTHER_KINDS = {date: "date", time: "time", bytes: "binary", dict: "json", list:
 
 
 @lru_cache(maxsize=4096)
-def _written(text: str) -> Reading:
+def _written(cell: str) -> Reading:
+    text = cell.translate(_PLAIN_SIGNS)
     if _DIGITS.fullmatch(text) and len(text.lstrip("-")) <= MOST_DIGITS and text != "-0":
         return _certain("bigint", int(text))
     if _CODE.fullmatch(text):
-        return _certain("code", text)
+        return _certain("code", cell)
     if (word := text.lower()) in ("true", "false"):
         return _certain("bool", word == "true")
-    return _number(text) or _time(text) or _moment(text) or _certain("text", text)
+    return _number(text) or _time(text) or _moment(text) or _certain("text", cell)
 
 
 def _number(text: str) -> Reading | None:
+    if debit := _DEBIT.fullmatch(text):
+        text = "-" + (debit[1] or debit[2])
+
     def under(mark: str) -> Decimal | None:
         if not _NUMBER_FORMS[mark].fullmatch(text):
             return None
-        bare = re.sub(rf"[^\deE+{mark}-]", "", text.replace("\u2212", "-"))
+        bare = re.sub(rf"[^\deE+{mark}-]", "", text)
         return Decimal(bare.replace(mark, "."))
 
     point, comma = under("."), under(",")

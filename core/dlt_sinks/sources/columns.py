@@ -63,6 +63,10 @@ class Survey:
 
     def rule(self, choices: Choices, *, is_key: bool) -> Rule:
         kind = _common_type(set(self._kinds))
+        if choices.has_cursor and kind == "text" and len(self._kinds) > 1:
+            # The rows at the cursor are read again, and would look new under another type.
+            example = self._examples[self._kinds.most_common()[-1][0]]
+            raise self._error(example, "has another type than the rest", "Cast it in --query")
         if is_key and (rule := self._key_rule(kind, choices)):
             return rule
         if kind == "text":
@@ -124,12 +128,14 @@ class Survey:
 
 def _findings(cell: Any, reading: Reading) -> list[str | int]:
     """What a string says about its column. A number names the one convention that reads it."""
-    if not isinstance(cell, str) or reading.kind in ("text", "code", "bigint"):
+    if not isinstance(cell, str) or reading.kind in ("text", "code"):
         return []
     found: list[str | int] = []
     if reading.first != reading.second:
         found.append(0 if reading.second is None else 1 if reading.first is None else "ambiguous")
-    if reading.kind == "decimal":
+    if reading.kind == "bigint":
+        found += [] if cell.isascii() else ["respelt number"]
+    elif reading.kind == "decimal":
         # "1.234" is spelt as we would spell it, but may be 1234.
         if spelt(reading.first) != cell or reading.second is not None:
             found.append("respelt number")

@@ -1,7 +1,7 @@
 """A database's table or query, through SQLAlchemy."""
 
 from dataclasses import replace
-from datetime import date, time
+from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -49,10 +49,12 @@ def open_database(
     column: sa.ColumnClause[Any] = sa.column(sa.quoted_name(name, None))
 
     def since(start: Any) -> TypedTable:
-        # SQLite compares times as text, in whatever spelling they have, so there dlt filters.
-        if start is None or (database.is_sqlite and isinstance(start, date | time)):
+        if start is None:
             return read(every)
-        return read(every.where(sa.or_(column >= start, column.is_(None))))
+        if isinstance(start, datetime):
+            # Databases compare times in the session's zone, or as text. dlt drops the surplus.
+            start = start.replace(tzinfo=None) - timedelta(days=1)
+        return read(every.where(sa.or_(column >= sa.literal(start), column.is_(None))))
 
     return resources.incremental(table or "query", empty.key, name, list(empty.rules), since)
 

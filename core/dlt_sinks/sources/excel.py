@@ -17,7 +17,7 @@ from dlt_sinks.errors import ConfigError
 from dlt_sinks.sources import xlsx
 from dlt_sinks.sources.cells import MOST_DIGITS, without_midnight
 from dlt_sinks.sources.grid import Line, from_grid
-from dlt_sinks.sources.model import Choices, Part, pick
+from dlt_sinks.sources.model import Choices, Part, log, pick
 
 LARGEST_FILE = 50_000_000  # calamine holds a whole sheet in memory
 
@@ -49,10 +49,13 @@ def _sheet(book: CalamineWorkbook, path: Path, wanted: str | None) -> tuple[str,
         extras = xlsx.Extras(path, name)
         if not (rows := book.get_sheet_by_name(name).to_python(skip_empty_area=False)):
             continue
-        if found:
+        if not found:
+            found = name, rows, extras
+        elif len(rows[0]) == 1 < len(found[1][0]):
+            log.warning("%s: left out the sheet %r as notes. --sheet chooses it.", path, name)
+        else:
             choices = ", ".join(map(repr, names))
             raise ConfigError(f"{path} has several sheets: {choices}. Choose one with --sheet.")
-        found = name, rows, extras
     if not found:
         raise ConfigError(f"{path}: the sheet is empty. Add column names, or see --sheet.")
     name, rows, extras = found

@@ -22,6 +22,7 @@ class Choices:
     day_first: bool | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
+    has_cursor: bool = False
 
 
 @dataclass(frozen=True)

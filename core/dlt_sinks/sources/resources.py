@@ -28,7 +28,7 @@ def incremental(
     """Rows from the cursor's last value on. That value is known only once the pipeline runs."""
     quoted = cursor.replace("\\", "\\\\").replace("'", "\\'")
     position: Any = dlt.sources.incremental(
-        cursor if re.fullmatch(r"[A-Za-z_]\w*", cursor, re.ASCII) else f"'{quoted}'",
+        f"'{quoted}'",  # a JSONPath, in which even a plain name may be a keyword
         # By the key alone, dlt would drop a row that changed while its cursor stayed the last.
         primary_key=list(columns),
         on_cursor_value_missing="include",

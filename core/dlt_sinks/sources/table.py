@@ -15,6 +15,7 @@ from dlt_sinks.sources.model import Choices, Part, pick
 
 MOST_COLUMNS = 2000
 _CHUNK_ROWS = 500
+_AS_IN_DLT = dict.fromkeys(map(ord, "\n\r'\"▶"), "_")  # its naming convention `direct`
 
 
 class TypedTable:
@@ -23,6 +24,7 @@ class TypedTable:
         weakref.finalize(self, self._spool.close)
         self._chunks = 0
         self._surveys: dict[str, Survey] = {}
+        self._spellings: dict[str, str] = {}
         for part in parts:
             self._take(part)
         # JSON Lines without rows has no columns to check a name against.
@@ -61,6 +63,10 @@ class TypedTable:
             self._keep(chunk)
 
     def _survey(self, name: str, part: Part) -> Survey:
+        if (twin := self._spellings.setdefault(name.translate(_AS_IN_DLT), name)) != name:
+            raise ConfigError(
+                f"{part.label}: dlt takes {twin!r} and {name!r} for one column. Rename one."
+            )
         survey = self._surveys.setdefault(name, Survey(name))
         if len(self._surveys) > MOST_COLUMNS:
             raise ConfigError(f"{part.label}: it has over {MOST_COLUMNS} columns. Remove some.")
