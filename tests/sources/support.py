@@ -1,0 +1,109 @@
+"""Small files in the test's own folder, and what `open_source` makes of them."""
+
+from contextlib import contextmanager
+from datetime import date, datetime, time, timedelta
+from pathlib import Path
+from typing import NamedTuple
+from xml.sax.saxutils import escape
+from zipfile import ZipFile
+
+import pytest
+
+from dlt_sinks import ConfigError, report, sink
+from dlt_sinks.sources import open_source
+
+_MAIN = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+_LINKS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+_PACKAGE = 'xmlns="http://schemas.openxmlformats.org/package/2006/relationships"'
+_STYLES = (
+    f'<styleSheet {_MAIN}><numFmts><numFmt numFmtId="164" formatCode="00000"/>'
+    '<numFmt numFmtId="165" formatCode="00000\\-0000"/></numFmts><cellXfs>'
+    + "".join(f'<xf numFmtId="{form}"/>' for form in (0, 22, 21, 164, 165, 46))
+    + "</cellXfs></styleSheet>"
+)
+
+
+class Raw(NamedTuple):
+    """A workbook's cell, as XML."""
+
+    attributes: str
+    content: str
+
+
+def write(content, name="items.csv"):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return name
+
+
+def workbook(name="items.xlsx", **sheets):
+    numbered = list(enumerate(sheets, 1))
+    listed = "".join(f'<sheet name="{s}" sheetId="{n}" r:id="r{n}"/>' for n, s in numbered)
+    links = "".join(_link(f"r{n}", "worksheet", f"worksheets/{n}.xml") for n, _ in numbered)
+    root = _link("r", "officeDocument", "xl/workbook.xml")
+    with ZipFile(name, "w") as archive:
+        add = archive.writestr
+        add("_rels/.rels", f"<Relationships {_PACKAGE}>{root}</Relationships>")
+        add("xl/_rels/workbook.xml.rels", f"<Relationships {_PACKAGE}>{links}</Relationships>")
+        add("xl/styles.xml", _STYLES)
+        add(
+            "xl/workbook.xml",
+            f'<workbook {_MAIN} xmlns:r="{_LINKS}"><sheets>{listed}</sheets></workbook>',
+        )
+        for n, sheet in numbered:
+            data = "".join(f"<row>{''.join(map(_cell, row))}</row>" for row in sheets[sheet])
+            add(
+                f"xl/worksheets/{n}.xml",
+                f"<worksheet {_MAIN}><sheetData>{data}</sheetData></worksheet>",
+            )
+    return name
+
+
+def _link(id_, kind, target):
+    return f'<Relationship Id="{id_}" Type="{_LINKS}/{kind}" Target="{target}"/>'
+
+
+def _cell(value):
+    if value is None:
+        value = Raw("", "")
+    elif isinstance(value, str):
+        value = Raw('t="inlineStr"', f"<is><t>{escape(value)}</t></is>")
+    elif isinstance(value, bool):
+        value = Raw('t="b"', f"<v>{value:d}</v>")
+    elif isinstance(value, date):
+        days = datetime.fromisoformat(str(value)) - datetime(1899, 12, 30)
+        value = Raw('s="1"', f"<v>{days / timedelta(days=1)}</v>")
+    elif isinstance(value, time):
+        value = Raw('s="2"', f"<v>{(value.hour * 60 + value.minute) / 1440}</v>")
+    elif not isinstance(value, Raw):
+        value = Raw("", f"<v>{value}</v>")
+    return f"<c {value.attributes}>{value.content}</c>"
+
+
+def rows(source, **options):
+    return list(open_source(source, **options))
+
+
+def column(*cells, **options):
+    """The values of a CSV column `v` that has these cells."""
+    lines = "".join(f'{n},"{cell}"\n' for n, cell in enumerate(cells))
+    return [row["v"] for row in rows(write("n,v\n" + lines), **options)]
+
+
+def typed(values):
+    return [(type(value), value) for value in values]
+
+
+def load(machine, plugin, source, disposition="merge", **options):
+    pipeline = machine.pipeline(sink(plugin))
+    pipeline.run(open_source(source, **options), write_disposition=disposition)
+    return report(pipeline)
+
+
+@contextmanager
+def refused(*words):
+    with pytest.raises(ConfigError) as failure:
+        yield failure
+    for word in words:
+        assert word in str(failure.value)

@@ -1,0 +1,115 @@
+"""Workbooks, JSON Lines and Parquet."""
+
+from datetime import date, datetime, timezone
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from dlt_sinks.sources import open_source
+from tests.sources.support import Raw, refused, rows, typed, workbook, write
+
+
+def test_a_sheet_with_a_title_and_margins():
+    book = workbook(Data=[["Sales"], [], [None, " id ", "n"], [None, "01", 1.234], []], Blank=[])
+    assert rows(book) == [{"id": "01", "n": Decimal("1.234")}]
+
+
+def test_notes_after_the_table_are_left_out(caplog):
+    assert rows(workbook(Data=[["a", "b"], [1, 2]], Notes=[["about"]])) == [{"a": 1, "b": 2}]
+    assert "left out the sheet 'Notes'" in caplog.text
+
+
+def test_several_sheets_need_a_choice():
+    book = workbook(Notes=[["about"]], Data=[["n"], [1]])
+    with refused("'Notes', 'Data'", "--sheet"):
+        open_source(book)
+    with refused("--sheet 'Date'", "Did you mean 'Data'?"):
+        open_source(book, sheet="Date")
+    assert rows(book, sheet="data") == [{"n": 1}]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        (Raw('t="e"', "<f>1/0</f><v>#DIV/0!</v>"), "#DIV/0!"),
+        (Raw("", "<f>1+1</f><v>2</v>"), 2),
+        (Raw('s="3"', "<v>1234</v>"), "01234"),
+        (Raw('s="4"', "<v>12345678</v>"), "01234-5678"),
+        (Raw('s="5"', "<v>1.5</v>"), "36:00:00"),
+        (6.022e23, Decimal("6.022e23")),
+        (123456789012345, 123456789012345),
+    ],
+)
+def test_a_cell_reads_as_it_shows(cell, value):
+    assert typed(rows(workbook(Data=[["v"], [cell]]))[0].values()) == typed([value])
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"),
+    [
+        (1234567890123450000, ["row 2, column 1", "15 digits", "as text"]),
+        (Raw('r="A2"', "<f>1+1</f><v/>"), ["A2", "no saved result"]),
+        ("03/04/2024", ["sheet 'Data', row 2", "--day-first"]),
+    ],
+)
+def test_cells_that_stop_the_run(cell, words):
+    with refused("items.xlsx", *words):
+        open_source(workbook(Data=[["v"], [cell]]))
+
+
+def test_a_far_cell_is_refused_before_the_sheet_is_loaded():
+    with refused("XFD400", "5,000,000 cells"):
+        open_source(workbook(Data=[["v"], *[[]] * 398, [Raw('r="XFD400"', "<v>1</v>")]]))
+
+
+@pytest.mark.parametrize("name", ["items.xlsx", "items.xls", "items.parquet"])
+@pytest.mark.parametrize("content", ["", "id,name\n1,a\n"])
+def test_a_file_that_is_not_what_it_is_called(name, content):
+    with refused(name, "again"):
+        open_source(write(content, name))
+
+
+def test_json_lines_keep_their_types_and_digits():
+    content = (
+        '\ufeff{"id": 123456789012345678901234567890, "n": 0.10000000000000000001, "s": "1.5"}\n\n'
+        '{"id": 2, "n": NaN, "s": 7, " new ": null, "o": {"a": [1.5, 99999999999999999999]}}\n'
+    )
+    first, second = rows(write(content, "items.jsonl"))
+    assert first == {
+        "id": "123456789012345678901234567890",
+        "n": Decimal("0.10000000000000000001"),
+        "s": "1.5",
+        "new": None,
+        "o": None,
+    }
+    assert second == {"id": "2", "n": None, "s": "7", "new": None, "o": {"a": [1.5, "9" * 20]}}
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"a": 1,}', "column"),
+        ('[{"a": 1}]', "no object"),
+        ('{"a": 1, "a": 2}', "'a' twice"),
+        ('{"a": 1, "a ": 2}', "two columns"),
+        ('{"a": "\\ud83d"}', "surrogate"),
+        ('{"a":' + "[" * 150 + "]" * 150 + "}", "100 levels"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_bad_json(line, cause):
+    with refused("items.jsonl, line 2", cause):
+        open_source(write('{"a": "\\ud83d\\ude00"}\n' + line, "items.jsonl"))
+
+
+def test_parquet_keeps_its_types():
+    row = {"id": 2**62, "zip": "1234", "x": 0.1, "d": Decimal("1.50"), "day": date(2024, 3, 5)}
+    row |= {"tags": ["a"], "blob": b"\0", "none": None}
+    table = pa.Table.from_pylist([row])
+    table = table.append_column("at", pa.array([1001], pa.timestamp("ns")))
+    table = table.append_column("big", pa.array([2**64 - 1], pa.uint64()))
+    pq.write_table(table, "items.parquet")
+    row |= {"at": datetime(1970, 1, 1, 0, 0, 0, 1, timezone.utc), "big": str(2**64 - 1)}
+    assert typed(rows("items.parquet")[0].values()) == typed(row.values())
