@@ -11,6 +11,7 @@ from dlt.common.pipeline import PipelineContext
 from hypothesis import settings
 
 from dlt_sinks_notion.emulator import NotionEmulator
+from tests.support import services
 from tests.support.machine import Machine
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
@@ -45,3 +46,9 @@ def machine(tmp_path, monkeypatch):
 def notion():
     with NotionEmulator() as emulator:
         yield emulator
+
+
+@pytest.fixture(params=["notion", "airtable"])
+def service(request):
+    with services.running(request.param) as made:
+        yield made

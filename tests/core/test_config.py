@@ -109,7 +109,7 @@ def test_a_misspelt_option_suggests_the_right_one(machine, monkeypatch):
         ({"on_reject": "ignore"}, "'raise' or 'warn'"),
         ({"fields": "{id: Id}"}, "not valid JSON"),
         ({"tables": {"items": {"ledger": "x"}}}, "'ledger' cannot differ by table"),
-        ({"ledger": "postgresql://user:hidden@localhost/db"}, "URL of a SQLite file"),
+        ({"ledger": "mysql://127.0.0.1/ledger"}, "URL of a SQLite file"),
         ({"fields": {"vlaue": "Text"}}, "Did you mean 'value'"),
         ({"fields": {"id": "A", "value": "A"}}, "2 columns to 'A'"),
         ({"key": "uid"}, "`key` names 'uid'"),

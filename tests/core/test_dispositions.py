@@ -4,7 +4,6 @@ from collections import Counter
 
 import dlt
 import pytest
-from dlt.pipeline.exceptions import PipelineStepFailed
 
 from dlt_sinks import LoadDiscarded, RowsRejected, hookimpl, sink
 from tests.support.machine import fails
@@ -116,25 +115,18 @@ def test_merge_strategies_keep_their_meaning(machine, store, strategy, expected)
     assert held(store) == expected
 
 
-def test_scd2_is_refused_by_name(machine, store):
-    with pytest.raises(PipelineStepFailed, match="scd2"):
-        machine.run(sink(store), numbered(1), merge("scd2"), "id")
-    assert store.rows == []
-
-
 @pytest.mark.parametrize(
-    ("word", "disposition", "key", "columns"),
+    ("word", "disposition", "key"),
     [
-        ("merge_key", "merge", "id", {"value": {"merge_key": True}}),
-        ("source_filter", merge("upsert", source_filter="id > 1"), "id", None),
-        ("'upsert' needs a key", merge("upsert"), None, None),
+        ("source_filter", merge("upsert", source_filter="id > 1"), "id"),
+        ("'upsert' needs a key", merge("upsert"), None),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_and_blocks_nothing(
-    machine, store, word, disposition, key, columns
+    machine, store, word, disposition, key
 ):
     with fails(word, "items", error=LoadDiscarded):
-        machine.run(sink(store), numbered(1, 2), disposition, key, columns=columns)
+        machine.run(sink(store), numbered(1, 2), disposition, key)
     assert store.rows == []
     assert machine.run(sink(store), numbered(3), "merge", "id").created == 1
 

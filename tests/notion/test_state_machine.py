@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from contextlib import ExitStack, suppress
+from datetime import datetime, timedelta, timezone
 from itertools import count
 
 import dlt
@@ -31,6 +32,7 @@ COLUMNS = {
     "turn": {"data_type": "bigint", "dedup_sort": "desc"},
     "gone": {"data_type": "bool", "hard_delete": True},
 }
+GROUP = {"group": {"data_type": "text", "merge_key": True}}
 SENT = ("id", "text", "size")
 FAULTS = [
     Drop(commit=True),
@@ -59,7 +61,7 @@ troubles = st.tuples(
 
 
 class Sync(RuleBasedStateMachine):
-    """`keyed` has a primary key, and `plain` has none."""
+    """`keyed` has a primary key, `plain` none, `grouped` a merge key too, `history` is scd2."""
 
     def __init__(self, machine):
         super().__init__()
@@ -116,6 +118,18 @@ class Sync(RuleBasedStateMachine):
         # Such rows are known by their load, so extracting them anew is a second append.
         self.load("plain", rows, "append", (*trouble[:2], trouble[2] and "lose_ledger"))
 
+    @rule(rows=rows, trouble=troubles)
+    def merge_by_group(self, rows, trouble):
+        rows = [{**row, "group": row["text"] or ""} for row in unique(rows)]
+        self.load("grouped", rows, "merge", trouble, strategy="delete-insert")
+
+    @rule(rows=rows, trouble=troubles)
+    def keep_history(self, rows, trouble):
+        boundary = datetime(2024, 1, 1, tzinfo=timezone.utc) + timedelta(days=next(self.turns))
+        # dlt's row hash tells a missing value from a null one, and a sink does not.
+        rows = [{"size": None, **row} for row in unique(rows)]
+        self.load("history", rows, "merge", trouble, strategy="scd2", boundary_timestamp=boundary)
+
     @precondition(lambda self: "keyed" in self.tables)
     @rule(rows=rows)
     def replace_from_another_machine(self, rows):
@@ -138,26 +152,38 @@ class Sync(RuleBasedStateMachine):
     @invariant()
     def notion_holds_what_duckdb_holds(self):
         for table in self.tables:
+            validity = ["_dlt_valid_from", "_dlt_valid_to"] * (table == "history")
+            days = "".join(
+                f", strftime({name} AT TIME ZONE 'UTC', '%Y-%m-%d')" for name in validity
+            )
             with self.oracle.sql_client() as duckdb:
-                expected = duckdb.execute_sql(f"SELECT id, text, size FROM {table}")
-            pages = self.notion.rows(self.notion.databases(self.page)[table])
-            held = [(int(page["id"]), page["text"] or None, page["size"]) for page in pages]
+                expected = duckdb.execute_sql(f"SELECT id, text, size{days} FROM {table}")
+            held = [
+                (
+                    int(page["id"]),
+                    page["text"] or None,
+                    page["size"],
+                    *(page[name] and str(page[name])[:10] for name in validity),
+                )
+                for page in self.notion.rows(self.notion.databases(self.page)[table])
+            ]
             assert Counter(held) == Counter(expected)
 
-    def load(self, table, rows, disposition, trouble, strategy=None):
+    def load(self, table, rows, disposition, trouble, **strategy):
         fault, writes_before, accident = trouble
-        key = "id" if table == "keyed" else None
-        how = {"disposition": disposition, "strategy": strategy} if strategy else disposition
+        key = "id" if table in ("keyed", "grouped") else None
+        self.columns = COLUMNS | (GROUP if table == "grouped" else {})
+        how = {"disposition": disposition, **strategy} if strategy else disposition
         arguments = (rows, how, key, table)
         self.oracle.run(
-            rows, table_name=table, write_disposition=how, primary_key=key, columns=COLUMNS
+            rows, table_name=table, write_disposition=how, primary_key=key, columns=self.columns
         )
         self.tables.add(table)
         finished = self.attempt(arguments, fault, writes_before)
         if accident:
             getattr(self.machine, accident)()
         if not finished:
-            self.machine.run(sink("notion", **self.options), *arguments, columns=COLUMNS)
+            self.machine.run(sink("notion", **self.options), *arguments, columns=self.columns)
 
     def attempt(self, arguments, fault, writes_before):
         if fault == "kill":
@@ -168,14 +194,14 @@ class Sync(RuleBasedStateMachine):
                     process.kill()
 
             self.notion.on_request = kill
-            process = self.machine.start("notion", self.options, *arguments, columns=COLUMNS)
+            process = self.machine.start("notion", self.options, *arguments, columns=self.columns)
             process.join()
             self.notion.on_request = None
             return process.exitcode == 0
         if fault:
             self.notion.fail(fault, when=lambda request: request.is_write, skip=writes_before)
         with suppress(PipelineStepFailed):
-            self.machine.run(sink("notion", **self.options), *arguments, columns=COLUMNS)
+            self.machine.run(sink("notion", **self.options), *arguments, columns=self.columns)
         self.notion.clear_faults()
         pending = self.machine.is_pending()
         assert not pending or fault == Refuse(401)

@@ -87,15 +87,12 @@ class SinkClient(DestinationClient, WithStateSync):
 
     def get_stored_state(self, pipeline_name: str) -> StateInfo | None:
         pipeline = dlt.current.pipeline()
-        with self.set_up(pipeline).open_stream() as stream:
-            return state.stored_state(stream, pipeline)
+        return state.stored_state(self.set_up(pipeline), pipeline)
 
     def get_stored_schema(self, schema_name: str | None = None) -> StorageSchemaInfo | None:
         pipeline = dlt.current.pipeline()
-        with self.set_up(pipeline).open_stream() as stream:
-            return state.stored_schema(
-                stream, pipeline.pipeline_name, schema_name or self.schema.name
-            )
+        name = schema_name or self.schema.name
+        return state.stored_schema(self.set_up(pipeline), pipeline.pipeline_name, name)
 
     def get_stored_schema_by_hash(self, version_hash: str) -> Any:
         stored = self.get_stored_schema()

@@ -10,8 +10,8 @@ from dlt.common.versioned_state import decompress_state
 from dlt.pipeline.state_sync import bump_pipeline_state_version_if_modified, state_doc
 
 from dlt_sinks.errors import ConfigError, LoadDiscarded
-from dlt_sinks.ledger import Stream
 from dlt_sinks.partitions import Partition
+from dlt_sinks.sync import Setup
 
 _PARTITION = "dlt_sinks_partition"  # in dlt's state, beside the cursors
 
@@ -27,11 +27,11 @@ def documents(pipeline: dlt.Pipeline, load_id: str) -> dict[str, str]:
     return {f"{name}/state": json.typed_dumps(state_doc(pipeline.state, load_id)), **schemas}
 
 
-def stored_state(stream: Stream, pipeline: dlt.Pipeline) -> StateInfo | None:
-    text = stream.document(f"{pipeline.pipeline_name}/state")
+def stored_state(setup: Setup, pipeline: dlt.Pipeline) -> StateInfo | None:
+    text = setup.document(f"{pipeline.pipeline_name}/state")
     stored = json.typed_loads(text) if text else None
     local: Any = pipeline.state
-    if local.get(_PARTITION, "") == str(stream.partition):
+    if local.get(_PARTITION, "") == str(setup.settings.shared.partition):
         return StateInfo(**stored) if stored else None
     if pipeline.has_pending_data:
         raise ConfigError(
@@ -40,8 +40,11 @@ def stored_state(stream: Stream, pipeline: dlt.Pipeline) -> StateInfo | None:
         )
     # The working directory has another partition's cursors. dlt takes a state that is newer.
     state: Any = decompress_state(stored["state"]) if stored else {**local, "sources": {}}
-    state |= {_PARTITION: str(stream.partition), "_state_version": local["_state_version"]}
-    state["_version_hash"] = ""
+    state |= {
+        _PARTITION: str(setup.settings.shared.partition),
+        "_state_version": local["_state_version"],
+    }
+    state |= {"_version_hash": "", "_local": local["_local"]}
     bump_pipeline_state_version_if_modified(state)
     return StateInfo(**state_doc(state, ""))
 
@@ -60,8 +63,8 @@ def check_partition(pipeline: dlt.Pipeline, partition: Partition) -> None:
         )
 
 
-def stored_schema(stream: Stream, pipeline_name: str, name: str) -> StorageSchemaInfo | None:
-    if not (text := stream.document(f"{pipeline_name}/schema/{name}")):
+def stored_schema(setup: Setup, pipeline_name: str, name: str) -> StorageSchemaInfo | None:
+    if not (text := setup.document(f"{pipeline_name}/schema/{name}")):
         return None
     schema = json.loads(text)
     return StorageSchemaInfo(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from dlt_sinks.changes.model import Rules
-from dlt_sinks.ledger import Stream, open_database
+from dlt_sinks.ledger import Stream, ledger_exists, open_database
 from dlt_sinks.model import Column, Row
 from dlt_sinks.options import Settings
 from dlt_sinks.plugin import Plugin
@@ -80,6 +80,14 @@ class Setup:
     @property
     def secrets(self) -> Secrets:
         return Secrets(self.settings.secrets())
+
+    def document(self, name: str) -> str | None:
+        """Makes no ledger where there is none."""
+        with explained(self.settings.name):
+            if not ledger_exists(self.ledger):
+                return None
+        with self.open_stream() as stream:
+            return stream.document(name)
 
     @contextmanager
     def open_stream(self) -> Iterator[Stream]:

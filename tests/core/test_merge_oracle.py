@@ -1,0 +1,141 @@
+"""scd2, `merge_key` and `where`, by row and by column, against dlt's DuckDB destination."""
+
+import random
+from collections import Counter
+from datetime import datetime, timezone
+
+import dlt
+import pyarrow as pa
+import pytest
+
+from dlt_sinks import Fatal, RowsRejected, sink
+from tests.support.machine import fails
+from tests.support.plugins import Log, Outbox, Store, numbered, raising
+
+DAY = {"day": {"merge_key": True}}
+FOREVER = {"active_record_timestamp": "9999-12-31", "validity_column_names": ["since", "until"]}
+
+
+class Patching(Store):
+    """Changes only the fields that an update names."""
+
+    def __init__(self):
+        super().__init__(patches=True)
+
+    def _write(self, change):
+        if change.op == "update":
+            change.payload.update(self.records[change.remote_id].payload | change.payload)
+        return super()._write(change)
+
+
+def held(plugin):
+    if isinstance(plugin, Store):
+        return plugin.rows
+    compacted = {change.idempotency_key: change.payload for change in plugin.changes}
+    return [row for row in compacted.values() if row]
+
+
+def merge(strategy, **more):
+    return {"disposition": "merge", "strategy": strategy, **more}
+
+
+@pytest.mark.parametrize(
+    ("how", "key", "hints"),
+    [
+        (merge("delete-insert"), "id", DAY),
+        (merge("delete-insert"), None, DAY),
+        (merge("cdc"), "id", DAY),
+        (merge("upsert"), "id", DAY),
+        (merge("scd2"), None, None),
+        (merge("scd2", **FOREVER), "id", DAY),
+        (merge("scd2", row_version_column_name="version"), None, None),
+    ],
+)
+def test_the_target_holds_what_duckdb_holds(machine, how, key, hints):
+    choose, is_scd2 = random.Random(str((how, key))), how["strategy"] == "scd2"
+    plugins = [Store(), *[Patching()] * is_scd2, *[Log()] * bool(key or is_scd2)]
+    for number in range(4):
+        rows = [
+            {"id": i, "day": choose.randrange(3), "value": choose.choice("ab")} for i in range(6)
+        ]
+        rows = [{**row, "version": str(row)} for row in choose.sample(rows, 3)]
+        if is_scd2:
+            how = {**how, "boundary_timestamp": datetime(2024, 1, 1 + number, tzinfo=timezone.utc)}
+        hinted = {"table_name": "t", "write_disposition": how, "primary_key": key, "columns": hints}
+        oracle = machine.pipeline(dlt.destinations.duckdb("oracle.duckdb"), "warehouse")
+        oracle.run(rows, **hinted)
+        query = "SELECT * EXCLUDE (_dlt_id, _dlt_load_id) FROM t"
+        with oracle.sql_client() as duckdb, duckdb.execute_query(query) as cursor:
+            names, expected = [column[0] for column in cursor.description], cursor.fetchall()
+        for plugin in plugins:
+            data = pa.Table.from_pylist(rows) if isinstance(plugin, Log) and number % 2 else rows
+            machine.pipeline(sink(plugin), type(plugin).__name__).run(data, **hinted)
+            found = Counter(tuple(map(row.get, names)) for row in held(plugin))
+            assert found == Counter(expected)
+
+
+def test_retiring_a_version_is_one_update_even_on_an_empty_disk(machine):
+    store = Patching()
+    machine.run(sink(store), numbered(1, 2), merge("scd2"))
+    machine.wipe()
+    report = machine.run(sink(store), numbered(1), merge("scd2"))
+    assert (report.created, report.updated, report.deleted, report.unchanged) == (0, 1, 0, 1)
+    retired = {row["id"]: row["_dlt_valid_to"] is not None for row in store.rows}
+    assert retired == {1: False, 2: True}
+
+
+def test_a_version_whose_row_is_lost_is_not_overwritten(machine):
+    store = Store()
+    machine.run(sink(store), numbered(1, 2), merge("scd2"))
+    machine.wipe()
+    with fails("lost with the ledger", error=RowsRejected):
+        machine.run(sink(store), numbered(1), merge("scd2"))
+    assert sorted(row["id"] for row in store.rows) == [1, 2]
+
+
+@pytest.mark.parametrize("kind", [Store, Log])
+def test_a_crash_among_versions_adds_none(machine, kind):
+    plugin = kind(batch_size=1)
+    machine.run(sink(plugin), numbered(1, 2), merge("scd2"))
+    plugin.after = raising(Fatal("crash"), on=2)
+    with fails("crash"):
+        machine.run(sink(plugin), numbered(1, 2, value="new"), merge("scd2"))
+    machine.finish(sink(plugin), numbered(1, 2, value="new"), merge("scd2"))
+    active = Counter((row["value"], row["_dlt_valid_to"] is None) for row in held(plugin))
+    assert active == {("v", False): 2, ("new", True): 2}
+
+
+def test_a_merge_key_finds_its_records_on_an_empty_disk(machine):
+    store, rows = Store(), [{"day": 1, "n": 1}, {"day": 1, "n": 2}, {"day": 2, "n": 3}]
+    machine.run(sink(store, fields={"n": "n"}), rows, "merge", columns=DAY)
+    machine.wipe()
+    report = machine.run(sink(store, fields={"n": "n"}), rows[:1], "merge", columns=DAY)
+    assert (report.unchanged, report.deleted, store.rows) == (1, 1, [{"n": 1}, {"n": 3}])
+
+
+@pytest.mark.parametrize("kind", [Store, Log])
+@pytest.mark.parametrize("disposition", ["merge", "replace"])
+def test_a_row_that_stops_matching_where_is_deleted_past_the_shrink_guard(
+    machine, kind, disposition
+):
+    plugin = kind()
+    destination = sink(plugin, key="id", where=lambda row: row["value"] == "open")
+    machine.run(destination, numbered(*range(20), value="open") + numbered(99, None), disposition)
+    assert len(held(plugin)) == 20
+    report = machine.run(
+        destination, numbered(0, value="open") + numbered(*range(1, 20)), disposition
+    )
+    assert (report.deleted, held(plugin)) == (19, numbered(0, value="open"))
+
+
+@pytest.mark.parametrize("kind", [Outbox, Log])
+def test_only_and_where_route_appended_rows(machine, kind):
+    plugin = kind()
+    tables = [dlt.resource(numbered(1, 2, 3), name=name) for name in ("alerts", "other")]
+    machine.run(sink(plugin, only="Alerts", where=lambda row: row["id"] > 1), tables, table=None)
+    assert plugin.take() == [("create", row) for row in numbered(2, 3)]
+
+
+def test_a_where_that_fails_is_named(machine):
+    with fails("`where` failed", "KeyError('state')"):
+        machine.run(sink(Outbox(), where=lambda row: row["state"]), numbered(1))

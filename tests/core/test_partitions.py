@@ -1,0 +1,110 @@
+"""Workers that share a table, one after the other."""
+
+from collections import Counter
+from hashlib import md5
+
+import dlt
+import pytest
+
+from dlt_sinks import ConfigError, Fatal, LoadDiscarded, Partition, RowsRejected, sink
+from tests.support.machine import fails
+from tests.support.plugins import Log, Store, numbered, raising
+
+ROWS = numbered(*range(40))
+
+
+def run_all(machine, plugin, total, *arguments, **options):
+    sinks = (sink(plugin, partition=(number, total), **options) for number in range(total))
+    return [machine.run(destination, *arguments) for destination in sinks]
+
+
+def ids(plugin):
+    rows = plugin.rows if isinstance(plugin, Store) else [c.payload for c in plugin.changes]
+    return sorted(row["id"] for row in rows if row)
+
+
+@pytest.mark.parametrize("kind", [Store, Log])
+def test_a_worker_gets_the_keys_that_sql_would_give_it(machine, kind):
+    plugin = kind()
+    machine.run(sink(plugin, partition=(1, 3)), ROWS, "merge", "id")
+    by_sql = [n for n in range(40) if int(md5(b"%d" % n).hexdigest()[:8], 16) % 3 == 1]
+    assert ids(plugin) == by_sql == [n for n in range(40) if Partition(1, 3).owns(n)]
+
+
+@pytest.mark.parametrize("kind", [Store, Log])
+@pytest.mark.parametrize(
+    ("disposition", "key"), [("replace", "id"), ("replace", None), ("append", "id")]
+)
+def test_changing_the_number_of_workers_doubles_nothing(machine, kind, disposition, key):
+    plugin = kind()
+    for total in (2, 3, 1):
+        reports = run_all(machine, plugin, total, ROWS, disposition, key)
+        assert all(report.created + report.unchanged and not report.deleted for report in reports)
+        assert ids(plugin) == list(range(40))
+
+
+@pytest.mark.parametrize("kind", [Store, Log])
+def test_rows_with_no_key_are_shared_by_content(machine, kind):
+    plugin = kind()
+    reports = run_all(machine, plugin, 2, ROWS * 2, "append")
+    assert all(report.created for report in reports)
+    assert Counter(ids(plugin)) == dict.fromkeys(range(40), 2)
+
+
+@pytest.mark.parametrize("kind", [Store, Log])
+def test_a_replace_deletes_and_guards_within_its_partition(machine, kind):
+    plugin, first = kind(), Partition(0, 2)
+    run_all(machine, plugin, 2, ROWS, "replace", "id")
+    own = [row for row in ROWS if first.owns(row["id"])]
+    assert machine.run(sink(plugin, partition=first), own[1:], "replace", "id").deleted == 1
+    with fails(f"{len(own) - 2} of {len(own) - 1}", error=LoadDiscarded):
+        machine.run(sink(plugin, partition=first), own[1:2], "replace", "id")
+
+
+def test_a_batch_left_open_by_another_split_is_settled(machine):
+    log = Log(after=raising(Fatal("crash")))
+    with fails("crash"):
+        machine.run(sink(log, partition=(0, 2)), ROWS, "merge", "id")
+    machine.wipe_working_dir()
+    run_all(machine, log, 3, ROWS, "merge", "id")
+    assert ids(log) == list(range(40))
+
+
+def test_a_worker_minds_only_its_own_quarantine(machine):
+    log, bad = Log(), numbered(7, value="bad")
+    owner, other = sorted([Partition(0, 2), Partition(1, 2)], key=lambda p: not p.owns(7))
+    with fails("id='7'", error=RowsRejected):
+        machine.run(sink(log, partition=owner), bad, "merge", "id")
+    assert machine.run(sink(log, partition=other), ROWS, "replace", "id").rejected == 0
+    with fails("id='7'", error=RowsRejected):
+        machine.run(sink(log, partition=owner), [], "merge", "id")
+
+
+@pytest.mark.parametrize("wiped", [False, True])
+def test_each_partition_has_a_cursor_of_its_own(machine, wiped):
+    store, starts = Store(), []
+
+    @dlt.resource(primary_key="id")
+    def events(last, cursor=dlt.sources.incremental("id")):  # noqa: B008
+        starts.append(cursor.start_value)
+        yield ROWS[:last]
+
+    for last, number in [(10, 0), (20, 1), (40, 0), (40, 1)]:
+        machine.run(sink(store, partition=(number, 2)), events(last))
+        if wiped:
+            machine.wipe_working_dir()
+    assert starts == [None, None, 9, 19]
+    assert ids(store) == list(range(40))
+
+
+def test_a_pending_load_stays_with_its_partition(machine):
+    store = Store(before=raising(Fatal("down")))
+    with fails("down"):
+        machine.run(sink(store, partition=(0, 2)), ROWS, "merge", "id")
+    with fails("partition 0-of-2", error=ConfigError):
+        machine.run(sink(store, partition=(1, 2)), ROWS, "merge", "id")
+
+
+def test_a_partition_out_of_range_is_refused(machine):
+    with fails("'partition'", "from 0 to n - 1", error=ConfigError):
+        machine.run(sink(Store(), partition=(2, 2)), ROWS)
