@@ -48,7 +48,7 @@ def test_a_table_with_no_columns_is_only_looked_up(airtable, hooks, clans):
     airtable.reset_log()
     found = plugin.find(hooks.client, hooks.prepare([], "clans"), ["items/s/k-c1/"])
     assert [record.remote_id for record in found] == [id_]
-    assert plugin.find(hooks.client, hooks.prepare([], "absent"), ["items/"]) == []
+    assert not list(plugin.find(hooks.client, hooks.prepare([], "absent"), ["items/"]))
     assert airtable.writes == []
 
 

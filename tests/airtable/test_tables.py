@@ -126,7 +126,7 @@ def test_the_preview_of_a_run_is_what_it_then_does(site, airtable, hooks, exists
     if exists:
         site.existing({"id": LINE})
     target = hooks.prepare(["id", "name"])
-    work = Work(table=target.table, target=target, creates=25, updates=0, deletes=0)
+    work = Work(table=target.table, target=target, creates=25, updates=0, deletes=0, batch_size=10)
     announced = plugin.new_fields(target)
     remarks = " ".join(plugin.check(hooks.client, target))
     assert "data.records:write" in remarks
@@ -134,7 +134,8 @@ def test_the_preview_of_a_run_is_what_it_then_does(site, airtable, hooks, exists
     assert airtable.writes == []
 
     report = site.sync(items(*range(25)))
-    assert plugin.estimate(work) == report.requests - 1  # less the first look at the schema
+    # Less the reads: of the schema, and for people's records.
+    assert plugin.estimate(work) == report.requests - 1 - exists
     assert announced == ["name", *([] if exists else ["id"]), *MARKERS]
     assert set(announced) <= set(airtable.fields(site.base, "items"))
 

@@ -30,7 +30,7 @@ TAKEN = [
     ("long", "a\nb 🧬", "a\nb 🧬"),
     ("long", "x" * 100_000, "x" * 100_000),
     ("long", {"b": [1], "a": None}, '{"a":null,"b":[1]}'),
-    ("rich", "**bold**", "**bold**"),
+    ("rich", "**bold**", r"\*\*bold\*\*"),
     ("email", "a@b.example", "a@b.example"),
     ("url", FILE, FILE),
     ("phoneNumber", 4930123, "4930123"),

@@ -69,7 +69,7 @@ REFUSED = {
     "date": [("03/05/2024", "day first"), ({"end": "2024-03-05"}, "no date range")],
     "url": [("x" * 2001, "holds 2,000"), ([PDF, PNG], "nested")],
     "email": [("x" * 101, "holds 100")],
-    "phone_number": [("1" * 101, "holds 100")],
+    "phone_number": [("+" + "1" * 100, "holds 100")],
     "files": [("report.pdf", "not the web address")],
     "place": [("91, 0", "latitude"), ({"lat": 1}, "latitude")],
     "people": [("lab@example.invalid", "not the id of a Notion user")],

@@ -109,7 +109,11 @@ class Load(Setup):
     """Saved in the ledger once all is delivered."""
     started_at: float = field(default_factory=time.time)
 
+    @property
+    def all_tables(self) -> list[TableLoad]:
+        return [*self.idle_tables, *self.tables]
+
     def similar_table(self, name: str) -> str | None:
         """dlt's spelling of a table's name."""
-        names = {table.name for table in [*self.tables, *self.idle_tables]}
+        names = {table.name for table in self.all_tables}
         return next(iter(sorted(similar_names(name, names))), None)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from difflib import get_close_matches
 
 from dlt_sinks.changes.model import Rules
 from dlt_sinks.errors import ConfigError, LoadDiscarded, suggest
@@ -64,11 +65,10 @@ def shape(source: TableLoad, settings: Settings, load: Load) -> tuple[Table, Rul
 def links_of(source: TableLoad, load: Load) -> dict[str, str]:
     """By column, the linked table. A link set on the sink is for the tables with its column."""
     options = load.settings.for_table(source.name).shared
-    is_own = options.links != load.settings.shared.links
+    meant = [source] if options.links != load.settings.shared.links else load.all_tables
     links = {}
     for name, table in options.links.items():
-        if similar_names(name, source.columns) or (is_own and source.rows):
-            [column] = _columns("links", [name], source.columns)
+        for column in _if_present("links", name, source, meant):
             table = load.similar_table(table) or table
             key = source.primary_key if options.key is None else options.key
             if (table, (column,)) != (source.name, key):  # that is the key itself, not a link to it
@@ -80,15 +80,19 @@ def _named_by_plugin(source: TableLoad, settings: Settings, load: Load) -> list[
     """The columns that the plugin's own options name."""
     found = []
     for option in settings.description.column_options:
-        if not (name := getattr(settings.own, option)):
-            continue
-        # Set on the sink, it is for the tables that have the column. At least one must.
-        is_own = name != getattr(load.settings.own, option)
-        tables = [source] if is_own else [*load.tables, *load.idle_tables]
-        is_known = any(similar_names(name, table.columns) for table in tables)
-        if similar_names(name, source.columns) or (source.rows and not is_known):
-            found += _columns(option, [name], source.columns)
+        if name := getattr(settings.own, option):
+            is_own = name != getattr(load.settings.own, option)
+            found += _if_present(option, name, source, [source] if is_own else load.all_tables)
     return found
+
+
+def _if_present(option: str, name: str, source: TableLoad, meant: list[TableLoad]) -> list[str]:
+    """The table's column of this name. The option is for the tables `meant` that have one."""
+    # dlt forgets a column that has held only nulls, so only a near miss counts as a mistake.
+    unknown = source.rows and not any(similar_names(name, table.columns) for table in meant)
+    misspelt = unknown and get_close_matches(name, source.columns, cutoff=0.75)
+    is_there = misspelt or similar_names(name, source.columns)
+    return _columns(option, [name], source.columns) if is_there else []
 
 
 def _columns(option: str, names: Iterable[str], columns: Collection[str]) -> list[str]:

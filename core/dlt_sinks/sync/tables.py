@@ -20,7 +20,7 @@ def tables_to_sync(load: Load, stream: Stream) -> list[TableLoad]:
 
 def with_linked(load: Load, tables: list[TableLoad]) -> list[TableLoad]:
     """These, the tables that link to them, and every table that any of those links to."""
-    known = {table.name: table for table in [*load.idle_tables, *load.tables]}
+    known = {table.name: table for table in load.all_tables}
     # dlt may not have seen a table, or have forgotten it, while the target holds its records.
     for name, options in load.settings.shared.tables.items():
         if options.get("links") and not load.similar_table(name):

@@ -86,7 +86,7 @@ class RowSync(TableSync):
                 site.place.versions.put((key, self.stage.row(at)[0]) for key, at in last)
         for refused in chunks(self.stage.refusals(), 500):
             self._journal.hold(refused)
-        if site.service.plugin.has("match") and self.outline.ops["create"]:
+        if site.service.plugin.has("match") and self.outline.ops["create"] and not site.is_new:
             self.stage.rewrite_writes(lambda steps: adopting(steps, self._journal))
         super().begin()
 
