@@ -4,10 +4,12 @@ from importlib.metadata import entry_points
 
 import typer
 
+from dlt_sinks.cli import plugins
 from dlt_sinks.errors import SinkError
 from dlt_sinks.plugin import load_entry
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.add_typer(plugins.app)
 
 
 @app.callback()

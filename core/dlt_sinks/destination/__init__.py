@@ -2,7 +2,7 @@
 
 from dlt_sinks.destination.factory import sink
 from dlt_sinks.destination.planning import plan
-from dlt_sinks.destination.repairs import replay, verify
-from dlt_sinks.destination.runs import drop_quarantine, report
+from dlt_sinks.destination.repairs import drop_quarantine, replay, verify
+from dlt_sinks.destination.runs import report
 
 __all__ = ["drop_quarantine", "plan", "replay", "report", "sink", "verify"]

@@ -46,3 +46,15 @@ def _past_rows(pipeline: dlt.Pipeline, table: str) -> Iterator[Row]:
         if table in (files := package_files(pipeline, load_id)):
             schema = pipeline.get_load_package_info(load_id).schema
             yield from read_table(Layout(schema, table, schema.tables[table]), files)
+
+
+def drop_quarantine(pipeline: dlt.Pipeline, table: str | None = None) -> int:
+    """Give up on the quarantined rows, of one table or of all. Return how many there were."""
+    dropped = 0
+    with sink_of(pipeline).setup(pipeline).open_stream() as stream, stream.locked():
+        for name, place in stream.latest_places().items():
+            if table in (None, name):
+                ids = [held.id for held in place.quarantine]
+                place.quarantine.drop(ids)
+                dropped += len(ids)
+    return dropped

@@ -5,7 +5,6 @@ from typing import Any
 import dlt
 
 from dlt_sinks.destination.client import REPORT
-from dlt_sinks.destination.factory import sink_of
 from dlt_sinks.reports import RejectedRow, Report, TableReport
 
 
@@ -33,15 +32,3 @@ def _read(saved: dict[str, Any]) -> Report:
         for name, t in saved["tables"].items()
     }
     return Report(**{**saved, "tables": tables})
-
-
-def drop_quarantine(pipeline: dlt.Pipeline, table: str | None = None) -> int:
-    """Give up on the quarantined rows, of one table or of all. Return how many there were."""
-    dropped = 0
-    with sink_of(pipeline).setup(pipeline).open_stream() as stream, stream.locked():
-        for name, place in stream.latest_places().items():
-            if table in (None, name):
-                ids = [held.id for held in place.quarantine]
-                place.quarantine.drop(ids)
-                dropped += len(ids)
-    return dropped

@@ -1,0 +1,5 @@
+"""The commands about plugins themselves."""
+
+import typer
+
+app = typer.Typer()
