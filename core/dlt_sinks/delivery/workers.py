@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
 from dlt_sinks.delivery.pacing import Stopped
@@ -12,6 +13,16 @@ def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while chunk := list(islice(remaining, size)):
         yield chunk
+
+
+def ahead(items: Iterable[T]) -> Iterator[T]:
+    """The same items, each made in another thread while the one before it is in use."""
+    remaining = iter(items)
+    with ThreadPoolExecutor(1) as pool:
+        coming: Future[list[T]] = pool.submit(list, islice(remaining, 1))
+        while taken := coming.result():
+            coming = pool.submit(list, islice(remaining, 1))
+            yield taken[0]
 
 
 def work_through(

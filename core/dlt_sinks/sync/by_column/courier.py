@@ -1,6 +1,6 @@
 """Send one batch until it has arrived whole, but for its refused rows, and only once."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -31,8 +31,8 @@ class Courier:
 
     def renew(self, empty: Cargo) -> None:
         """Have the service store the last receipt again. That is harmless, so needs no intent."""
-        site, writer, receipt = self.site, self.receipts.writer, self.receipts.lane.receipt
-        batch = OpenColumnBatch(empty, self.mapper, site.place.address, writer, lambda _: receipt)
+        site, receipt = self.site, self.receipts.lane.receipt
+        batch = self._batch(empty, lambda _: receipt)
         site.service.pacer.repeat(lambda: site.service.send(batch, site.target))
 
     def deliver(self, cargo: Cargo) -> None:
@@ -41,9 +41,10 @@ class Courier:
         backoff = Backoff(service.pacer)
         while True:
             attempt = _Attempt(self, cargo, receipt)
+            batch = self._batch(cargo, attempt.seal)
             try:
-                service.send(attempt.batch, self.site.target)
-                attempt.batch.receipt()
+                service.send(batch, self.site.target)
+                batch.receipt()
                 break
             except Fatal:
                 raise
@@ -76,6 +77,11 @@ class Courier:
                 held_id = self.held_ids.get(position) or f"{site.rules.load_id}/{position:012}"
                 held.append(Held(held_id, key, row, self.mapper.by_row.key_values(row), refusal))
         site.place.quarantine.add(held)
+
+    def _batch(self, cargo: Cargo, seal: Callable[[dict[int, Refusal]], str]) -> OpenColumnBatch:
+        return OpenColumnBatch(
+            cargo, self.mapper, self.site.place.address, self.receipts.writer, seal
+        )
 
     def _receipt_after(self, cargo: Cargo) -> str:
         load_id = self.site.rules.load_id
@@ -112,10 +118,8 @@ class _Attempt:
         self._receipt = receipt
         self._refused = 0
         self._open(cargo.steps)
-        address, writer = courier.site.place.address, courier.receipts.writer
-        self.batch = OpenColumnBatch(cargo, courier.mapper, address, writer, self._seal)
 
-    def _seal(self, refused: dict[int, Refusal]) -> str:
+    def seal(self, refused: dict[int, Refusal]) -> str:
         if len(refused) > self._refused:
             self._refused = len(refused)
             self._courier.hold(self._cargo, refused)

@@ -1,9 +1,9 @@
 """Digest the load, join it with the ledger, and say which rows to send."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 
 import pyarrow as pa
@@ -12,8 +12,9 @@ from dlt_sinks.changes.diff import diff
 from dlt_sinks.changes.markers import KEYED, POSITION, UNKNOWN
 from dlt_sinks.changes.model import Decision, Known, Refusal
 from dlt_sinks.columnar import python_rows
-from dlt_sinks.delivery.workers import chunks
+from dlt_sinks.delivery.workers import ahead, chunks, work_through
 from dlt_sinks.errors import Fatal
+from dlt_sinks.ledger.bulk import Page
 from dlt_sinks.model import Row
 from dlt_sinks.sync.by_column import cargo
 from dlt_sinks.sync.by_column.batch import Cargo
@@ -23,7 +24,7 @@ from dlt_sinks.sync.site import Site
 from dlt_sinks.sync.table import Outline
 
 _CHUNK = 5000
-_SPARSE = 5  # a ledger this many times the load's size is asked by key, not read whole
+_SPARSE = 5
 
 
 class Planner:
@@ -46,16 +47,24 @@ class Planner:
     def plan(self) -> None:
         site, mapper, stage = self._site, self._mapper, self._stage
         held = [] if site.rules.mirror else [key for _, key in site.place.quarantine.ids_and_keys()]
+        # A ledger many times the load's size is asked by key. Any other is read whole.
+        whole = not mapper.by_position and (
+            site.rules.reaches_all or not site.place.bulk.outnumber(_SPARSE * self._source.count())
+        )
         if not mapper.by_position:
-            stage.add(
-                "entries", (mapper.entries(r, cargo.positions(at, r)) for at, r in self._rows())
-            )
+            stage.open()
+            entries = (mapper.entries(rows, cargo.positions(at, rows)) for at, rows in self._rows())
+            # Side by side: both spend their time in C, outside Python's lock.
+            jobs = [partial(stage.add, "entries", entries)]
+            jobs += [partial(self._stage_records, site.place.bulk.all())] * whole
+            work_through(jobs, lambda job: job(), len(jobs), site.service.pacer.stop)
         if site.rules.merge_key and site.rules.sweeps:
             stage.add("scopes", (pa.record_batch({"s": mapper.scopes(r)}) for _, r in self._rows()))
         if held:
             self._stage_retries(held)
         if stage.is_used:
-            self._stage_records()
+            if not whole:
+                self._stage_records(map(site.place.bulk.of, stage.keys()))
             self._stage_steps()
         if mapper.by_position:
             unsent = self._source.count() - self._sent if mapper.takes_all else None
@@ -86,7 +95,7 @@ class Planner:
         return (Cargo(steps, None) for steps in self._stage.steps("delete"))
 
     def _rows(self) -> Iterator[cargo.Placed]:
-        return cargo.placed(self._site.service.pacer.until_stopped(self._source))
+        return cargo.placed(self._site.service.pacer.until_stopped(ahead(self._source)))
 
     def _with_rows(self, *ops: str) -> Iterator[Cargo]:
         return cargo.with_rows(self._stage.steps(*ops), chain(self._retried, self._rows()))
@@ -133,10 +142,8 @@ class Planner:
     def _scopes(self) -> set[str]:
         return self._stage.scopes()
 
-    def _stage_records(self) -> None:
+    def _stage_records(self, pages: Iterable[Page]) -> None:
         place, stage, rules = self._site.place, self._stage, self._site.rules
-        sparse = not rules.reaches_all and place.bulk.outnumber(_SPARSE * stage.count("entries"))
-        pages = map(place.bulk.of, stage.keys()) if sparse else place.bulk.all()
         batches = (pa.record_batch(list(page), KNOWN) for page in pages if page[0])
         if rules.partition.total > 1:
             batches = (b.filter(list(map(place.owns, b["key"].to_pylist()))) for b in batches)

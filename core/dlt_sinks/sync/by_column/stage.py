@@ -71,13 +71,16 @@ class Stage:
     def is_used(self) -> bool:
         return "_db" in vars(self)
 
+    def open(self) -> object:
+        return self._db
+
     @cached_property
     def _db(self) -> "duckdb.DuckDBPyConnection":
         import duckdb
 
         self._folder = TemporaryDirectory(prefix="dlt-sinks-")
         settings: Any = {
-            "memory_limit": "350MB",
+            "memory_limit": "200MB",
             "threads": 2,  # each needs memory of its own
             "temp_directory": self._folder.name,
         }
@@ -92,7 +95,7 @@ class Stage:
         waiting: list[pa.RecordBatch] = []
         for batch in batches:
             waiting.append(batch)
-            if sum(one.num_rows for one in waiting) >= 4 * _PAGE:
+            if sum(one.num_rows for one in waiting) >= 2 * _PAGE:
                 self._insert(table, waiting)
                 waiting = []
         if waiting:
@@ -162,7 +165,8 @@ class Stage:
             yield from self._db.execute(_AS_JSON).fetchall()
 
     def _insert(self, table: str, batches: list[pa.RecordBatch]) -> None:
-        self._db.from_arrow(pa.Table.from_batches(batches)).insert_into(table)
+        with self._db.cursor() as cursor:  # one for each thread
+            cursor.from_arrow(pa.Table.from_batches(batches)).insert_into(table)
 
     def _pages(self, query: str) -> Iterator[pa.RecordBatch]:
         with self._db.cursor() as cursor:
