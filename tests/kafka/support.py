@@ -1,6 +1,7 @@
 """A topic of a test's own, and what a consumer sees in it."""
 
 import json
+from contextlib import closing
 from uuid import uuid4
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
@@ -11,23 +12,28 @@ from dlt_sinks import sink
 
 def read(servers, topic, isolation="read_committed"):
     """Every message, partition by partition."""
-    settings = {"group.id": "reader", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
-    consumer = Consumer({"bootstrap.servers": servers, "isolation.level": isolation, **settings})
-    unread = set(consumer.list_topics(topic, timeout=30).topics[topic].partitions)
-    consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unread])
+    # A commit shows a moment after it returns, so the end is asked of a reader that sees all.
+    with closing(_consumer(servers, "read_uncommitted")) as consumer:
+        numbers = consumer.list_topics(topic, timeout=30).topics[topic].partitions
+        ends = {n: consumer.get_watermark_offsets(TopicPartition(topic, n), 30)[1] for n in numbers}
     messages = []
-    while unread:
-        message = consumer.poll(30)
-        if message.error() and message.error().code() == KafkaError._PARTITION_EOF:
-            number = message.partition()
-            _, end = consumer.get_watermark_offsets(TopicPartition(topic, number), timeout=30)
-            if message.offset() >= end:
-                unread.discard(number)
-        else:
-            assert not message.error()
-            messages.append(message)
-    consumer.close()
+    with closing(_consumer(servers, isolation)) as consumer:
+        consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in ends])
+        while ends:
+            message = consumer.poll(90)
+            if not message.error():
+                messages.append(message)
+                continue
+            assert message.error().code() == KafkaError._PARTITION_EOF
+            if message.offset() >= ends.get(message.partition(), 0):
+                ends.pop(message.partition(), None)
     return sorted(messages, key=lambda message: message.partition())
+
+
+def _consumer(servers, isolation):
+    settings = {"group.id": "reader", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
+    settings |= {"enable.auto.commit": False, "isolation.level": isolation}
+    return Consumer({"bootstrap.servers": servers, **settings})
 
 
 class Feed:
