@@ -1,0 +1,157 @@
+"""One attempt at a load, in a process of its own, with the faults that strike from inside."""
+
+import io
+import logging
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+import threading
+from dataclasses import dataclass, field
+from itertools import count
+
+import dlt
+
+from dlt_sinks import Retry, Uncertain, report, sink
+from dlt_sinks.delivery import pacing
+from dlt_sinks.delivery.service import Service
+from dlt_sinks.ledger.database import Database
+from dlt_sinks_airtable import errors as airtable_errors
+
+PROCESSES = multiprocessing.get_context("forkserver")
+_PRELOAD = ("airtable", "kafka", "notion", "slack")
+PROCESSES.set_forkserver_preload(
+    [__name__, "duckdb", "dlt_sinks.destination", *(f"dlt_sinks_{name}" for name in _PRELOAD)]
+)
+
+
+@dataclass
+class Attempt:
+    root: str
+    sink: str
+    options: dict
+    rows: list | None = None
+    """`None` only finishes what is pending."""
+    hints: dict = field(default_factory=dict)
+    working_dir: str = "data"
+    crash: tuple[str, str, float] | None = None
+    """What happens (kill or full disk), at which count of ledger statements or of seconds."""
+    send_faults: dict[int, str] = field(default_factory=dict)
+    """By the number of the send. For services with no emulator."""
+
+
+@dataclass
+class Outcome:
+    faults: list[str] = field(default_factory=list)
+    printed: str = ""
+    error: str | None = "it was killed"
+
+
+def start(attempt):
+    """Return a function that waits for the outcome."""
+    ours, theirs = PROCESSES.Pipe(duplex=False)
+    process = PROCESSES.Process(target=_run, args=(attempt, theirs), daemon=True)
+    process.start()
+    theirs.close()
+
+    def wait():
+        outcome = Outcome()
+        while True:
+            try:
+                kind, value = ours.recv()
+            except EOFError:
+                process.join()
+                return outcome
+            if kind == "fault":
+                outcome.faults.append(value)
+            elif kind == "printed":
+                outcome.printed += value
+            else:
+                outcome.error = value
+
+    return wait
+
+
+class _Console(io.StringIO):
+    def __init__(self, tell):
+        super().__init__()
+        self._tell = tell
+
+    def flush(self):
+        self._tell("printed", self.getvalue())
+        self.truncate(self.seek(0))
+
+
+def _run(attempt, pipe):
+    turn = threading.Lock()
+
+    def tell(*message):
+        with turn:
+            pipe.send(message)
+
+    os.environ.update(
+        DLT_DATA_DIR=f"{attempt.root}/{attempt.working_dir}", DLT_LOCAL_DIR=attempt.root
+    )
+    logging.disable(logging.CRITICAL)
+    sys.stdout = _Console(tell)
+    pacing._FIRST_DELAY = airtable_errors.THROTTLE_PAUSE = 0.01
+    _plant_crash(attempt.crash, tell)
+    _plant_send_faults(attempt.send_faults, tell)
+    try:
+        pipeline = dlt.pipeline("campaign", destination=sink(attempt.sink, **attempt.options))
+        pipeline.run(attempt.rows, **attempt.hints)
+        if attempt.rows is not None and report(pipeline).resumed:
+            pipeline.run(attempt.rows, **attempt.hints)
+        tell("ended", None)
+    except Exception as error:
+        tell("ended", str(getattr(error, "exception", error)) or repr(error))
+    os._exit(0)
+
+
+def _plant_crash(crash, tell):
+    if crash is None:
+        return
+    what, unit, moment = crash
+
+    def strike():
+        tell("fault", what)
+        if what == "kill -9":
+            os.kill(os.getpid(), signal.SIGKILL)
+        # From now on no file takes another byte.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    if unit == "seconds":
+        threading.Timer(moment, strike).start()
+        return
+    run, statements = Database.run, count()
+
+    def counted(*arguments):
+        if next(statements) == moment:
+            strike()
+        return run(*arguments)
+
+    Database.run = counted
+
+
+def _plant_send_faults(faults, tell):
+    send, sends = Service.send, count()
+
+    def faulty(service, batch, target):
+        if not (fault := faults.get(next(sends))):
+            return send(service, batch, target)
+        tell("fault", fault)
+        if fault == "throttling":
+            raise Retry(0)
+        if fault == "lost response":
+            send(service, batch, target)
+        elif hasattr(batch, "receipt"):  # the messages go out, and the commit never does
+            batch.receipt = _server_error
+            send(service, batch, target)
+        raise Uncertain(fault)
+
+    Service.send = faulty
+
+
+def _server_error():
+    raise Uncertain("5xx")

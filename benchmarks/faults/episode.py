@@ -1,0 +1,219 @@
+"""One seeded story: loads, faults, recoveries, and after each load a comparison with DuckDB."""
+
+import random
+import shutil
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import dlt
+
+from benchmarks.faults import targets
+from benchmarks.faults.child import Attempt, start
+from dlt_sinks import sink
+from dlt_sinks.testing import CommitLate, Drop, FailAfterCommit, Fault, Refuse
+
+LOADS = 8
+COLUMNS = {
+    "id": {"data_type": "bigint"},
+    "text": {"data_type": "text"},
+    "size": {"data_type": "bigint"},
+    "gone": {"data_type": "bool", "hard_delete": True},
+}
+FIELDS = {name: name for name in ("id", "text", "size")}
+HTTP_FAULTS = {
+    "lost response": [Drop(commit=True), Drop(commit=False)],
+    "late commit": [CommitLate(targets.LAG)],
+    "5xx": [FailAfterCommit(502), FailAfterCommit(504), Refuse(500), Refuse(503)],
+    "throttling": [Refuse(429, retry_after=0)],
+}
+
+
+@dataclass
+class Tally:
+    faults: Counter = field(default_factory=Counter)
+    loads: int = 0
+    doubled: int = 0
+    missing: int = 0
+    repeats: int = 0
+    """Of a sink that is at least once, and says so."""
+    stops: int = 0
+    """Those that the design calls for."""
+    failures: list[str] = field(default_factory=list)
+
+    def add(self, other):
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
+
+
+class _Counted(Fault):
+    def __init__(self, name, fault, faults):
+        self._name, self._fault, self._faults = name, fault, faults
+
+    def play(self, service, request):
+        self._faults[self._name] += 1
+        return self._fault.play(service, request)
+
+
+def play(name, seed, servers=None):
+    with TemporaryDirectory() as folder, targets.running(name, servers) as target:
+        episode = _Episode(target, seed, Path(folder))
+        for _ in range(LOADS):
+            if not episode.tally.failures:
+                episode.load()
+        return episode.tally
+
+
+class _Episode:
+    def __init__(self, target, seed, root):
+        self.target = target
+        self.seed = seed
+        self.root = root
+        self.choose = random.Random(f"{target.name} {seed}")
+        self.tally = Tally()
+        self.ids = count(1)
+        self.loaded = set()
+        self.may_be_stale = False
+        self.options = target.options | {"fields": FIELDS, "allow_shrink": True, "max_attempts": 12}
+        warehouse = dlt.destinations.duckdb(str(root / "oracle.duckdb"))
+        self.oracle = dlt.pipeline("oracle", str(root / "oracle"), destination=warehouse)
+
+    def load(self):
+        self.between_loads()
+        rows, hints = self.next_load()
+        table = hints["table_name"]
+        self.oracle.run(rows, **hints)
+        self.loaded.add(table)
+        attempt = Attempt(str(self.root), self.target.name, self.options, rows, hints)
+        if table == "ticks":
+            # Such rows are known by their load, so they are extracted once, and then only finished.
+            self.pipeline().extract(rows, **hints)
+            attempt = replace(attempt, rows=None, hints={})
+        for _ in range(self.choose.randint(1, 3)):
+            if self.troubled(attempt):
+                break
+            self.accident(may_wipe=table != "ticks")
+        if error := self.run(attempt):
+            self.tally.failures.append(f"seed {self.seed}: the recovery failed: {error}")
+        self.tally.loads += 1
+        self.compare(table)
+
+    def next_load(self):
+        choose, table = self.choose, self.choose.choice(["keyed", *self.target.tables])
+        disposition = {"keyed": choose.choice(["merge", "replace"]), "plain": "replace"}.get(table)
+        if self.may_be_stale and table == "keyed":
+            # Slack's new history shows no edit of an old message. Only a replace reads it all.
+            disposition, self.may_be_stale = "replace", False
+        ids = choose.sample(range(1, 13), 8) if disposition else [next(self.ids) for _ in range(6)]
+        rows = [
+            {"id": id_, "text": choose.choice(["a", "b", None]), "size": choose.randint(1, 2)}
+            for id_ in (choose.choices(ids, k=8) if table == "plain" else ids)
+        ]
+        if disposition == "merge":
+            rows = [{**row, "gone": choose.random() < 0.2} for row in rows]
+        key = "id" if table in ("keyed", "events") else None
+        hints = {"table_name": table, "write_disposition": disposition or "append"}
+        return rows, hints | {"primary_key": key, "columns": COLUMNS}
+
+    def troubled(self, attempt):
+        """Make an attempt under faults. Return whether it got through."""
+        choose, faults, emulator = self.choose, self.tally.faults, self.target.emulator
+        options = attempt.options | {"batch_size": choose.choice([1, 2, 3, 10])}
+        changes = ["change of batch size"]
+        if attempt.rows and choose.random() < 0.2:
+            options["fields"] = {"id": "id", "text": "text"}
+            changes.append("change of mapping")
+        attempt = replace(attempt, options=options)
+        if choose.random() < 0.75:
+            what = choose.choice(["kill -9"] * 4 + ["full disk"])
+            when = ("statements", choose.randint(10, 90)), ("seconds", choose.uniform(0, 0.8))
+            attempt.crash = (what, *when[choose.random() < 0.3])
+        for _ in range(choose.randint(1, 4)):
+            kind = choose.choice(list(HTTP_FAULTS))
+            if emulator:
+                fault = _Counted(kind, choose.choice(HTTP_FAULTS[kind]), faults)
+                on_write = None if choose.random() < 0.25 else lambda request: request.is_write
+                emulator.fail(fault, when=on_write, skip=choose.randint(0, 4))
+            elif kind != "late commit":
+                attempt.send_faults[choose.randint(0, 4)] = kind
+        rival = None
+        if attempt.rows and "change of mapping" not in changes and choose.random() < 0.15:
+            faults["two runs at once"] += 1
+            rival = start(replace(attempt, working_dir=f"rival{next(self.ids)}", crash=None))
+        error = self.run(attempt, rival)
+        if emulator:
+            faults["read lag"] += 1
+            emulator.clear_faults()
+        if error:
+            faults.update(changes)
+        return not error
+
+    def run(self, attempt, rival=None):
+        outcomes = [wait() for wait in filter(None, [start(attempt), rival])]
+        for outcome in outcomes:
+            self.tally.faults.update(outcome.faults)
+            if self.target.name == "print":
+                self.target.printed += outcome.printed
+        return outcomes[0].error
+
+    def accident(self, may_wipe):
+        if may_wipe and self.choose.random() < 0.3:
+            self.tally.faults["wiped working directory"] += 1
+            shutil.rmtree(self.root / "data", ignore_errors=True)
+        if self.target.emulator and self.choose.random() < 0.3:
+            self.tally.faults["lost ledger"] += 1
+            shutil.rmtree(self.root / ".dlt_sinks", ignore_errors=True)
+
+    def between_loads(self):
+        """Keep a copy of the ledger, or go back to that copy, or to none."""
+        ledger, copy, draw = self.root / ".dlt_sinks", self.root / "copy", self.choose.random()
+        if self.target.name == "print" or not ledger.exists():
+            return
+        if not copy.exists():
+            shutil.copytree(ledger, copy)
+        elif draw < 0.3:
+            self.tally.faults["stale ledger" if draw < 0.2 else "lost ledger"] += 1
+            shutil.rmtree(ledger)
+            copy.rename(ledger) if draw < 0.2 else shutil.rmtree(copy)
+            self.may_be_stale = self.target.name == "slack"
+            if self.target.name == "kafka":
+                self.resync()
+
+    def resync(self):
+        """As the message tells an operator to, with each whole table."""
+        for table in sorted(self.loaded - {"ticks"}):
+            rows = [dict(zip(FIELDS, row, strict=True)) for row in self.select(table)]
+            hints = {"table_name": table, "primary_key": "id", "columns": COLUMNS}
+            hints["write_disposition"] = "replace" if table == "keyed" else "append"
+            attempt = Attempt(str(self.root), "kafka", self.options, rows, hints)
+            if "resync=True" in (self.run(attempt) or ""):
+                self.tally.stops += 1
+                self.run(replace(attempt, options=self.options | {"resync": True}))
+                self.target.held(table, resynced=True)
+            self.compare(table)
+
+    def pipeline(self):
+        destination = sink(self.target.name, **self.options)
+        return dlt.pipeline("campaign", str(self.root / "data/pipelines"), destination=destination)
+
+    def select(self, table):
+        self.oracle.activate()
+        with self.oracle.sql_client() as duckdb:
+            return duckdb.execute_sql(f"SELECT id, text, size FROM {table}")
+
+    def compare(self, table):
+        expected = Counter(
+            targets.cells(dict(zip(FIELDS, row, strict=True))) for row in self.select(table)
+        )
+        held, tally = self.target.held(table), self.tally
+        repeats, self.target.repeats = self.target.repeats, 0
+        if self.target.name == "print":
+            tally.repeats, repeats = tally.repeats + repeats, 0
+        doubled, missing = (held - expected).total() + repeats, (expected - held).total()
+        tally.doubled += doubled
+        tally.missing += missing
+        if doubled or missing:
+            difference = f"extra {dict(held - expected)}, lacking {dict(expected - held)}"
+            tally.failures.append(f"seed {self.seed}, {table}: {difference}, {repeats} repeats")

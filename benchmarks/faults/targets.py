@@ -1,0 +1,121 @@
+"""Each sink's service, and the rows that it holds."""
+
+import ast
+import json
+from collections import Counter, defaultdict
+from contextlib import contextmanager
+from uuid import uuid4
+
+from dlt_sinks_slack.emulator import SlackEmulator
+from tests.kafka.support import read
+from tests.support import services
+
+LAG = 0.08
+TABLES = ("keyed", "events", "ticks", "plain")
+
+
+def cells(row):
+    return tuple(str(row.get(name) or "") for name in ("id", "text", "size"))
+
+
+class Store:
+    """A service that keeps records, and can be asked about them."""
+
+    tables = TABLES
+    repeats = 0
+
+    def __init__(self, name, emulator, options, records):
+        self.name = name
+        self.emulator = emulator
+        self.options = options | {"requests_per_second": 1e6, "settle_seconds": 2.5 * LAG}
+        self._records = records
+        emulator.read_lag = LAG
+
+    def held(self, table):
+        return Counter(map(cells, self._records(table)))
+
+
+class Log:
+    """A service that keeps every message. It holds what a reader makes of them."""
+
+    tables = TABLES[:3]  # a row with no key cannot be taken back
+    emulator = None
+
+    def __init__(self):
+        self.repeats = 0
+        self._state = defaultdict(dict)
+        self._seen = Counter()
+
+    def held(self, table, resynced=False):
+        state = self._state[table]
+        messages = self.messages(table)
+        for key, row in messages[self._seen[table] :]:
+            key, value = key or row["id"], row and cells(row)
+            self.repeats += not resynced and state.get(str(key)) == value
+            state[str(key)] = value
+        self._seen[table] = len(messages)
+        return Counter(filter(None, state.values()))
+
+
+class Kafka(Log):
+    name = "kafka"
+
+    def __init__(self, servers):
+        super().__init__()
+        self._servers = servers
+        self._topics = {table: f"{table}-{uuid4().hex}" for table in self.tables}
+        tables = {table: {"topic": topic} for table, topic in self._topics.items()}
+        self.options = {"bootstrap_servers": servers, "create_topic": True, "tables": tables}
+
+    def messages(self, table):
+        found = read(self._servers, self._topics[table])
+        return [(m.key() and m.key().decode(), m.value() and json.loads(m.value())) for m in found]
+
+
+class Console(Log):
+    name = "print"
+
+    def __init__(self):
+        super().__init__()
+        self.options = {}
+        self.printed = ""
+
+    def messages(self, table):
+        found, current = [], None
+        for line in self.printed.splitlines():
+            word, _, rest = line.partition(" ")
+            if word == "Table:":
+                current = rest
+            elif current == table and word == "delete":
+                found.append((ast.literal_eval(rest)["id"], None))
+            elif current == table:
+                found.append((None, ast.literal_eval(rest if word == "update" else line)))
+        return found
+
+
+@contextmanager
+def running(name, servers):
+    if name == "kafka":
+        yield Kafka(servers)
+    elif name == "print":
+        yield Console()
+    elif name == "slack":
+        with SlackEmulator() as slack:
+            yield _slack(slack)
+    else:
+        with services.running(name) as service:
+            yield Store(
+                name, service.emulator, service.options, lambda t: service.records(t).values()
+            )
+
+
+def _slack(slack):
+    channels = {table: slack.add_channel(table) for table in TABLES}
+
+    def records(table):
+        shown = (message["shown"].split("\n") for message in slack.messages(channels[table]))
+        return [dict(line.split(": ", 1) for line in lines) for lines in shown]
+
+    tables = {table: {"channel": channel} for table, channel in channels.items()}
+    options = {"channel": channels["keyed"], "tables": tables, "on_delete": "delete"}
+    return Store("slack", slack, slack.options | options, records)
