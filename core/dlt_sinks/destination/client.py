@@ -20,6 +20,7 @@ from dlt.destinations.impl.destination.destination import DestinationClient
 from dlt.load.exceptions import LoadPackageAborted
 
 from dlt_sinks.destination import state
+from dlt_sinks.destination.memo import recorded
 from dlt_sinks.destination.tables import package_load
 from dlt_sinks.destination.watch import watched
 from dlt_sinks.errors import LoadDiscarded, RowsRejected
@@ -70,7 +71,8 @@ class SinkClient(DestinationClient, WithStateSync):
             load = package_load(setup, pipeline, load_id, report.tables, last)
             if last:  # the state holds every source's cursor, so it waits for the last package
                 load = replace(load, documents=state.documents(pipeline, load_id))
-            watched(lambda: sync_load(load, progress), progress, pipeline.collector)
+            with recorded(pipeline, setup, progress):
+                watched(lambda: sync_load(load, progress), progress, pipeline.collector)
         except LoadDiscarded as error:
             discarded = error
         finally:
@@ -123,7 +125,7 @@ def _announce_rejections(
         f"{setup.settings.name}: {report.rejected:,} refused and kept in quarantine; "
         f"all other rows were delivered.{''.join(rows)}\n"
         "Every run tries them again. Fix them in the source or the target, or give them up "
-        "with dlt_sinks.drop_quarantine(pipeline)."
+        "with `dlt-sinks failed --drop` or dlt_sinks.drop_quarantine(pipeline)."
     )
     if any(setup.settings.for_table(name).shared.on_reject == "raise" for name in tables):
         _close(pipeline, load_id, aborted=False)
