@@ -33,16 +33,37 @@ from dlt_sinks.plans import Plan, Sample, TablePlan
 from dlt_sinks.reports import RejectedRow, Report, TableReport
 
 if TYPE_CHECKING:
-    from dlt_sinks.destination import drop_quarantine, plan, replay, report, sink, verify
+    from dlt_sinks.destination import (
+        Check,
+        FailedRow,
+        RunFailed,
+        Status,
+        attach,
+        check,
+        drop_quarantine,
+        failed,
+        plan,
+        replay,
+        report,
+        run_until_done,
+        sink,
+        status,
+        verify,
+    )
+    from dlt_sinks.exports import export_failed
+    from dlt_sinks.ledger import copy_ledger
+    from dlt_sinks.running import run
 
 __all__ = [
     "Batch",
     "Change",
+    "Check",
     "Column",
     "ColumnBatch",
     "ConfigError",
     "Description",
     "Drift",
+    "FailedRow",
     "Fatal",
     "History",
     "LoadDiscarded",
@@ -56,26 +77,38 @@ __all__ = [
     "Retry",
     "Row",
     "RowsRejected",
+    "RunFailed",
     "Sample",
     "SinkError",
+    "Status",
     "Table",
     "TablePlan",
     "TableReport",
     "Uncertain",
     "Verification",
     "Work",
+    "attach",
+    "check",
+    "copy_ledger",
     "drop_quarantine",
+    "export_failed",
+    "failed",
     "hookimpl",
     "plan",
     "replay",
     "report",
+    "run",
+    "run_until_done",
     "sink",
+    "status",
     "verify",
 ]
+
+_HOMES = {"copy_ledger": "ledger", "export_failed": "exports", "run": "running"}
 
 
 def __getattr__(name: str) -> Any:
     # dlt imports this package while it is itself starting, so what needs dlt loads on first use.
     if name in __all__:
-        return getattr(import_module("dlt_sinks.destination"), name)
+        return getattr(import_module(f"dlt_sinks.{_HOMES.get(name, 'destination')}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,14 +1,17 @@
-"""The `dlt-sinks` command."""
+"""The `dlt-sinks` command. Each subcommand imports dlt only once it is called."""
 
 from importlib.metadata import entry_points
 
 import typer
 
-from dlt_sinks.cli import plugins
-from dlt_sinks.errors import SinkError
+from dlt_sinks.cli import added, ledger, loading, past, plugins
+from dlt_sinks.commands import command
 from dlt_sinks.plugin import load_entry
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.add_typer(loading.app)
+app.add_typer(past.app)
+app.add_typer(ledger.app, name="ledger")
 app.add_typer(plugins.app)
 
 
@@ -20,9 +23,9 @@ def main() -> None:
 @app.command()
 def demo() -> None:
     """Sync a small table to a local emulator, through a lost response. Needs no account."""
-    try:
+    with command():
         for entry in entry_points(group="dlt_sinks.demos"):
             load_entry(entry)()
-    except SinkError as error:
-        typer.echo(error, err=True)
-        raise typer.Exit(1) from error
+
+
+added.register(app, entry_points(group="dlt_sinks.commands"))

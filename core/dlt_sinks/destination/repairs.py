@@ -8,7 +8,7 @@ from functools import partial
 import dlt
 
 from dlt_sinks.destination.columns import Layout
-from dlt_sinks.destination.factory import sink_of
+from dlt_sinks.destination.past import setup_of
 from dlt_sinks.destination.rows import read_table
 from dlt_sinks.destination.tables import idle_tables, package_files
 from dlt_sinks.drift import Verification
@@ -34,7 +34,7 @@ def verify(pipeline: dlt.Pipeline, repair: bool = False) -> Verification:
 
 
 def _empty_load(pipeline: dlt.Pipeline) -> Load:
-    setup, load_id = sink_of(pipeline).setup(pipeline), str(time.time())
+    setup, load_id = setup_of(pipeline), str(time.time())
     tables = idle_tables(pipeline, load_id, but=())
     names = [table.name for table in tables]
     return Load(**vars(setup), id=load_id, tables=[], idle_tables=tables, to_finish=names)
@@ -46,15 +46,3 @@ def _past_rows(pipeline: dlt.Pipeline, table: str) -> Iterator[Row]:
         if table in (files := package_files(pipeline, load_id)):
             schema = pipeline.get_load_package_info(load_id).schema
             yield from read_table(Layout(schema, table, schema.tables[table]), files)
-
-
-def drop_quarantine(pipeline: dlt.Pipeline, table: str | None = None) -> int:
-    """Give up on the quarantined rows, of one table or of all. Return how many there were."""
-    dropped = 0
-    with sink_of(pipeline).setup(pipeline).open_stream() as stream, stream.locked():
-        for name, place in stream.latest_places().items():
-            if table in (None, name):
-                ids = [held.id for held in place.quarantine]
-                place.quarantine.drop(ids)
-                dropped += len(ids)
-    return dropped

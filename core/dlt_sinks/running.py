@@ -1,0 +1,164 @@
+"""`run()`: from a file or a query to a sink, with no pipeline to write."""
+
+import logging
+import re
+from collections.abc import Sequence
+from hashlib import blake2b
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+import dlt
+from dlt.sources import DltResource
+
+from dlt_sinks.destination import plan, sink
+from dlt_sinks.destination.factory import Sink
+from dlt_sinks.destination.finishing import finish_then_run
+from dlt_sinks.destination.past import folder_pipelines_dir, setup_of
+from dlt_sinks.errors import ConfigError
+from dlt_sinks.reports import Report
+from dlt_sinks.sources import files, open_source
+from dlt_sinks.sync import Setup
+from dlt_sinks.values import digest
+
+Mode = Literal["append", "merge", "replace"]
+
+_NOTE = "dlt_sinks_run"  # in dlt's local state: what the latest load was made from, and for
+_LONGEST_NAME = 50
+
+log = logging.getLogger("dlt_sinks")
+
+
+def run(
+    source: str,
+    to: str | Sink,
+    *,
+    key: str | Sequence[str] = (),
+    mode: Mode | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    cursor: str | None = None,
+    dry_run: bool = False,
+    pipeline_name: str | None = None,
+    discard_pending: bool = False,
+    progress: Any = None,
+    **reading: Any,
+) -> Report:
+    """Load a file, a glob or a database URL into a sink, or with `dry_run` return the `Plan`.
+
+    `reading` takes the other options of `open_source`. A load that fails raises `RunFailed`.
+    """
+    destination = sink(to) if isinstance(to, str) else to
+    if cursor and mode == "replace":
+        raise ConfigError("--mode replace would delete the rows that --cursor skips. Drop one.")
+    table = table if table is not None else _table(source, query, reading.get("sheet"))
+    rows = open_source(source, table=table, query=query, cursor=cursor, key=key, **reading)
+    table = rows.name
+    name = pipeline_name or _pipeline_name(table, destination.destination_name)
+
+    def pipeline_in(folder: object) -> dlt.Pipeline:
+        # The dataset's name is the default stream.
+        return dlt.pipeline(
+            name, str(folder), destination=destination, dataset_name=table, progress=progress
+        )
+
+    pipeline = pipeline_in(folder_pipelines_dir())
+    setup = setup_of(pipeline)
+    has_key = bool(_key(rows.compute_table_schema()) or setup.settings.for_table(table).shared.key)
+    arguments = {"table_name": table, "write_disposition": _mode(mode, has_key, pipeline, table)}
+    by_position = arguments["write_disposition"] == "append" and not (has_key or cursor)
+    note = {
+        "source": digest([re.sub(r"://.*@|\?.*", "", source) if cursor else source, query, cursor]),
+        "target": _target(setup),
+        "content": _content(rows) if by_position else None,
+        "has_cursor": bool(cursor),
+    }
+    if cursor:  # dlt keeps a cursor under the resource's name
+        rows = rows.with_name(f"{table}_{digest([note['source'], note['target']])[:8]}")
+
+    pending = _pending(pipeline)
+    discards = pending is not None and (discard_pending or _is_for_another(pending, note))
+    if dry_run and discards:
+        with TemporaryDirectory(prefix="dlt-sinks-") as folder:  # the ledger restores the cursor
+            return plan(pipeline_in(folder), rows, **arguments)
+    if dry_run:
+        return plan(pipeline, rows, **arguments)
+    if discards:
+        log.warning("Discarding the load that an earlier run left pending.")
+        pipeline.abort_packages()
+
+    def new_data() -> DltResource | None:
+        # With no key, the same rows again would be new rows. Who repeats a command that
+        # failed wants it finished, not done twice.
+        if by_position and pending and not discards and pending["content"] == note["content"]:
+            return None
+        pipeline.set_local_state_val(_NOTE, note)
+        return rows
+
+    return finish_then_run(pipeline, new_data, arguments)
+
+
+def _table(source: str, query: str | None, sheet: str | None) -> str | None:
+    """The name decides which records a run owns, so two sources must not fall to the same."""
+    if "://" in source and query is not None:
+        raise ConfigError("--query needs --table NAME: the name under which it owns its records.")
+    if "://" not in source and sheet is not None:
+        return f"{files.name_of(source)}_{re.sub(r'[ _]', '', sheet).casefold()}"
+    return None
+
+
+def _pipeline_name(table: str, sink_name: str) -> str:
+    name = f"{table}_to_{sink_name}"
+    plain = re.sub(r"[^a-z0-9]+", "_", name.lower())[:_LONGEST_NAME].strip("_")
+    return name if plain == name else f"{plain}_{digest(name)[:6]}"
+
+
+def _key(table: Any) -> list[str]:
+    return [name for name, column in table.get("columns", {}).items() if column.get("primary_key")]
+
+
+def _mode(mode: Mode | None, has_key: bool, pipeline: dlt.Pipeline, table: str) -> Mode:
+    if mode == "merge" and not has_key:
+        raise ConfigError("--mode merge needs --key COLUMN, to know which record a row updates.")
+    if mode or has_key:
+        return mode or "merge"
+    known: Any = pipeline.default_schema.tables if pipeline.default_schema_name else {}
+    if before := _key(known.get(table, {})):
+        raise ConfigError(
+            f"{table!r} was loaded with --key {' --key '.join(before)}. Pass that again, or "
+            "--mode append to add every row as a new record."
+        )
+    return "append"
+
+
+def _target(setup: Setup) -> str:
+    """Differs between two places that one sink can write to. A webhook is such a place."""
+    settings = setup.settings
+    webhooks = [secret for secret in settings.credentials() if "://" in secret]
+    shared = [setup.stream, settings.shared.base_url, settings.shared.tables]
+    return digest(repr([settings.public(), shared, webhooks]))
+
+
+def _content(rows: DltResource) -> str:
+    content = blake2b(digest_size=16)
+    for row in rows:
+        content.update(repr(row).encode())
+    return content.hexdigest()
+
+
+def _pending(pipeline: dlt.Pipeline) -> dict[str, Any] | None:
+    local: Any = pipeline.state["_local"]
+    return local.get(_NOTE, {}) if pipeline.has_pending_data else None
+
+
+def _is_for_another(pending: dict[str, Any], note: dict[str, Any]) -> bool:
+    """Whether the pending load must not go where this run goes, and is safe to discard."""
+    if not pending or pending["target"] == note["target"]:
+        return False
+    if pending["has_cursor"]:  # which is then rewound, so its target misses nothing
+        return True
+    if pending["source"] != note["source"]:
+        raise ConfigError(
+            "A pending load of this table has another source and other options. Repeat its "
+            "command, give this run its own --pipeline NAME, or pass --discard-pending."
+        )
+    return False  # the same command, with an option put right
