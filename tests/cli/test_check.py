@@ -1,0 +1,30 @@
+from pathlib import Path
+
+from dlt_sinks import check, sink
+from dlt_sinks_slack.emulator import SlackEmulator
+
+
+def test_each_failure_says_what_to_do(cli, site):
+    wrong = cli("check", "notion", "--set", "token=ntn_wrong_token", code=1).stdout
+    assert "FAILED  credentials" in wrong and "ntn_wrong_token" not in wrong
+    assert "FAILED  ledger" in cli("check", "notion", "--set", "ledger=nowhere", code=1).stdout
+    site.emulator.unshare(site.page)
+    assert "Connections" in cli.json("check", "notion", code=1)["steps"][-1]["problem"]
+    assert "DESTINATION__AIRTABLE__TOKEN" in cli("check", "airtable", code=1).stdout
+    assert site.emulator.writes == [] and not Path(".dlt_sinks").exists()
+
+
+def test_a_database_that_exists(machine, service):
+    machine.run(service.sink(), [{"id": 1}], "merge", "id")
+    service.emulator.reset_log()
+    for table in (None, "items"):
+        result = check(service.sink(), table)
+        assert result.ok and "dlt_sinks_check" not in str(result)
+    assert service.emulator.writes == []
+
+
+def test_a_template_needs_no_columns_to_be_checked():
+    with SlackEmulator() as slack:
+        options = {"channel": slack.add_channel("news"), "template": "{{ title }}"}
+        result = check(sink("slack", **slack.options, **options, thread_by="topic"))
+    assert result.ok, str(result)
