@@ -13,6 +13,7 @@ from dlt.sources import DltResource
 from dlt_sinks.destination import plan, sink
 from dlt_sinks.destination.factory import Sink
 from dlt_sinks.destination.finishing import finish_then_run
+from dlt_sinks.destination.memo import without_functions
 from dlt_sinks.destination.past import folder_pipelines_dir, setup_of
 from dlt_sinks.errors import ConfigError
 from dlt_sinks.reports import Report
@@ -63,11 +64,13 @@ def run(
 
     pipeline = pipeline_in(folder_pipelines_dir())
     setup = setup_of(pipeline)
-    has_key = bool(_key(rows.compute_table_schema()) or setup.settings.for_table(table).shared.key)
+    own_key = _key(rows.compute_table_schema())
+    has_key = bool(own_key or setup.settings.for_table(table).shared.key)
     arguments = {"table_name": table, "write_disposition": _mode(mode, has_key, pipeline, table)}
     by_position = arguments["write_disposition"] == "append" and not (has_key or cursor)
     note = {
-        "source": digest([re.sub(r"://.*@|\?.*", "", source) if cursor else source, query, cursor]),
+        "source": digest([_without_login(source), query, cursor]),
+        "key": own_key,
         "target": _target(setup),
         "content": _content(rows) if by_position else None,
         "has_cursor": bool(cursor),
@@ -81,6 +84,8 @@ def run(
         with TemporaryDirectory(prefix="dlt-sinks-") as folder:  # the ledger restores the cursor
             return plan(pipeline_in(folder), rows, **arguments)
     if dry_run:
+        if pending is not None:
+            log.warning("This plan is of a pending load, which a run would finish first.")
         return plan(pipeline, rows, **arguments)
     if discards:
         log.warning("Discarding the load that an earlier run left pending.")
@@ -130,11 +135,21 @@ def _mode(mode: Mode | None, has_key: bool, pipeline: dlt.Pipeline, table: str) 
     return "append"
 
 
+def _without_login(source: str) -> str:
+    """A new password must not lose the cursor."""
+    return re.sub(r"(?<=://).*@|(?i:password|pwd)=[^&]*", "", source) if "://" in source else source
+
+
 def _target(setup: Setup) -> str:
     """Differs between two places that one sink can write to. A webhook is such a place."""
     settings = setup.settings
     webhooks = [secret for secret in settings.credentials() if "://" in secret]
-    shared = [setup.stream, settings.shared.base_url, settings.shared.tables]
+    shared = [
+        settings.name,
+        setup.stream,
+        settings.shared.base_url,
+        without_functions(settings.shared.tables),
+    ]
     return digest(repr([settings.public(), shared, webhooks]))
 
 
@@ -152,6 +167,11 @@ def _pending(pipeline: dlt.Pipeline) -> dict[str, Any] | None:
 
 def _is_for_another(pending: dict[str, Any], note: dict[str, Any]) -> bool:
     """Whether the pending load must not go where this run goes, and is safe to discard."""
+    if pending and pending["key"] != note["key"]:  # the two loads would double each row
+        raise ConfigError(
+            "A pending load of this table has another --key. Repeat its command, or pass "
+            "--discard-pending."
+        )
     if not pending or pending["target"] == note["target"]:
         return False
     if pending["has_cursor"]:  # which is then rewound, so its target misses nothing

@@ -61,6 +61,7 @@ def test_repeating_a_failed_append_doubles_nothing(cli, site, flags):
     outage(site)
     cli.error(*RUN[:4])
     site.emulator.clear_faults()
+    assert "another --key" in cli.error(*RUN)
     cli(*RUN[:4], *flags)
     assert names(site) == ["one", "three", "two"]
 

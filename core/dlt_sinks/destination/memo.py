@@ -108,7 +108,7 @@ def option_value(settings: Settings, name: str) -> Any:
 def _describe(destination: Any, setup: Setup, folder: str) -> Memo:
     settings, ledger_file = setup.settings, absolute_url(setup.ledger)
     given = canonical(getattr(destination, "arguments", {}), settings.description)
-    values = _without_functions({name: option_value(settings, name) for name in given})
+    values = without_functions({name: option_value(settings, name) for name in given})
     options = {name: value for name, value in values.items() if _is_public(name, value, setup)}
     withheld = values.keys() - options.keys()
     # Without these a command would not fail, but turn to another ledger or another server.
@@ -129,9 +129,9 @@ def _describe(destination: Any, setup: Setup, folder: str) -> Memo:
     )
 
 
-def _without_functions(value: Any) -> Any:
+def without_functions(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {name: _without_functions(v) for name, v in value.items() if not callable(v)}
+        return {name: without_functions(v) for name, v in value.items() if not callable(v)}
     return value
 
 
