@@ -117,6 +117,8 @@ class Settings:
             raise ConfigError(f"batch_size can be at most {most} for this sink. Lower it.")
         if self.shared.links and not description.can_link:
             raise ConfigError("this sink cannot write links. Remove `links`.")
+        if self.shared.resync and not description.by_column:
+            raise ConfigError("this sink needs no `resync`. To resend, set skip_unchanged=False.")
         self._tables = {
             table: self._overridden(table, overrides)
             for table, overrides in self.shared.tables.items()
