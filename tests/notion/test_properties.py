@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from dlt_sinks import ConfigError
+from dlt_sinks import ConfigError, sink
 from tests.notion.support import MARKERS, counts, items
 from tests.support.machine import fails
 
@@ -148,3 +148,12 @@ def test_deleted_markers_are_written_again(site, notion, machine, markers, ledge
     assert counts(site.sync(items(1, 2))) == (0, 2, 0)
     assert site.rows() == items(1, 2)
     assert all(site.column("_sync_key") + site.column("_sync_hash"))
+
+
+def test_types_chooses_the_type_of_a_new_property(machine, notion):
+    page = notion.add_page("Data")
+    types = {"Tags": "multi_select", "team": "select"}
+    destination = sink("notion", **notion.options, target=page, types=types, settle_seconds=0)
+    machine.run(destination, [{"name": "a", "tags": ["x", "y"], "team": "Web"}])
+    properties = notion.properties(notion.databases(page)["items"])
+    assert (properties["tags"], properties["team"]) == ("multi_select", "select")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Literal
 
 from dlt_sinks import Batch, Change, Description, Record, Requests, Row, Table, Work, hookimpl
 from dlt_sinks.values import key_digest
@@ -10,19 +11,22 @@ from dlt_sinks_notion import adoption, checks, databases, pages, records
 from dlt_sinks_notion.api import Api
 from dlt_sinks_notion.target import Payload, Target
 
+PropertyType = Literal["select", "multi_select", "url", "email", "phone_number"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class NotionOptions:
     token: str = field(repr=False)
     target: str | None = None
     body: str | None = None
+    types: dict[str, PropertyType] = field(default_factory=dict)
 
 
 @hookimpl
 def describe() -> Description:
     return Description(
         options=NotionOptions,
-        table_options=["target", "body"],
+        table_options=["target", "body", "types"],
         column_options=["body"],
         aliases={"notion_auth": "token", "notion_page_id": "target"},
         patches=True,

@@ -246,6 +246,8 @@ def _matched(columns: list[Column], properties: Mapping[str, Property]) -> dict[
 def _new_property(column: Column, table: Table) -> Property:
     # A number is a double, which would round a long id.
     kind = None if column.name in table.key else NEW_TYPES.get(column.type or "")
+    for chosen in similar_names(column.name, table.options.types):
+        kind = table.options.types[chosen]
     # "title" is also the id of the title property, which an update by that name would retype.
     name = "Title" if column.field == "title" else column.field
     if column.link:
