@@ -23,9 +23,12 @@ class Survey:
     intents: Mapping[str, Mapping[int, Intent]]
     doubles: dict[str, list[Double]] = field(default_factory=dict)
 
-    def run(self, stage: Stage, began: float, scan: bool) -> None:
-        """Look at the stage's keys, and with `scan` at all. `began` is before the first request."""
-        site, place = self.site, self.site.place
+    def run(self, stage: Stage, began: float, scan: bool) -> bool:
+        """Look at the stage's keys, and with `scan` at all. Return whether the ledger was wrong.
+
+        `began` is before the first request.
+        """
+        site, place, was_wrong = self.site, self.site.place, False
         if scan:
             self.lookup.scan(site.owner.prefix, lambda found: stage.add_scanned(owned(site, found)))
         quiet_at = site.quiet_at(None if self.intents else place.written_at)
@@ -42,8 +45,11 @@ class Survey:
                 [id_ for key in keys for id_ in self._unclear(key, known[key], answer[key])]
             )
             truth = {key: self._truth(key, known[key], answer[key], by_id) for key in keys}
-            place.correct({key: now for key, now in truth.items() if now != known[key]})
+            corrections = {key: now for key, now in truth.items() if now != known[key]}
+            place.correct(corrections)
+            was_wrong |= bool(corrections)
         place.withdraw((key, n) for key, numbers in self.intents.items() for n in numbers)
+        return was_wrong
 
     def _find(self, keys: Sequence[str]) -> Answer:
         answer = defaultdict(list)

@@ -35,6 +35,8 @@ class RowSync(TableSync):
         self._lookup: Lookup | None = None
         self._doubles: dict[str, list[Double]] = {}
         self._scanned = False
+        self.was_corrected = False
+        """The target has shown that the ledger was wrong about some record."""
 
     def close(self) -> None:
         self.stage.close()
@@ -165,7 +167,8 @@ class RowSync(TableSync):
         if self.was_empty and site.options.stream is None and lookup.can_scan:
             guards.check_owner(lookup, site.owner)
         self._scanned = lookup.history is not None or (site.rules.reaches_all and lookup.can_scan)
-        Survey(site, lookup, self._intents, self._doubles).run(self.stage, began, self._scanned)
+        survey = Survey(site, lookup, self._intents, self._doubles)
+        self.was_corrected |= survey.run(self.stage, began, self._scanned)
         # A worker passes over the records of other partitions, which their own must still read.
         if lookup.history and site.rules.partition.total == 1:
             place.set_bookmark(lookup.history.bookmark)
@@ -174,7 +177,9 @@ class RowSync(TableSync):
         if self._lookup:
             with closing(Stage()) as more:
                 more.add_keys(keys)
-                Survey(self.site, self._lookup, {}).run(more, time.time(), scan)
+                self.was_corrected |= Survey(self.site, self._lookup, {}).run(
+                    more, time.time(), scan
+                )
             self._scanned = scan
 
     def _stage_steps(self) -> None:
