@@ -39,6 +39,9 @@ def plan(session: Session[Any]) -> None:
     for name, sync in _linking(session).items():
         with session.turn_of(name):
             linking.look_up_links(sync, session.syncs)
+    for name in linking.tables_in_doubt(session.syncs):
+        with session.turn_of(name):
+            linking.look_up_all_links(session.syncs[name], session.syncs)
     session.load.plugin.call("guard", work=[sync.work for sync in session.syncs.values()])
 
 
