@@ -1,0 +1,70 @@
+"""A model's columns, from the warehouse, the YAML files and the tests."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from dlt_sinks_notion.dbt.artifacts import Json
+
+Test = tuple[str, str]
+"""A column, and the name of a test on it."""
+
+_SOURCE = re.compile(r"source\('(.*?)', '(.*?)'\)")
+_QUOTED = re.compile(r'"(.+)"|`(.+)`|\[(.+)\]')
+
+
+@dataclass
+class Column:
+    name: str
+    type: str | None = None
+    description: str = ""
+    tests: set[str] = field(default_factory=set)
+
+
+def columns_of(node: Json, relation: Json, tests: Iterable[Test]) -> dict[str, Column]:
+    """By a key that is the same with or without the catalog. The warehouse's come first."""
+    built = sorted((relation.get("columns") or {}).values(), key=lambda c: c.get("index") or 0)
+    columns = {column["name"]: Column(column["name"], column.get("type")) for column in built}
+    documented = {_unquoted(name): found for name, found in (node.get("columns") or {}).items()}
+    spare = {name.casefold(): name for name in reversed(columns) if name not in documented}
+    for name, found in documented.items():
+        place = name if name in columns else spare.pop(name.casefold(), name)
+        built_type = columns[place].type if place in columns else None
+        description = (found.get("description") or "").strip()
+        columns[place] = Column(name, built_type or found.get("data_type"), description)
+    keyed = _keyed(columns.values())
+    for name, test in tests:
+        if column := keyed.get(name) or keyed.get(name.casefold()):
+            column.tests.add(test)
+    return keyed
+
+
+def tests_by_node(nodes: Mapping[str, Json]) -> dict[str, list[Test]]:
+    tests = defaultdict(list)
+    for node in nodes.values():
+        if (kind := node.get("test_metadata")) and node.get("column_name"):
+            name = ".".join(filter(None, [kind.get("namespace"), kind["name"]]))
+            tests[node.get("attached_node") or _source(node)].append(
+                (_unquoted(node["column_name"]), name)
+            )
+    return tests
+
+
+def _source(test: Json) -> str:
+    """dbt attaches no test to a source, and a relationship test depends on both of its ends."""
+    named = _SOURCE.search(str(test["test_metadata"].get("kwargs", {}).get("model")))
+    ids = test.get("depends_on", {}).get("nodes", ())
+    ending = f".{named[1]}.{named[2]}" if named else None
+    return next((i for i in ids if ending and i.startswith("source.") and i.endswith(ending)), "")
+
+
+def _keyed(columns: Collection[Column]) -> dict[str, Column]:
+    """Letter case counts only where it alone tells two columns apart."""
+    uses = Counter(column.name.casefold() for column in columns)
+    return {c.name if uses[c.name.casefold()] > 1 else c.name.casefold(): c for c in columns}
+
+
+def _unquoted(name: str) -> str:
+    quoted = _QUOTED.fullmatch(name)
+    return quoted[quoted.lastindex or 0] if quoted else name

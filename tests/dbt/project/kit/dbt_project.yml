@@ -1,0 +1,4 @@
+name: kit
+models:
+  kit:
+    +schema: kit
