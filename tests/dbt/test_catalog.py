@@ -209,7 +209,8 @@ def test_requests_grow_with_the_pages_and_no_faster(catalog, notion, machine):
         machine.wipe()
         generate(catalog.folder, count)
         catalog.page = notion.add_page(f"{count} models")
-        assert catalog.sync() == (pages := count * (1 + COLUMNS), 0, 0)
+        pages = count * (1 + COLUMNS)
+        assert catalog.sync() == (pages, 0, 0)
         overheads.append(len(notion.requests) - pages)
     assert overheads[0] == overheads[1]
 

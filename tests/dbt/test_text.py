@@ -6,7 +6,7 @@ NAMES = ["__a__", "a\\|b\\", "`a`", " [a](b) ", "<br>", "a\nb", "&amp;", "~~a~~"
 CELLS = {
     "`a|b` and a\\|b": "a|b and a|b",
     "a\\\nb\r\nc": "a\nb\nc",
-    "Use:\n```sql\nselect *\n  from a_b\n```\n**then** stop": "Use:\nselect *\n  from a_b\nthen stop",
+    "Use:\n```sql\nselect *\n  from a_b\n```\n**then**": "Use:\nselect *\n  from a_b\nthen",
     "ends in \\": "ends in \\",
 }
 
