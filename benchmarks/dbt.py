@@ -1,7 +1,6 @@
 """Requests and peak memory of the dbt catalog, for generated projects of two sizes."""
 
 import json
-import re
 import sys
 import time
 from pathlib import Path
@@ -44,13 +43,6 @@ def generate(folder: Path, count: int) -> None:
         (folder / f"{kind}.json").write_text(json.dumps(artifact))
 
 
-def own_peak_megabytes() -> float:
-    """On Linux, `ru_maxrss` starts at the peak of the parent, which holds the emulator's pages."""
-    if not (status := Path("/proc/self/status")).exists():
-        return peak_megabytes()
-    return int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0]) * 1024 / 1e6
-
-
 def measure(folder: str, options: str) -> dict[str, float]:
     with empty_disk():
         began, catalog = time.perf_counter(), dbt_catalog(folder)
@@ -61,7 +53,7 @@ def measure(folder: str, options: str) -> dict[str, float]:
         return {
             "writes": done.created + done.updated + done.deleted,
             "requests": done.requests,
-            "megabytes": own_peak_megabytes(),
+            "megabytes": peak_megabytes(),
             "seconds": time.perf_counter() - began,
         }
 

@@ -6,8 +6,8 @@ from typing import Annotated
 import dlt
 import typer
 
-from dlt_sinks import plan, sink
-from dlt_sinks_notion.dbt import plumbing
+from dlt_sinks import plan, run_until_done, sink
+from dlt_sinks.commands import JsonOption, SetOption, command, parse_settings, progress_bar
 from dlt_sinks_notion.dbt.source import dbt_catalog, sink_options
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -27,16 +27,18 @@ def dbt(
     documented_only: Annotated[
         bool, typer.Option("--documented-only", help="Leave out nodes with no description.")
     ] = False,
-    dry_run: plumbing.DryRun = False,
-    as_json: plumbing.AsJson = False,
-    settings: plumbing.Settings = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the changes, and write nothing.")
+    ] = False,
+    as_json: JsonOption = False,
+    settings: SetOption = None,
 ) -> None:
     """Keep a dbt project's models and columns as databases under a Notion page."""
-    with plumbing.plain_errors():
+    with command(as_json, sink="notion") as output:
         catalog = dbt_catalog(target_dir, columns=not no_columns, documented_only=documented_only)
-        options = sink_options(catalog) | {"target": target} | plumbing.options(settings)
-        pipeline = dlt.pipeline(catalog.name, destination=sink("notion", **options))
-        if dry_run:
-            plumbing.show(plan(pipeline, catalog), as_json)
-        else:
-            plumbing.run(pipeline, catalog, as_json)
+        options = sink_options(catalog) | {"target": target} | parse_settings(settings)
+        with progress_bar(output) as progress:
+            destination = sink("notion", **options)
+            pipeline = dlt.pipeline(catalog.name, destination=destination, progress=progress)
+            outcome = plan(pipeline, catalog) if dry_run else run_until_done(pipeline, catalog)
+        output.show(outcome)
