@@ -1,4 +1,7 @@
-"""Build local emulators of HTTP services, and make them misbehave on demand."""
+"""Local emulators that misbehave on demand, and the suite that every sink should pass."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from dlt_sinks.testing.emulator import Emulator
 from dlt_sinks.testing.faults import (
@@ -11,22 +14,39 @@ from dlt_sinks.testing.faults import (
     Stall,
 )
 from dlt_sinks.testing.messages import Request, Response
+from dlt_sinks.testing.services import Deleted, Log, RecordStore, Service, live_options
 from dlt_sinks.testing.shapes import JsonValue, ShapeError, utf16_length
 from dlt_sinks.testing.store import LaggingStore
 
+if TYPE_CHECKING:
+    from dlt_sinks.testing.conformance.suite import Conformance
+
 __all__ = [
     "CommitLate",
+    "Conformance",
+    "Deleted",
     "Drop",
     "Emulator",
     "FailAfterCommit",
     "Fault",
     "JsonValue",
     "LaggingStore",
+    "Log",
+    "RecordStore",
     "Refuse",
     "Reply",
     "Request",
     "Response",
+    "Service",
     "ShapeError",
     "Stall",
+    "live_options",
     "utf16_length",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # The suite needs pytest and dlt. An emulator needs neither.
+    if name == "Conformance":
+        return import_module("dlt_sinks.testing.conformance.suite").Conformance
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

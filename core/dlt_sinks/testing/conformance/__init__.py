@@ -1,0 +1,1 @@
+"""The conformance suite. Its public face is `dlt_sinks.testing.Conformance`."""
