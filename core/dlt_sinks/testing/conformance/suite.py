@@ -48,10 +48,14 @@ class Conformance:
         trial.expect()
         trial.load(rows)
         trial.expect(created=rows)
-        changed = [rows[1] | {"name": "second"}, rows[2] | {"note": None}, rows[3] | {"whole": 7}]
+        changed = [rows[1] | {"name": "second"}, rows[2] | {"note": None}]
         trial.load([rows[0], *changed, rows[4] | {"gone": True}, *items(6)])
         trial.expect(created=items(6), updated=changed, deleted=rows[4:])
-        trial.require(trial.plugin.sent == 4 + trial.deletes, "An unchanged row was sent again.")
+        trial.require(trial.plugin.sent == 3 + trial.deletes, "An unchanged row was sent again.")
+        # Alone, because a payload may spell out nulls, and a new column then changes every row's.
+        wider = [rows[3] | {"whole": 7}]
+        trial.load(wider)
+        trial.expect(updated=wider)
 
     def test_replace(self, trial: Trial) -> None:
         """The target mirrors the load, and keys that look alike stay apart."""
@@ -110,9 +114,11 @@ class Conformance:
         trial.load(items(1, 2, 3))
         trial.expect(created=items(1, 2, 3))
         new, changed = items(*range(4, 10)), items(1, 2, name="second")
+        # A repeated update is harmless anywhere, so each batch that is hit starts with a create.
+        rows = [new[0], changed[0], new[1], changed[1], *new[2:]]
         for accident in (Accident.KILL_AFTER, Accident.KILL_MIDWAY, Accident.KILL_BEFORE):
-            trial.kill(changed + new, "replace", accident)
-        trial.load(changed + new, "replace", **trial.in_pairs)
+            trial.kill(rows, "replace", accident)
+        trial.load(rows, "replace", **trial.in_pairs)
         trial.expect(created=new, updated=changed, deleted=items(3), may_repeat=_repeats(trial))
 
     def test_lost_ledger(self, trial: Trial) -> None:

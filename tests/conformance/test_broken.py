@@ -1,0 +1,98 @@
+"""The suite passes an honest plugin, and says what is wrong with a broken one."""
+
+import os
+import subprocess
+import sys
+
+import dlt
+import pytest
+
+from dlt_sinks.testing import Conformance, RecordStore
+from dlt_sinks.testing.conformance.trial import open_trial
+from tests.conformance import broken
+
+
+def store(plugin, shelf, *, http=True):
+    return RecordStore(
+        sink=plugin,
+        options={"base_url": shelf.url},
+        read=shelf.rows,
+        emulator=shelf if http else None,
+        ordered=True,
+    )
+
+
+@pytest.fixture
+def shelf():
+    with broken.Shelf() as running:
+        yield running
+
+
+@pytest.mark.slow
+class TestHonest(Conformance):
+    @pytest.fixture(params=[broken.Sound, broken.AtLeastOnce])
+    def service(self, request, shelf):
+        return store(request.param, shelf)
+
+
+def slow(*case):
+    return pytest.param(*case, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    ("plugin", "check", "complaint"),
+    [
+        ("DropsARow", "append", "missing: id='2'"),
+        ("RetriesAfterWriting", "faults", "repeated: .*FailAfterCommit"),
+        ("FindsNothing", "faults", "repeated: .*a lost response"),
+        ("SdkRetries", "outage", "Switch the SDK's retries off"),
+        ("CutsText", "awkward_values", "missing: id='long text'"),
+        slow("SdkRetries", "faults", "repeated: "),
+        slow("FindsNothing", "lost_ledger", "repeated: "),
+        slow("FindsOldVersions", "lost_ledger", "were sent again"),
+        slow("ScansNothing", "lost_ledger", "unexpected: id='new'"),
+        slow("ForgetsReceipts", "lost_ledger", "did not stop"),
+        slow("NotIdempotent", "kills", "repeated: .*a kill after the send"),
+        slow("SwallowsErrors", "outage", "writes|did not fail"),
+        slow("IgnoresDeletes", "replace", "unexpected: id='1'"),
+        slow("FoldsKeys", "lost_ledger", "missing: id='a'"),
+        slow("LeavesNullsOut", "merge", "unexpected: id='3', name='first', note='a note'"),
+        slow("Rounds", "awkward_values", "whole='9007199254740992'"),
+        slow("RejectsEverything", "awkward_values", "An ordinary row was rejected"),
+        slow("Impure", "awkward_values", "written again"),
+        slow("Reorders", "append", "out of order"),
+    ],
+)
+def test_a_broken_plugin_fails(plugin, check, complaint, shelf, tmp_path):
+    with (
+        open_trial(store(getattr(broken, plugin), shelf), tmp_path / "trial") as trial,
+        pytest.raises(AssertionError, match=f"(?s){complaint}"),
+    ):
+        getattr(Conformance(), f"test_{check}")(trial)
+
+
+def test_faults_need_no_emulator(shelf, tmp_path):
+    with (
+        open_trial(store(broken.NotIdempotent, shelf, http=False), tmp_path / "trial") as trial,
+        pytest.raises(AssertionError, match="repeated: id='0'"),
+    ):
+        Conformance().test_faults(trial)
+
+
+def test_the_developers_settings_are_neither_read_nor_lost(shelf, tmp_path, monkeypatch):
+    (tmp_path / ".dlt").mkdir()
+    (tmp_path / ".dlt" / "secrets.toml").write_text("[destination.sound]\nmisspelt = 1\n")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("DESTINATION__SOUND__MISSPELT", "1")
+    monkeypatch.delenv("RUNTIME__DLTHUB_TELEMETRY")
+    before = dict(os.environ), dlt.current.run_context().run_dir
+    with open_trial(store(broken.Sound, shelf), tmp_path / "trial") as trial:
+        assert dlt.current.run_context().runtime_config.dlthub_telemetry is False
+        assert trial.load([{"id": "1"}]).created == 1
+    assert (dict(os.environ), dlt.current.run_context().run_dir) == before
+    assert {path.name for path in (tmp_path / "trial").iterdir()} == {"pipelines", ".dlt_sinks"}
+
+
+def test_an_emulator_needs_neither_pytest_nor_dlt():
+    code = "import sys, dlt_sinks.testing; print({'pytest', 'dlt'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
