@@ -1,0 +1,57 @@
+"""The plugin pages name all that there is, and their examples run."""
+
+import dataclasses
+import inspect
+import re
+
+import pytest
+
+from dlt_sinks import columnar, convert, errors, hooks, model, values
+from dlt_sinks.testing import Conformance, Service
+from tests.conformance.support import ROOT
+
+DOCS = ROOT / "docs"
+REFERENCE = (DOCS / "plugins" / "hooks.md").read_text("utf-8")
+
+
+def defined(module, kind):
+    found = inspect.getmembers(module, kind)
+    return {n: one for n, one in found if one.__module__ == module.__name__ and n[0] != "_"}
+
+
+def unnamed(names, page):
+    return [name for name in names if not re.search(rf"[`.]{name}[`(]", page)]
+
+
+def test_the_reference_has_every_hook_with_its_arguments():
+    specs = defined(hooks, inspect.isfunction).items()
+    calls = {f"{name}({', '.join(inspect.signature(spec).parameters)})" for name, spec in specs}
+    assert "send(batch, client, target)" in calls
+    assert [call for call in calls if f"| `{call}` |" not in REFERENCE] == []
+
+
+def test_the_reference_names_every_field_error_and_helper():
+    names = [*defined(errors, inspect.isclass)]
+    for module in (values, convert, columnar):
+        names += defined(module, inspect.isfunction)
+    for kind in defined(model, inspect.isclass).values():
+        names += [name for name in {*vars(kind), *inspect.get_annotations(kind)} if name[0] != "_"]
+    assert unnamed(names, REFERENCE) == []
+
+
+def test_the_suites_page_names_every_check_and_argument():
+    names = [name for name in vars(Conformance) if name.startswith("test_")]
+    names += [field.name for field in dataclasses.fields(Service)]
+    assert unnamed(names, (DOCS / "plugins" / "conformance.md").read_text("utf-8")) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page",
+    ["plugins/tutorial", "plugins/hooks", "plugins/conformance", "testing", "from-a-destination"],
+)
+def test_every_example_runs(page):
+    text = (DOCS / f"{page}.md").read_text("utf-8")
+    blocks = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    assert blocks
+    exec("\n".join(blocks), {"__name__": "__main__"})
