@@ -86,7 +86,7 @@ class _Unheard:
         return receipt
 
     def __iter__(self) -> Iterator[Change]:
-        return iter(self._batch)
+        yield from self._batch
 
     def __len__(self) -> int:
         return len(self._batch)

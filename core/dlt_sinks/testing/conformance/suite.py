@@ -94,10 +94,10 @@ class Conformance:
     def test_outage(self, trial: Trial) -> None:
         """The run fails after the core's attempts and no others, and the next one finishes it."""
         trial.load(items(1))
-        rows, once = items(2, 3), {"batch_size": 1, "concurrency": 1, "max_attempts": 1}
+        rows, once = items(2, 3), trial.in_pairs | {"batch_size": 1, "max_attempts": 1}
         if emulator := trial.service.emulator:
             with wire.down(emulator):
-                failure = _failure(lambda: trial.load(rows, "merge", **once))
+                failure = _failure(lambda: trial.load(rows, **once))
             trial.require(
                 len(emulator.writes) <= 1,
                 f"One attempt made {len(emulator.writes)} writes. Switch the SDK's retries off.",

@@ -97,7 +97,7 @@ class Trial:
     ) -> None:
         """The service has had these changes since the last call, and no others."""
         gone = [Deleted(row["id"]) for row in deleted if self.deletes]
-        replaced = {entry(item)[:1] for item in (*updated, *gone)}
+        replaced = {one[:1] for one in (*map(entry, updated), *map(entry, gone))}
         written = [entry(row) for row in (*created, *updated)]
         self._records = [one for one in self._records if one[:1] not in replaced] + written
         self._messages += [*written, *map(entry, gone)]
