@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pytest
 from dlt.pipeline.exceptions import PipelineStepFailed
@@ -43,7 +44,7 @@ class Conformance:
 
     def test_merge(self, trial: Trial) -> None:
         """A plan writes nothing. Then a change, a null, a new column and a hard delete."""
-        rows = [{**row, "note": "a note"} for row in items(1, 2, 3, 4, 5)]
+        rows = [{**row, "note": "a note", "gone": False} for row in items(1, 2, 3, 4, 5)]
         trial.require(trial.plan(rows).created == len(rows), "The plan miscounts the new rows.")
         trial.expect()
         trial.load(rows)
@@ -94,7 +95,8 @@ class Conformance:
     def test_outage(self, trial: Trial) -> None:
         """The run fails after the core's attempts and no others, and the next one finishes it."""
         trial.load(items(1))
-        rows, once = items(2, 3), trial.in_pairs | {"batch_size": 1, "max_attempts": 1}
+        rows = items(2, 3)
+        once: dict[str, Any] = {"batch_size": 1, "concurrency": 1, "max_attempts": 1}
         if emulator := trial.service.emulator:
             with wire.down(emulator):
                 failure = _failure(lambda: trial.load(rows, **once))
