@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from dlt_sinks.errors import Fatal
 from dlt_sinks.sync.by_row import linking
 from dlt_sinks.sync.by_row.table import RowSync
 from dlt_sinks.sync.model import Load, Progress
@@ -39,7 +40,11 @@ def plan(session: Session[Any]) -> None:
     for name, sync in _linking(session).items():
         with session.turn_of(name):
             linking.look_up_links(sync, session.syncs)
-    session.load.plugin.call("guard", work=[sync.work for sync in session.syncs.values()])
+    try:
+        session.load.plugin.call("guard", work=[sync.work for sync in session.syncs.values()])
+    except Fatal:
+        session.progress.vetoed = True
+        raise
 
 
 def deliver(session: Session[Any]) -> None:

@@ -66,6 +66,8 @@ class Progress:
     tables: dict[str, TableReport] = field(default_factory=dict)
     to_send: dict[str, int] = field(default_factory=dict)
     stop: threading.Event = field(default_factory=threading.Event)
+    vetoed: bool = False
+    """The plugin's `guard` stopped the load, which its error alone does not tell from an outage."""
 
 
 @dataclass(frozen=True, kw_only=True)
