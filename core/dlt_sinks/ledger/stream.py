@@ -43,6 +43,11 @@ class Stream:
         query = writers.select().where(self._ours(writers), writers.c.total != self.partition.total)
         return [Partition(row.number, row.total) for row in self.database.run(query)]
 
+    def sinks(self) -> set[str]:
+        """Every sink that has had a place for a table under this stream's name."""
+        query = sa.select(places.c.sink).where(places.c.stream == self.name, places.c.address != "")
+        return {row.sink for row in self.database.run(query)}
+
     def placing(self, table: str) -> AbstractContextManager[None]:
         """Held while a table's place is looked for or made, so that workers make only one."""
         return self._lock(f"place of {table}", _TURN_SECONDS)
