@@ -52,11 +52,12 @@ class Plan(Report):
     """The counts of a run that has not happened. `requests` is an estimate."""
 
     tables: dict[str, TablePlan] = field(default_factory=dict)  # type: ignore[assignment]
+    sinks: dict[str, "Plan"] = field(default_factory=dict)  # type: ignore[assignment]
     seconds: float = 0
 
     def _notes(self) -> list[str]:
         notes = []
-        for name, table in self.tables.items():
+        for name, table in self._labelled().items():
             if table.new_fields:
                 notes.append(f"{name}: new fields {', '.join(map(repr, table.new_fields))}")
             notes += [f"{name}: {sample}" for sample in table.samples]

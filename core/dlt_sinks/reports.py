@@ -1,6 +1,8 @@
 """What a run did."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field
+from typing import Any
 
 from dlt_sinks.model import Row
 from dlt_sinks.values import as_text
@@ -47,11 +49,13 @@ class Counts:
     """Rows that lost a merge to another row of the load with the same key."""
     unlinked: int = 0
     """Links to rows that have not arrived yet."""
+    loaded: int = 0
+    """Rows given to an ordinary dlt destination, which does not say what they changed."""
     at_least_once: bool = False
     """The sink cannot tell whether a write arrived, so a crash may repeat one."""
 
     def add(self, other: "Counts") -> None:
-        for name in (*COUNTS, "collapsed", "unlinked"):
+        for name in (*COUNTS, "collapsed", "unlinked", "loaded"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.at_least_once |= other.at_least_once
 
@@ -74,6 +78,20 @@ class Report(Counts):
     tables: dict[str, TableReport] = field(default_factory=dict)
     resumed: bool = False
     """dlt finished an older load, and so ignored the new data."""
+    sinks: dict[str, "Report"] = field(default_factory=dict)
+    """The legs of a fan-out by name. All else is then their sum."""
+
+    @staticmethod
+    def from_dict(saved: dict[str, Any]) -> "Report":
+        """The reverse of `dataclasses.asdict`."""
+        tables = {
+            name: TableReport(
+                **t | {"rejected_rows": [RejectedRow(**r) for r in t["rejected_rows"]]}
+            )
+            for name, t in saved["tables"].items()
+        }
+        sinks = {name: Report.from_dict(leg) for name, leg in saved.get("sinks", {}).items()}
+        return Report(**saved | {"tables": tables, "sinks": sinks})
 
     def include(self, name: str, table: TableReport) -> None:
         """Add one load's work on a table."""
@@ -86,11 +104,24 @@ class Report(Counts):
             table.add(earlier)
         self.tables[name] = table
 
+    def include_leg(self, name: str, leg: "Report") -> None:
+        self.sinks[name] = leg
+        self.add(leg)
+        for table_name, table in leg.tables.items():
+            if total := self.tables.get(table_name):
+                total.add(table)
+                total.rejected_rows += table.rejected_rows
+                total.doubles += table.doubles
+            else:
+                self.tables[table_name] = deepcopy(table)
+
     def __str__(self) -> str:
-        rows = [["table", "disposition", *COUNTS]]
-        rows += [[name, table.disposition, *_cells(table)] for name, table in self.tables.items()]
-        if len(self.tables) != 1:
-            rows.append(["total", "", *_cells(self)])
+        counts = (*COUNTS, "loaded") if self.loaded else COUNTS
+        tables = self._labelled()
+        rows = [["table", "disposition", *counts]]
+        rows += [[name, t.disposition, *_cells(t, counts)] for name, t in tables.items()]
+        if len(tables) != 1:
+            rows.append(["total", "", *_cells(self, counts)])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
             "  ".join(
@@ -101,9 +132,15 @@ class Report(Counts):
         ]
         return "\n".join(lines + self._notes())
 
+    def _labelled(self) -> dict[str, Any]:
+        """The tables to print: in a fan-out, each leg's own."""
+        legs = self.sinks.items()
+        of_legs = {f"{leg}.{name}": t for leg, report in legs for name, t in report.tables.items()}
+        return of_legs or self.tables
+
     def _notes(self) -> list[str]:
         notes = []
-        for name, table in self.tables.items():
+        for name, table in self._labelled().items():
             if table.collapsed:
                 notes.append(f"{name}: {table.collapsed:,} rows gave way to another of their key.")
             if table.unlinked:
@@ -114,9 +151,12 @@ class Report(Counts):
         if self.resumed:
             notes.append("This run finished an older load and ignored new data. Run once more.")
         if self.at_least_once:
-            notes.append("Delivery is at least once: this sink cannot look up what it sent.")
+            who = ", ".join(name for name, leg in self.sinks.items() if leg.at_least_once)
+            notes.append(
+                f"Delivery is at least once: {who or 'this sink'} cannot look up what it sent."
+            )
         return notes
 
 
-def _cells(counts: Counts) -> list[str]:
-    return [f"{getattr(counts, name):,}" for name in COUNTS]
+def _cells(counts: Counts, names: tuple[str, ...]) -> list[str]:
+    return [f"{getattr(counts, name):,}" for name in names]

@@ -35,15 +35,17 @@ DLT_OPTIONS = frozenset(
 
 
 def set_up(
-    plugin: Plugin, name: str, arguments: Mapping[str, Any], pipeline: dlt.Pipeline
+    plugin: Plugin, name: str, section: str, arguments: Mapping[str, Any], pipeline: dlt.Pipeline
 ) -> Setup:
+    """`name` is the sink's in the ledger and in errors, and `section` in dlt's config."""
     description = plugin.description
     with explained(name):
         given = canonical(arguments, description)
         for scope in (pipeline.pipeline_name, None):
             for provider in Container()[PluggableRunContext].providers.providers:
-                given = _under(given, _read(provider, scope, name, plugin), description)
-        settings = Settings(name, description, given)
+                given = _under(given, _read(provider, scope, section, plugin), description)
+        settings = Settings(section, description, given)
+    settings.name = name
     default_ledger = Path(pipeline.run_context.local_dir, ".dlt_sinks", "ledger.db")
     return Setup(
         plugin=plugin,

@@ -1,5 +1,8 @@
 """`sink()`: a dlt destination made from a plugin."""
 
+import re
+from abc import abstractmethod
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any, ClassVar
@@ -14,14 +17,17 @@ from dlt.destinations import destination
 from dlt_sinks.destination.client import SinkClient, SinkConfiguration
 from dlt_sinks.destination.config import DLT_OPTIONS, set_up
 from dlt_sinks.destination.speed import prefer_speed
+from dlt_sinks.destination.tables import plan_packages
 from dlt_sinks.errors import ConfigError
 from dlt_sinks.options import canonical
+from dlt_sinks.plans import Plan
 from dlt_sinks.plugin import Plugin, installed, name_of
 from dlt_sinks.secrets import explained
 from dlt_sinks.sync import Setup
 
 # Any other fails at extract, by name. The first is dlt's default.
 MERGE_STRATEGIES = ["delete-insert", "upsert", "insert-only", "cdc", "scd2"]
+SUFFIX_LENGTH = 6
 
 
 def sink(name: object, /, **options: Any) -> "Sink":
@@ -38,18 +44,14 @@ def _no_job(items: Any, table: Any) -> None:
     """dlt's custom destinations need a function. Ours deliver once the whole load is at hand."""
 
 
-class Sink(destination):
-    installed_as: ClassVar[str | None] = None
+class Factory(destination):
+    """What one sink and a fan-out have in common."""
 
-    def __init__(self, source: object = None, /, **options: Any) -> None:
-        self._source = source or self.installed_as
-        # Kept out of dlt's configuration, which is printed and written to traces.
-        self.arguments = {k: v for k, v in options.items() if k not in DLT_OPTIONS}
-        for_dlt = {k: v for k, v in options.items() if k in DLT_OPTIONS and v is not None}
+    def __init__(self, name: str, for_dlt: Mapping[str, Any]) -> None:
         super().__init__(
             _no_job,
             **{
-                "destination_name": name_of(self._source or "sink"),
+                "destination_name": name,
                 "loader_file_format": "typed-jsonl",
                 "batch_size": 0,
                 "spec": SinkConfiguration,
@@ -57,6 +59,45 @@ class Sink(destination):
                 **for_dlt,
             },
         )
+
+    @abstractmethod
+    def setups(self, pipeline: dlt.Pipeline) -> dict[str, Setup]:
+        """Each sink by name."""
+
+    @abstractmethod
+    def plan(self, twin: dlt.Pipeline, setups: dict[str, Setup]) -> Plan:
+        """What loading the twin's packages would do."""
+
+    @property
+    @abstractmethod
+    def works_by_column(self) -> bool: ...
+
+    def client(self, *args: Any, **kwargs: Any) -> Any:
+        client: Any = super().client(*args, **kwargs)
+        client.factory = self
+        return client
+
+    def _raw_capabilities(self) -> DestinationCapabilitiesContext:
+        # dlt skips the load step when nothing is new, but the quarantine must still be retried.
+        # If it forgets that it has extracted its state, every run has a package. This is the
+        # one call that a destination gets before an extract.
+        with suppress(ContextDefaultCannotBeCreated):
+            Container()[StateInjectableContext].state["_local"].pop("_last_extracted_hash", None)
+        capabilities = super()._raw_capabilities()
+        if self.works_by_column:
+            prefer_speed(capabilities)
+        return capabilities
+
+
+class Sink(Factory):
+    installed_as: ClassVar[str | None] = None
+
+    def __init__(self, source: object = None, /, **options: Any) -> None:
+        self._source = source or self.installed_as
+        # Kept out of dlt's configuration, which is printed and written to traces.
+        self.arguments = {k: v for k, v in options.items() if k not in DLT_OPTIONS}
+        self.for_dlt = {k: v for k, v in options.items() if k in DLT_OPTIONS and v is not None}
+        super().__init__(name_of(self._source or "sink"), self.for_dlt)
 
     @cached_property
     def plugin(self) -> Plugin:
@@ -67,28 +108,30 @@ class Sink(destination):
             )
         return Plugin(self._source)
 
-    def setup(self, pipeline: dlt.Pipeline) -> Setup:
-        return set_up(self.plugin, self.destination_name, self.arguments, pipeline)
+    def setup(self, pipeline: dlt.Pipeline, name: str | None = None) -> Setup:
+        name = name or self.destination_name
+        # A fan-out tells legs of one plugin apart by a suffix. They share the plugin's section.
+        section = self.plugin.name if is_named_after(self.plugin.name, name) else name
+        return set_up(self.plugin, name, section, self.arguments, pipeline)
+
+    def setups(self, pipeline: dlt.Pipeline) -> dict[str, Setup]:
+        return {self.destination_name: self.setup(pipeline)}
+
+    def plan(self, twin: dlt.Pipeline, setups: dict[str, Setup]) -> Plan:
+        return plan_packages(setups[self.destination_name], twin)
+
+    @property
+    def works_by_column(self) -> bool:
+        return self._source is not None and self.plugin.description.by_column
 
     @property
     def client_class(self) -> type[SinkClient]:
         return SinkClient
 
-    def client(self, *args: Any, **kwargs: Any) -> Any:
-        client: Any = super().client(*args, **kwargs)
-        client.set_up = self.setup
-        return client
 
-    def _raw_capabilities(self) -> DestinationCapabilitiesContext:
-        # dlt skips the load step when nothing is new, but the quarantine must still be retried.
-        # If it forgets that it has extracted its state, every run has a package. This is the
-        # one call that a destination gets before an extract.
-        with suppress(ContextDefaultCannotBeCreated):
-            Container()[StateInjectableContext].state["_local"].pop("_last_extracted_hash", None)
-        capabilities = super()._raw_capabilities()
-        if self._source is not None and self.plugin.description.by_column:
-            prefer_speed(capabilities)
-        return capabilities
+def is_named_after(plugin: str, name: str) -> bool:
+    """Whether this is a name that a leg of the plugin can get with no `destination_name`."""
+    return bool(re.fullmatch(rf"{re.escape(plugin)}(-[0-9a-f]{{{SUFFIX_LENGTH}}})?", name))
 
 
 @cache
@@ -100,9 +143,20 @@ def named_class(name: str) -> type[Sink] | None:
     return type(name, (Sink,), {"installed_as": name, "__module__": "dlt_sinks.destinations"})
 
 
-def sink_of(pipeline: dlt.Pipeline) -> Sink:
-    if not isinstance(pipeline.destination, Sink):
+def factory_of(pipeline: dlt.Pipeline) -> Factory:
+    if not isinstance(pipeline.destination, Factory):
         raise ConfigError(
             f"The pipeline {pipeline.pipeline_name!r} has no sink as its destination."
         )
     return pipeline.destination
+
+
+def setups_of(pipeline: dlt.Pipeline) -> dict[str, Setup]:
+    """The pipeline's sinks by name: its one sink, or those legs of its fan-out that are sinks."""
+    return factory_of(pipeline).setups(pipeline)
+
+
+def sink_of(pipeline: dlt.Pipeline) -> Sink:
+    if not isinstance(factory := factory_of(pipeline), Sink):
+        raise ConfigError(f"The pipeline {pipeline.pipeline_name!r} has a fan-out, not one sink.")
+    return factory

@@ -9,26 +9,18 @@ from typing import Any
 
 import dlt
 
-from dlt_sinks.destination.factory import sink_of
-from dlt_sinks.destination.tables import package_load
+from dlt_sinks.destination.factory import factory_of
 from dlt_sinks.plans import Plan
-from dlt_sinks.sync import Setup, plan_loads
 
 
 def plan(pipeline: dlt.Pipeline, data: Any, **run_arguments: Any) -> Plan:
     """What `pipeline.run(data, **run_arguments)` would do. Writes nothing, and moves no cursor."""
-    setup = sink_of(pipeline).setup(pipeline)
+    factory = factory_of(pipeline)
+    setups = factory.setups(pipeline)
     with rehearsed(pipeline, data, run_arguments) as (twin, resumed):
-        return plan_packages(setup, twin, resumed)
-
-
-def plan_packages(setup: Setup, twin: dlt.Pipeline, resumed: bool) -> Plan:
-    loads, done = [], set[str]()
-    for load_id in (ids := twin.list_normalized_load_packages()):
-        loads.append(package_load(setup, twin, load_id, done, last=load_id == ids[-1]))
-        done |= {table.name for table in loads[-1].tables}
-    result = plan_loads(loads) if loads else Plan()
-    result.resumed = resumed
+        result = factory.plan(twin, setups)
+    for part in (result, *result.sinks.values()):
+        part.resumed = resumed
     return result
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import dlt
 
 from dlt_sinks.destination.client import REPORT
-from dlt_sinks.reports import RejectedRow, Report, TableReport
+from dlt_sinks.reports import Report
 
 
 def report(pipeline: dlt.Pipeline) -> Report:
@@ -21,14 +21,10 @@ def report(pipeline: dlt.Pipeline) -> Report:
     for load_id in info.loads_ids if info else ():
         state = pipeline.get_load_package_state(load_id).get("destination_state", {})
         if REPORT in state:
-            found = _read(state[REPORT])  # each package's report includes those before it
+            found = Report.from_dict(
+                state[REPORT]
+            )  # each package's report includes those before it
     found.resumed = in_run and all(step.step != "extract" for step in steps)
+    for leg in found.sinks.values():
+        leg.resumed = found.resumed
     return found
-
-
-def _read(saved: dict[str, Any]) -> Report:
-    tables = {
-        name: TableReport(**{**t, "rejected_rows": [RejectedRow(**r) for r in t["rejected_rows"]]})
-        for name, t in saved["tables"].items()
-    }
-    return Report(**{**saved, "tables": tables})

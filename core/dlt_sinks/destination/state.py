@@ -27,9 +27,14 @@ def documents(pipeline: dlt.Pipeline, load_id: str) -> dict[str, str]:
     return {f"{name}/state": json.typed_dumps(state_doc(pipeline.state, load_id)), **schemas}
 
 
-def stored_state(setup: Setup, pipeline: dlt.Pipeline) -> StateInfo | None:
+def saved_state(setup: Setup, pipeline: dlt.Pipeline) -> dict[str, Any] | None:
     text = setup.document(f"{pipeline.pipeline_name}/state")
-    stored = json.typed_loads(text) if text else None
+    return json.typed_loads(text) if text else None
+
+
+def state_to_restore(
+    stored: dict[str, Any] | None, setup: Setup, pipeline: dlt.Pipeline
+) -> StateInfo | None:
     local: Any = pipeline.state
     if local.get(_PARTITION, "") == str(setup.settings.shared.partition):
         return StateInfo(**stored) if stored else None

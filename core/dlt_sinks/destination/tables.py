@@ -13,7 +13,8 @@ from dlt.common.time import ensure_datetime_in_tz
 from dlt_sinks.changes.model import Rules, Validity
 from dlt_sinks.destination.columns import Layout
 from dlt_sinks.destination.rows import Files, read_table
-from dlt_sinks.sync import Batches, Load, Setup, TableLoad
+from dlt_sinks.plans import Plan
+from dlt_sinks.sync import Batches, Load, Setup, TableLoad, plan_loads
 from dlt_sinks.values import in_utc
 
 _SQL_HINTS = {
@@ -30,6 +31,16 @@ def package_load(
     others = idle_tables(pipeline, load_id, but=[table.name for table in tables])
     retried = [table.name for table in others if last and table.name not in done]
     return Load(**vars(setup), id=load_id, tables=tables, idle_tables=others, to_finish=retried)
+
+
+def plan_packages(setup: Setup, twin: dlt.Pipeline, but: Collection[str] = ()) -> Plan:
+    """Rehearse the packages that wait to be loaded."""
+    ids = [load_id for load_id in twin.list_normalized_load_packages() if load_id not in but]
+    loads, done = [], set[str]()
+    for load_id in ids:
+        loads.append(package_load(setup, twin, load_id, done, last=load_id == ids[-1]))
+        done |= {table.name for table in loads[-1].tables}
+    return plan_loads(loads) if loads else Plan()
 
 
 def package_tables(pipeline: dlt.Pipeline, schema: Schema, load_id: str) -> list[TableLoad]:

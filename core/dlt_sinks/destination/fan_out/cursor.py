@@ -1,0 +1,88 @@
+"""The one cursor. Every sink's ledger has a copy, so that any of them can be down or removed."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import dlt
+from dlt.common.destination.client import StateInfo, StorageSchemaInfo
+
+from dlt_sinks.destination import state
+from dlt_sinks.destination.config import set_up
+from dlt_sinks.destination.fan_out.legs import Legs
+from dlt_sinks.destination.watch import in_thread, side_by_side
+from dlt_sinks.errors import ConfigError, Fatal
+from dlt_sinks.hooks import hookimpl
+from dlt_sinks.plugin import Plugin
+from dlt_sinks.sync import Setup
+
+
+class _Keeper:
+    """Stands in for a sink, to give a ledger to a fan-out that has none."""
+
+    @hookimpl
+    def send(self) -> None:
+        raise NotImplementedError
+
+
+class Cursor:
+    def __init__(self, pipeline: dlt.Pipeline, legs: Legs) -> None:
+        self._pipeline = pipeline
+        self._legs = legs
+        self._homes = [*legs.sinks.values()] or [
+            set_up(Plugin(_Keeper), "fanout", "fanout", {}, pipeline)
+        ]
+
+    def check_partition(self) -> None:
+        state.check_partition(self._pipeline, self._homes[0].settings.shared.partition)
+
+    def save(self, load_id: str) -> None:
+        """Only once every leg has every package."""
+        documents = state.documents(self._pipeline, load_id)
+        work = {home.settings.name: partial(_save, home, documents) for home in self._homes}
+        if failures := side_by_side(work, {}, self._pipeline.collector):
+            raise Fatal(
+                "\n".join(map(str, failures.values()))
+                + "\nEvery leg has the load. The next run saves its cursor, and repeats nothing."
+            )
+
+    def restore(self) -> StateInfo | None:
+        # Legs may hold a pending load already, so its cursor must stand.
+        stored = None if self._pipeline.has_pending_data else self._newest()[1]
+        return state.state_to_restore(stored, self._homes[0], self._pipeline)
+
+    def schema(self, name: str) -> StorageSchemaInfo | None:
+        home, _ = self._newest()
+        return home and state.stored_schema(home, self._pipeline.pipeline_name, name)
+
+    def _newest(self) -> tuple[Setup | None, dict[str, Any] | None]:
+        asked = [in_thread(partial(state.saved_state, h, self._pipeline)) for h in self._homes]
+        saved, errors = [], []
+        for home, answer in zip(self._homes, asked, strict=True):
+            try:
+                if stored := answer.result():
+                    saved.append((home, stored))
+            except ConfigError:
+                raise
+            except Fatal as error:
+                errors.append(error)
+        if saved:
+            return max(saved, key=lambda one: (one[1]["version"], one[1]["created_at"]))
+        if errors and self._would_double():
+            raise Fatal(
+                f"{errors[0]}\nThat ledger may hold the only copy of the cursor, and reading the "
+                "source from its start would repeat rows on another leg. Nothing was written."
+            )
+        return None, None
+
+    def _would_double(self) -> bool:
+        """Whether there is no local cursor either, and an ordinary destination has rows."""
+        warehouses = self._legs.warehouses.values()
+        return self._pipeline.first_run and any(
+            in_thread(warehouse.may_have_loads).result() for warehouse in warehouses
+        )
+
+
+def _save(home: Setup, documents: Mapping[str, str]) -> None:
+    with home.open_stream() as stream:
+        stream.save_documents(documents)

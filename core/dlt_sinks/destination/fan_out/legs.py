@@ -1,0 +1,19 @@
+"""The legs of a fan-out, configured for one pipeline."""
+
+from dataclasses import dataclass
+
+from dlt_sinks.destination.factory import Sink
+from dlt_sinks.destination.fan_out.warehouse import Warehouse
+from dlt_sinks.sync import Setup
+
+
+@dataclass(frozen=True)
+class Legs:
+    sinks: dict[str, Setup]
+    warehouses: dict[str, Warehouse]
+    unnamed: dict[str, Sink]
+    """The sinks whose names we chose."""
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.sinks, *self.warehouses]
