@@ -33,7 +33,7 @@ from dlt_sinks.plans import Plan, Sample, TablePlan
 from dlt_sinks.reports import RejectedRow, Report, TableReport
 
 if TYPE_CHECKING:
-    from dlt_sinks.destination import drop_quarantine, plan, replay, report, sink, verify
+    from dlt_sinks.destination import drop_quarantine, fanout, plan, replay, report, sink, verify
 
 __all__ = [
     "Batch",
@@ -65,6 +65,7 @@ __all__ = [
     "Verification",
     "Work",
     "drop_quarantine",
+    "fanout",
     "hookimpl",
     "plan",
     "replay",
