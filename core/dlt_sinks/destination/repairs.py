@@ -8,7 +8,7 @@ from functools import partial
 import dlt
 
 from dlt_sinks.destination.columns import Layout
-from dlt_sinks.destination.factory import sink_of
+from dlt_sinks.destination.factory import setups_of, sink_of
 from dlt_sinks.destination.rows import read_table
 from dlt_sinks.destination.tables import idle_tables, package_files
 from dlt_sinks.drift import Verification
@@ -51,10 +51,11 @@ def _past_rows(pipeline: dlt.Pipeline, table: str) -> Iterator[Row]:
 def drop_quarantine(pipeline: dlt.Pipeline, table: str | None = None) -> int:
     """Give up on the quarantined rows, of one table or of all. Return how many there were."""
     dropped = 0
-    with sink_of(pipeline).setup(pipeline).open_stream() as stream, stream.locked():
-        for name, place in stream.latest_places().items():
-            if table in (None, name):
-                ids = [held.id for held in place.quarantine]
-                place.quarantine.drop(ids)
-                dropped += len(ids)
+    for setup in setups_of(pipeline).values():
+        with setup.open_stream() as stream, stream.locked():
+            for name, place in stream.latest_places().items():
+                if table in (None, name):
+                    ids = [held.id for held in place.quarantine]
+                    place.quarantine.drop(ids)
+                    dropped += len(ids)
     return dropped
