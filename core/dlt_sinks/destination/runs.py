@@ -21,9 +21,7 @@ def report(pipeline: dlt.Pipeline) -> Report:
     for load_id in info.loads_ids if info else ():
         state = pipeline.get_load_package_state(load_id).get("destination_state", {})
         if REPORT in state:
-            found = Report.from_dict(
-                state[REPORT]
-            )  # each package's report includes those before it
+            found = Report.from_dict(state[REPORT])  # each includes those before it
     found.resumed = in_run and all(step.step != "extract" for step in steps)
     for leg in found.sinks.values():
         leg.resumed = found.resumed

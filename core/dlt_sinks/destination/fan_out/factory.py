@@ -4,7 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import dlt
-from dlt.common.destination import Destination, DestinationCapabilitiesContext, TDestinationReferenceArg
+from dlt.common.destination import (
+    Destination,
+    DestinationCapabilitiesContext,
+    TDestinationReferenceArg,
+)
 
 from dlt_sinks.destination.factory import Factory, Sink
 from dlt_sinks.destination.fan_out import extracts

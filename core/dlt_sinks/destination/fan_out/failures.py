@@ -12,24 +12,35 @@ from dlt.common.configuration.specs import BaseConfiguration, ConfigSectionConte
 from dlt.common.configuration.specs.base_configuration import is_secret_hint
 from dlt.pipeline.exceptions import PipelineStepFailed
 
-from dlt_sinks.errors import ConfigError, Fatal
+from dlt_sinks.errors import ConfigError, Fatal, SinkError
 from dlt_sinks.secrets import Secrets, explained, secret_parts
 
 
 @contextmanager
 def explained_for(name: str, destination: Any, pipeline_name: str) -> Iterator[None]:
     found = [*_secrets(destination, pipeline_name)]
-    with explained(name, Secrets([*found, *map(unquote, found)])):
-        try:
+    try:
+        with explained(name, Secrets([*found, *map(unquote, found)])), _sorted():
             yield
-        except ConfigurationException as error:
-            raise ConfigError(str(error)) from error
-        except PipelineStepFailed as error:
-            # Rows that it cannot normalise, as for a merge strategy that it lacks, are no outage.
-            cause = error.exception
-            is_wrong = error.step == "normalize" or isinstance(cause, ConfigurationException)
-            kind = ConfigError if is_wrong else Fatal
-            raise kind(f"{type(cause).__name__}: {cause}") from cause
+    except SinkError as error:
+        # dlt's trace stores the attributes of every cause, and some hold the credentials.
+        error.__cause__ = error.__context__ = None
+        raise
+
+
+@contextmanager
+def _sorted() -> Iterator[None]:
+    """A `ConfigError` stops every leg. Any other error counts as an outage."""
+    try:
+        yield
+    except ConfigurationException as error:
+        raise ConfigError(str(error)) from error
+    except PipelineStepFailed as error:
+        # Rows that it cannot normalise, as for a merge strategy that it lacks, are no outage.
+        cause = error.exception
+        is_wrong = error.step == "normalize" or isinstance(cause, ConfigurationException)
+        kind = ConfigError if is_wrong else Fatal
+        raise kind(f"{type(cause).__name__}: {cause}") from cause
 
 
 def _secrets(destination: Any, pipeline_name: str) -> Iterator[str]:

@@ -35,6 +35,9 @@ from dlt_sinks.plans import Plan, TablePlan
 from dlt_sinks.reports import TableReport
 from dlt_sinks.sync import Progress
 
+Rows = dict[str, tuple[str, int]]
+"""Each table's disposition and number of rows."""
+
 _READY = "rows.json"  # written once the package is normalised
 
 
@@ -73,7 +76,7 @@ class Warehouse:
     def plan(self, load_ids: Sequence[str]) -> Plan:
         """Without connecting, which alone would create a DuckDB file."""
 
-        def rehearse(load_id: str) -> dict[str, tuple[str, int]]:
+        def rehearse(load_id: str) -> Rows:
             with TemporaryDirectory() as folder, self._inner(Path(folder)) as inner:
                 return self._normalize(inner, load_id, ask=False)
 
@@ -118,10 +121,7 @@ class Warehouse:
             finally:
                 Container()[PipelineContext].deactivate()  # a later thread may get this one's id
 
-    def _normalize(
-        self, inner: dlt.Pipeline, load_id: str, ask: bool
-    ) -> dict[str, tuple[str, int]]:
-        """Return each table's disposition and number of rows."""
+    def _normalize(self, inner: dlt.Pipeline, load_id: str, ask: bool) -> Rows:
         extract = read_extract(self._outer, load_id)
         name, default = extract.schema.name, self._outer.default_schema_name
         section = ConfigSectionContext(pipeline_name=inner.pipeline_name)
