@@ -1,7 +1,7 @@
 """What a run did."""
 
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dlt_sinks.model import Row
@@ -91,7 +91,7 @@ class Report(Counts):
             for name, t in saved["tables"].items()
         }
         sinks = {name: Report.from_dict(leg) for name, leg in saved.get("sinks", {}).items()}
-        return Report(**saved | {"tables": tables, "sinks": sinks})
+        return replace(Report(**saved), tables=tables, sinks=sinks)
 
     def include(self, name: str, table: TableReport) -> None:
         """Add one load's work on a table."""

@@ -53,7 +53,7 @@ class Cursor:
 
     def schema(self, name: str) -> StorageSchemaInfo | None:
         home, _ = self._newest()
-        return home and state.stored_schema(home, self._pipeline.pipeline_name, name)
+        return state.stored_schema(home, self._pipeline.pipeline_name, name) if home else None
 
     def _newest(self) -> tuple[Setup | None, dict[str, Any] | None]:
         asked = [in_thread(partial(state.saved_state, h, self._pipeline)) for h in self._homes]

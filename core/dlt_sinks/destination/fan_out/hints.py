@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 import dlt
-import yaml
+import yaml  # type: ignore[import-untyped]
 from dlt.common.schema import Schema
 from dlt.common.schema.utils import has_table_seen_data
 
@@ -25,7 +25,7 @@ def declared_tables(
         hinted = _hinted(schema, resources.get(table.get("resource") or "", {}))
         hinted |= imported.get(name, {}).get("columns", {}).keys()
         all_declared = name in schema.dlt_table_names() or not has_table_seen_data(table)
-        columns = {}
+        columns: dict[str, Any] = {}
         for column, hints in table["columns"].items():
             if hints.get("variant"):
                 continue

@@ -17,7 +17,7 @@ from dlt_sinks.destination.fan_out.extracts import Extract
 def install(extract: Extract, load_id: str, schema: Schema, inner: dlt.Pipeline) -> None:
     """`schema` is the destination's own, as of its last load."""
     _copy_settings(extract.schema, schema)
-    state = {**extract.state, **_refresh(extract, schema)}
+    state: Any = {**extract.state, **_refresh(extract, schema)}
     storage = ExtractStorage(inner._normalize_storage_config())
     storage.new_packages.create_package(load_id, state)
     jobs = Path(storage.new_packages.storage.make_full_path(load_id), "new_jobs")

@@ -127,7 +127,7 @@ class Warehouse:
         section = ConfigSectionContext(pipeline_name=inner.pipeline_name)
         with inner.managed_state(), inject_section(section):
             inner.default_schema_name = default
-            inner.schemas.save_schema(Schema(default))
+            inner.schemas.save_schema(Schema(default or name))
             known = stored.stored_schema(inner, name) if ask else None
             install(extract, load_id, known or self._local_schema(name), inner)
         counts, schema = inner.normalize().row_counts, inner.schemas[name]
