@@ -1,6 +1,6 @@
 """What a run would do."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
@@ -52,15 +52,18 @@ class Plan(Report):
     """The counts of a run that has not happened. `requests` is an estimate."""
 
     tables: dict[str, TablePlan] = field(default_factory=dict)  # type: ignore[assignment]
+    sinks: dict[str, "Plan"] = field(default_factory=dict)  # type: ignore[assignment]
     seconds: float = 0
 
     def _notes(self) -> list[str]:
         notes = []
-        for name, table in self.tables.items():
+        for name, table in self._labelled().items():
             if table.new_fields:
                 notes.append(f"{name}: new fields {', '.join(map(repr, table.new_fields))}")
             notes += [f"{name}: {sample}" for sample in table.samples]
             notes += [f"{name}: reject {row}" for row in table.rejected_rows[:_ROWS_SHOWN]]
         if self.seconds:
             notes.append(f"At the rate limit, this takes {timedelta(seconds=round(self.seconds))}.")
-        return notes + super()._notes()
+        if self.resumed:
+            notes.append("The run would only finish an older load, and ignore the new data.")
+        return notes + Report._notes(replace(self, resumed=False))

@@ -2,6 +2,7 @@
 
 from dlt_sinks.destination.checking import Check, check
 from dlt_sinks.destination.factory import sink
+from dlt_sinks.destination.fan_out import fanout
 from dlt_sinks.destination.finishing import RunFailed, run_until_done
 from dlt_sinks.destination.overview import Status, status
 from dlt_sinks.destination.past import attach
@@ -19,6 +20,7 @@ __all__ = [
     "check",
     "drop_quarantine",
     "failed",
+    "fanout",
     "plan",
     "replay",
     "report",

@@ -44,9 +44,7 @@ def finish_then_run(
     if (error is None or isinstance(error, RowsRejected)) and (data := new_data()) is not None:
         done, error = _once(pipeline, data, run_arguments)
         if older:
-            for name, table in done.tables.items():
-                older.include(name, table)
-            done = older
+            done = older.then(done)
     done.resumed = False
     if error:
         raise RunFailed(pipeline, error, done) from error

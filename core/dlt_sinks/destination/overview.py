@@ -32,9 +32,9 @@ class Status:
     """The latest is last."""
 
 
-def status(pipeline: dlt.Pipeline) -> Status:
+def status(pipeline: dlt.Pipeline, *, sink: str | None = None) -> Status:
     """The records, open intents and quarantine of each table, and the last runs."""
-    setup, memo = setup_of(pipeline, ledger_only=True), Memo.read(pipeline.working_dir)
+    setup, memo = setup_of(pipeline, sink, ledger_only=True), Memo.read(pipeline.working_dir)
     found = Status(
         pipeline=pipeline.pipeline_name,
         sink=setup.settings.name,

@@ -12,7 +12,7 @@ from dlt.common.pipeline import get_dlt_pipelines_dir
 from dlt.common.runtime.run_context import RunContext, switched_run_context
 
 from dlt_sinks.destination.config import set_up
-from dlt_sinks.destination.factory import Sink, sink, sink_of
+from dlt_sinks.destination.factory import Sink, factory_of, sink
 from dlt_sinks.destination.memo import FILE, Memo, option_value
 from dlt_sinks.errors import ConfigError, suggest
 from dlt_sinks.options import canonical, own_options
@@ -89,20 +89,30 @@ def folder_pipelines_dir() -> Path:
     return _runs_dir() / digest(_folder())[:12]
 
 
-def setup_of(pipeline: dlt.Pipeline, *, ledger_only: bool = False) -> Setup:
-    """The sink of this pipeline. With `ledger_only`, it needs no token and cannot connect."""
-    destination = sink_of(pipeline)
+def setup_of(pipeline: dlt.Pipeline, leg: str | None = None, ledger_only: bool = False) -> Setup:
+    """The pipeline's sink, or a leg of its fan-out. With `ledger_only`, one sink needs no token."""
+    if isinstance(destination := factory_of(pipeline), Sink) and leg is None:
+        return _setup(destination, pipeline, ledger_only)
+    setups = destination.setups(pipeline)
+    if leg in setups or (leg is None and len(setups) == 1):
+        return setups[leg or next(iter(setups))]
+    raise ConfigError(
+        f"Say which of the pipeline's sinks is meant, with sink=. {suggest(leg or '', setups)}"
+    )
+
+
+def _setup(destination: Sink, pipeline: dlt.Pipeline, ledger_only: bool) -> Setup:
     plugin, name = destination.plugin, destination.destination_name
     arguments = canonical(destination.arguments, plugin.description)
     for option in own_options(plugin.description) if ledger_only else ():
         if option.type in (str, "str") and option.default is dataclasses.MISSING:
             arguments.setdefault(option.name, "not needed here")
     if (memo := _attached.get(destination)) is None:
-        return set_up(plugin, name, arguments, pipeline)
+        return set_up(plugin, name, name, arguments, pipeline)
     # This folder's config may be that of another project, with another target.
     is_here = memo.folder == _folder()
     with nullcontext() if is_here else switched_run_context(RunContext(memo.folder)):
-        setup = set_up(plugin, name, arguments, pipeline)
+        setup = set_up(plugin, name, name, arguments, pipeline)
     for withheld in memo.withheld:
         if (withheld == "ledger" or not ledger_only) and not option_value(setup.settings, withheld):
             raise ConfigError(

@@ -27,14 +27,18 @@ class FailedRow:
 
 
 def failed(
-    pipeline: dlt.Pipeline, table: str | None = None, rows: Iterable[Any] | None = None
+    pipeline: dlt.Pipeline,
+    table: str | None = None,
+    rows: Iterable[Any] | None = None,
+    *,
+    sink: str | None = None,
 ) -> list[FailedRow]:
     """The quarantined rows, of one table or of all.
 
     Each of `rows` chooses by a key's value, a `{column: value}` of the key, a `ref`, or a
     `FailedRow`. One that matches nothing is an error.
     """
-    setup = setup_of(pipeline, ledger_only=True)
+    setup = setup_of(pipeline, sink, ledger_only=True)
     if not ledger_exists(setup.ledger):
         raise ConfigError(f"There is no ledger at {setup.ledger}, and so no quarantine.")
     with setup.open_stream() as stream:
@@ -42,10 +46,14 @@ def failed(
 
 
 def drop_quarantine(
-    pipeline: dlt.Pipeline, table: str | None = None, rows: Iterable[Any] | None = None
+    pipeline: dlt.Pipeline,
+    table: str | None = None,
+    rows: Iterable[Any] | None = None,
+    *,
+    sink: str | None = None,
 ) -> int:
     """Give up on the rows that `failed` lists, until they change. Return how many there were."""
-    with setup_of(pipeline, ledger_only=True).open_stream() as stream, stream.locked():
+    with setup_of(pipeline, sink, ledger_only=True).open_stream() as stream, stream.locked():
         chosen = _chosen(stream, table, rows)
         with stream.database.transaction():
             for place, id_, _ in chosen:

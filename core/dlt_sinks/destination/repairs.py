@@ -17,24 +17,26 @@ from dlt_sinks.reports import Report
 from dlt_sinks.sync import Load, Progress, sync_load, verify_stream
 
 
-def replay(pipeline: dlt.Pipeline) -> Report:
+def replay(pipeline: dlt.Pipeline, *, sink: str | None = None) -> Report:
     """Send the quarantined rows again. Those refused again stay, and the report lists them."""
     progress, report = Progress(), Report()
-    sync_load(_empty_load(pipeline), progress)
+    sync_load(_empty_load(pipeline, sink), progress)
     for name, table in progress.tables.items():
         report.include(name, table)
     return report
 
 
-def verify(pipeline: dlt.Pipeline, repair: bool = False) -> Verification:
+def verify(
+    pipeline: dlt.Pipeline, repair: bool = False, *, sink: str | None = None
+) -> Verification:
     """List the records that people have deleted, duplicated or edited in mapped fields."""
-    load = _empty_load(pipeline)
+    load = _empty_load(pipeline, sink)
     tables = [replace(t, past_rows=partial(_past_rows, pipeline, t.name)) for t in load.idle_tables]
     return verify_stream(replace(load, idle_tables=tables), repair)
 
 
-def _empty_load(pipeline: dlt.Pipeline) -> Load:
-    setup, load_id = setup_of(pipeline), str(time.time())
+def _empty_load(pipeline: dlt.Pipeline, sink: str | None) -> Load:
+    setup, load_id = setup_of(pipeline, sink), str(time.time())
     tables = idle_tables(pipeline, load_id, but=())
     names = [table.name for table in tables]
     return Load(**vars(setup), id=load_id, tables=[], idle_tables=tables, to_finish=names)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from dlt_sinks.errors import Fatal
 from dlt_sinks.sync.by_row import linking
 from dlt_sinks.sync.by_row.table import RowSync
 from dlt_sinks.sync.model import Load, Progress
@@ -42,7 +43,11 @@ def plan(session: Session[Any]) -> None:
     for name in linking.tables_in_doubt(session.syncs):
         with session.turn_of(name):
             linking.look_up_all_links(session.syncs[name], session.syncs)
-    session.load.plugin.call("guard", work=[sync.work for sync in session.syncs.values()])
+    try:
+        session.load.plugin.call("guard", work=[sync.work for sync in session.syncs.values()])
+    except Fatal:
+        session.progress.vetoed = True
+        raise
 
 
 def deliver(session: Session[Any]) -> None:
