@@ -84,8 +84,6 @@ def run(
         with TemporaryDirectory(prefix="dlt-sinks-") as folder:  # the ledger restores the cursor
             return plan(pipeline_in(folder), rows, **arguments)
     if dry_run:
-        if pending is not None:
-            log.warning("This plan is of a pending load, which a run would finish first.")
         return plan(pipeline, rows, **arguments)
     if discards:
         log.warning("Discarding the load that an earlier run left pending.")

@@ -149,7 +149,9 @@ def test_refused_rows_raise_once_every_leg_has_the_load(machine):
     with fails("picky: 1 refused", "too odd", error=RowsRejected):
         machine.run(destination, None)
     assert (picky.ids, down.ids, machine.is_pending()) == ([2], [1, 2], False)
-    assert drop_quarantine(machine.pipeline(destination)) == 1
+    with pytest.raises(ConfigError, match="with sink="):
+        drop_quarantine(machine.pipeline(destination))
+    assert drop_quarantine(machine.pipeline(destination), sink="picky") == 1
 
 
 def test_a_plan_covers_each_leg_and_writes_nothing(machine, duck):
