@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_128_digest
 
+from dlt_sinks.limits import is_too_deep
 from dlt_sinks.model import Row
-from dlt_sinks.values import as_json, as_text
+from dlt_sinks.values import Unparsed, as_json, as_text, encodable
 
 JSON = pa.json_()
 _ESCAPED = bytes([*range(32), *b'"\\'])
@@ -76,19 +77,23 @@ def joined(*parts: Any) -> pa.Array:
 
 def json_column(values: Iterable[Any]) -> pa.Array:
     """Any values, as a column of JSON."""
-    texts = [None if value is None else as_json(value) for value in values]
+    texts = [None if value is None else encodable(as_json(value)) for value in values]
     return pa.ExtensionArray.from_storage(JSON, pa.array(texts, pa.string()))
 
 
 def python_values(column: pa.Array) -> list[Any]:
     if column.type != JSON:
         return list(column.to_pylist())
-    return [text and json.loads(text, parse_float=Decimal) for text in column.storage.to_pylist()]
+    return [text and _parsed(text) for text in column.storage.to_pylist()]
 
 
 def python_rows(batch: pa.RecordBatch) -> list[Row]:
     columns = dict(zip(batch.schema.names, map(python_values, batch.columns), strict=True))
     return [{name: values[i] for name, values in columns.items()} for i in range(batch.num_rows)]
+
+
+def _parsed(text: str) -> Any:
+    return Unparsed(text) if is_too_deep(text) else json.loads(text, parse_float=Decimal)
 
 
 def _json_parts(column: pa.Array) -> tuple[str, pa.Array]:

@@ -18,6 +18,13 @@ _quoted = json.JSONEncoder(ensure_ascii=False).encode
 _MOST_PLACES = 400  # past every double; beyond it, a number keeps its exponent
 
 
+@dataclasses.dataclass(frozen=True)
+class Unparsed:
+    """A list or an object that is nested too deep to walk, kept as JSON. No plugin is sent one."""
+
+    text: str
+
+
 def as_text(value: Any) -> str:
     """A value as text, losing nothing: `1`, `1.0` and `Decimal("1.00")` are all `"1"`."""
     if isinstance(value, Enum):
@@ -58,6 +65,8 @@ def as_json(value: Any) -> str:
         return "[" + ",".join(map(as_json, value)) + "]"
     if isinstance(value, date | time | timedelta | bytes | bytearray | UUID | Enum):
         return _quoted(as_text(value))
+    if isinstance(value, Unparsed):
+        return value.text
     if dataclasses.is_dataclass(value):
         return as_json({f.name: getattr(value, f.name) for f in dataclasses.fields(value)})
     raise TypeError(
@@ -106,6 +115,18 @@ def key_digest(row: Mapping[str, Any], columns: Iterable[str]) -> str | None:
 def bucket(text: str) -> str:
     """The eight hex digits that choose a key's partition. MD5, which SQL databases have too."""
     return md5(text.encode(errors="surrogatepass"), usedforsecurity=False).hexdigest()[:8]
+
+
+def encodable(text: str) -> str:
+    """With each lone surrogate, which UTF-8 cannot hold, as an escape that JSON reads too."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def printable(text: str) -> str:
+    """For a terminal: on one line, with escapes in place of its control characters."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def similar_names(name: str, names: Iterable[str]) -> list[str]:

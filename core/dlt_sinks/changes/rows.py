@@ -17,12 +17,10 @@ from dlt_sinks.changes.markers import (
 )
 from dlt_sinks.changes.model import Entry, Refusal, Rules
 from dlt_sinks.errors import ConfigError, LoadDiscarded, Rejected
+from dlt_sinks.limits import LONGEST_KEY, check_values
 from dlt_sinks.model import Row, Table
 from dlt_sinks.plugin import Plugin
 from dlt_sinks.values import as_text, fingerprint, key_digest
-
-LONGEST_KEY = 2000
-"""In bytes. PostgreSQL indexes little more."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +117,11 @@ class Mapper:
     def position_prefix(self) -> str:
         return f"{POSITION}{self.rules.partition.tag}{self.rules.load_id}-"
 
+    @cached_property
+    def sent(self) -> list[str]:
+        """The columns that the limits apply to."""
+        return list(dict.fromkeys([*(c.name for c in self.table.columns), *self.rules.links]))
+
     def check_keyless(self) -> None:
         if self.rules.strategy in ("upsert", "insert-only", "cdc"):
             raise LoadDiscarded(
@@ -130,6 +133,7 @@ class Mapper:
         for column in table.key:
             if row.get(column) is None:
                 raise Rejected("the key is null", column)
+        check_values(row, table.key)
         if self.plugin.has("idempotency_key"):
             key = self.plugin.call("idempotency_key", row=row, table=table)
         else:
@@ -142,6 +146,7 @@ class Mapper:
         return key
 
     def _content(self, row: Row) -> Stamp | None:
+        check_values(row, self.sent)
         if (payload := self._own_payload(row)) is None:
             return None
         content = seen = fingerprint(payload)

@@ -13,7 +13,7 @@ from dlt.common.storages import FileStorage
 from dlt_sinks.columnar import JSON, json_column, text_column
 from dlt_sinks.delivery.workers import chunks
 from dlt_sinks.destination.columns import Layout
-from dlt_sinks.destination.rows import Files, jsonl_rows, parsed, plain, read_table
+from dlt_sinks.destination.rows import Files, arrow_values, jsonl_rows, parsed, plain, read_table
 from dlt_sinks.model import Row
 
 _ROWS = 16_384
@@ -63,7 +63,7 @@ class BatchReader:
         kind = self._types[name] or "text"
         if kind in _ARROW_TYPES and name not in self._mixed:
             # A quarantined row may be older than its column's type.
-            with suppress(pa.ArrowException, OverflowError):
+            with suppress(pa.ArrowException, OverflowError, UnicodeEncodeError):
                 return pa.array(values, _ARROW_TYPES[kind])
         return json_column(map(plain, values))
 
@@ -107,14 +107,22 @@ def _regular(column: pa.Array, dlt_type: str | None) -> pa.Array:
         return whole.cast(_TIMESTAMP)
     if types.is_date(kind) or types.is_time(kind):
         return column.cast(_ARROW_TYPES["date" if types.is_date(kind) else "time"], safe=False)
-    if types.is_null(kind) or (_is_text(kind) and dlt_type != "json"):
+    if types.is_null(kind) or (_is_text(kind) and dlt_type != "json" and _is_utf8(column)):
         return column.cast(pa.string())
     if types.is_binary(kind) or types.is_large_binary(kind):
         return column.cast(pa.binary())
-    values = column.to_pylist(maps_as_pydicts="lossy")
-    if _is_text(kind) or kind == JSON:
+    values = arrow_values(column)
+    if (_is_text(kind) and dlt_type == "json") or kind == JSON:
         values = [text and parsed(text) for text in values]
     return json_column(map(plain, values))
+
+
+def _is_utf8(column: pa.Array) -> bool:
+    try:
+        column.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _is_text(kind: pa.DataType) -> bool:

@@ -14,8 +14,9 @@ from dlt.common import json
 from dlt.common.storages import FileStorage
 
 from dlt_sinks.destination.columns import Layout
+from dlt_sinks.limits import DEEPEST, is_too_deep
 from dlt_sinks.model import Row
-from dlt_sinks.values import in_utc
+from dlt_sinks.values import Unparsed, in_utc
 
 Files = Mapping[str, Sequence[str]]
 _ARROW_BATCH = 2000
@@ -59,21 +60,35 @@ def _parquet(path: str, layout: Layout) -> Iterator[Row]:
             c for c in layout.of_type("json") if c in fields and not pa.types.is_nested(fields[c])
         ]
         for batch in file.iter_batches(_ARROW_BATCH):
-            for row in batch.to_pylist(maps_as_pydicts="lossy"):
+            for values in zip(*map(arrow_values, batch.columns), strict=True):
+                row = dict(zip(fields, values, strict=True))
                 for column in as_text:
                     if isinstance(row[column], str):
                         row[column] = parsed(row[column])
                 yield row
 
 
+def arrow_values(column: Any) -> list[Any]:
+    """Neither Arrow nor dlt checks that text is UTF-8. Other text gets lone surrogates."""
+    try:
+        return list(column.to_pylist(maps_as_pydicts="lossy"))
+    except UnicodeDecodeError as error:
+        if len(column) == 1:  # of a list or a struct, that leaves only the text at fault
+            return [error.object.decode(errors="surrogateescape")]
+    middle = len(column) // 2
+    return arrow_values(column[:middle]) + arrow_values(column[middle:])
+
+
 def parsed(text: str) -> Any:
+    if is_too_deep(text):
+        return Unparsed(text)
     try:
         return json.loads(text)
     except ValueError:
         return text  # dlt does not check an Arrow column against its hint
 
 
-def plain(value: Any) -> Any:
+def plain(value: Any, depth: int = 0) -> Any:
     """A value in Python's own types, whichever library made it."""
     if isinstance(value, float):
         return None if math.isnan(value) else value  # dlt drops NaN from dicts
@@ -83,10 +98,12 @@ def plain(value: Any) -> Any:
         return date(value.year, value.month, value.day)
     if isinstance(value, time):
         return time(value.hour, value.minute, value.second, value.microsecond, value.tzinfo)
+    if depth >= DEEPEST and isinstance(value, dict | list | tuple):
+        return Unparsed(json.dumps(value))
     if isinstance(value, dict):
-        return {name: plain(item) for name, item in value.items()}
+        return {name: plain(item, depth + 1) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [plain(item, depth + 1) for item in value]
     if isinstance(value, Decimal):
         return Decimal(value)
     if isinstance(value, bytes):

@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 from dlt_sinks.model import Row
-from dlt_sinks.values import as_text
+from dlt_sinks.values import Unparsed, as_text
 
 # datetime comes before date, of which it is a subclass.
 _TEXT_TYPES: dict[str, tuple[type, Callable[[str], Any]]] = {
@@ -20,6 +20,7 @@ _TEXT_TYPES: dict[str, tuple[type, Callable[[str], Any]]] = {
     "date": (date, date.fromisoformat),
     "time": (time, time.fromisoformat),
     "binary": (bytes, base64.b64decode),
+    "json": (Unparsed, Unparsed),
 }
 
 

@@ -9,10 +9,12 @@ import pyarrow.compute as pc
 from dlt_sinks.changes.diff import resend_group
 from dlt_sinks.changes.markers import CONTENT, KEYED, UNKNOWN, Stamp
 from dlt_sinks.changes.model import Refusal
-from dlt_sinks.changes.rows import LONGEST_KEY, Mapper
+from dlt_sinks.changes.rows import Mapper
 from dlt_sinks.columnar import fingerprints, joined, json_objects, python_rows
 from dlt_sinks.errors import Rejected
+from dlt_sinks.limits import LONGEST_KEY
 from dlt_sinks.model import Row
+from dlt_sinks.sync.by_column.screen import past_limits
 
 ENTRIES = pa.schema(
     {
@@ -137,7 +139,9 @@ class ColumnMapper:
                 version = rules.validity.version_column
                 names = [version] if version else _own(rows)
             return joined(CONTENT, _digests(rows, names))
-        keys = self.by_row.plugin.call("idempotency_keys", rows=rows, table=table)
+        keys = None
+        if not past_limits(rows, table.key):
+            keys = self.by_row.plugin.call("idempotency_keys", rows=rows, table=table)
         if keys is None:
             keys = pa.array(map(self._key_or_none, python_rows(rows)), pa.string())
         else:
