@@ -7,6 +7,7 @@ from difflib import get_close_matches
 
 from dlt_sinks.changes.model import Rules
 from dlt_sinks.errors import ConfigError, LoadDiscarded, suggest
+from dlt_sinks.limits import check_columns
 from dlt_sinks.model import Table
 from dlt_sinks.options import Settings
 from dlt_sinks.sync.model import Load, TableLoad
@@ -35,6 +36,8 @@ def shape(source: TableLoad, settings: Settings, load: Load) -> tuple[Table, Rul
         *_named_by_plugin(source, settings, load),
     ]:
         fields.setdefault(name, name)
+    if source.rows:
+        check_columns(len(fields))
     for field, uses in Counter(fields.values()).items():
         if uses > 1:
             raise ConfigError(f"`fields` sends {uses} columns to {field!r}. Give each its own.")

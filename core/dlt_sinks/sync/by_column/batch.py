@@ -1,6 +1,6 @@
 """The batch that a plugin sends, when it works by column."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -33,6 +33,12 @@ class Cargo:
 
     def filter(self, keep: pa.Array) -> "Cargo":
         return Cargo(self.steps.filter(keep), None if self.rows is None else self.rows.filter(keep))
+
+    def without(self, indexes: Collection[int]) -> "Cargo":
+        if not indexes:
+            return self
+        bad = pc.is_in(pa.arange(0, len(self)), pa.array(indexes, pa.int64()))
+        return self.filter(pc.invert(bad))
 
     def keys(self, prefix: str) -> pa.Array:
         by_position = joined(prefix, self.steps["position"].cast(pa.string()))

@@ -123,8 +123,7 @@ class _Attempt:
         if len(refused) > self._refused:
             self._refused = len(refused)
             self._courier.hold(self._cargo, refused)
-            bad = pc.is_in(pa.arange(0, len(self._cargo)), pa.array(refused, pa.int64()))
-            self._open(self._cargo.filter(pc.invert(bad)).steps)
+            self._open(self._cargo.without(refused).steps)
         return self._receipt
 
     def _open(self, steps: pa.RecordBatch) -> None:

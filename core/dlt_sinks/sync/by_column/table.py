@@ -6,6 +6,7 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
+from dlt_sinks.changes.model import Refusal
 from dlt_sinks.changes.rows import Mapper
 from dlt_sinks.errors import ConfigError
 from dlt_sinks.ledger import Lane
@@ -17,6 +18,7 @@ from dlt_sinks.sync.by_column.courier import Courier
 from dlt_sinks.sync.by_column.entries import ColumnMapper
 from dlt_sinks.sync.by_column.planner import Planner
 from dlt_sinks.sync.by_column.receipts import Receipts, new_receipt, packed, rows_sent, unpacked
+from dlt_sinks.sync.by_column.screen import past_limits
 from dlt_sinks.sync.by_column.stage import STEPS, Stage
 from dlt_sinks.sync.site import Site
 from dlt_sinks.sync.table import TableSync
@@ -49,7 +51,7 @@ class ColumnSync(TableSync):
         super().begin()
 
     def write(self, wave: int) -> None:
-        self._send(self._planner.writes())
+        self._send(map(self._within_limits, self._planner.writes()))
 
     def delete(self) -> None:
         self._send(self._planner.deletes())
@@ -58,7 +60,8 @@ class ColumnSync(TableSync):
         self._record_arrivals(self._receipts.lane)
 
     def samples(self, count: int) -> list[Sample]:
-        parts = chain(islice(self._planner.writes(), 1), islice(self._planner.deletes(), 1))
+        writes = (part.without(self._past_limits(part)) for part in self._planner.writes())
+        parts = chain(islice(writes, 1), islice(self._planner.deletes(), 1))
         batches = (OpenColumnBatch(part[:count], self._mapper, None, "", str) for part in parts)
         return [
             Sample.of(
@@ -125,6 +128,15 @@ class ColumnSync(TableSync):
 
     def _is_replaced(self, keys: list[str]) -> set[str]:
         return self._planner.replaced
+
+    def _past_limits(self, part: Cargo) -> dict[int, Refusal]:
+        return past_limits(part.rows, self._mapper.by_row.sent)
+
+    def _within_limits(self, part: Cargo) -> Cargo:
+        """Quarantine the other rows."""
+        if refused := self._past_limits(part):
+            self._courier.hold(part, refused)
+        return part.without(refused)
 
     def _send(self, parts: Iterable[Cargo]) -> None:
         for batch in batched(parts, self.site.options.batch_size):
