@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from dlt_sinks.limits import LONGEST_KEY
 from dlt_sinks.model import Row
-from dlt_sinks.values import as_text
+from dlt_sinks.values import as_text, encodable, printable
 
 COUNTS = ("created", "updated", "deleted", "unchanged", "rejected", "requests")
 LISTED = 100
 """The most rejected rows, and the most doubles, that a table's report lists."""
+_KEY_SHOWN = 200
 
 
 @dataclass(frozen=True)
@@ -20,11 +22,13 @@ class RejectedRow:
 
     @classmethod
     def of(cls, key: Row, reason: str, column: str | None) -> "RejectedRow":
-        return cls(texts(key), column, reason)
+        # The key may be what is wrong with the row, and dlt stores the report.
+        named = {name: encodable(_cut(text, LONGEST_KEY)) for name, text in texts(key).items()}
+        return cls(named, column, reason)
 
     def __str__(self) -> str:
         column = f", column {self.column!r}" if self.column else ""
-        return f"{spell_key(self.key)}{column}: {self.reason}"
+        return printable(f"{spell_key(self.key)}{column}: {self.reason}")
 
 
 def texts(row: Row) -> dict[str, str]:
@@ -32,7 +36,12 @@ def texts(row: Row) -> dict[str, str]:
 
 
 def spell_key(key: dict[str, str]) -> str:
-    return ", ".join(f"{name}={value!r}" for name, value in key.items()) or "a row with no key"
+    parts = (f"{name}={_cut(value, _KEY_SHOWN)!r}" for name, value in key.items())
+    return ", ".join(parts) or "a row with no key"
+
+
+def _cut(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
 
 
 @dataclass
@@ -88,7 +97,7 @@ class Report(Counts):
 
     def __str__(self) -> str:
         rows = [["table", "disposition", *COUNTS]]
-        rows += [[name, table.disposition, *_cells(table)] for name, table in self.tables.items()]
+        rows += [[printable(name), t.disposition, *_cells(t)] for name, t in self.tables.items()]
         if len(self.tables) != 1:
             rows.append(["total", "", *_cells(self)])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -99,7 +108,7 @@ class Report(Counts):
             )
             for row in rows
         ]
-        return "\n".join(lines + self._notes())
+        return "\n".join([*lines, *map(printable, self._notes())])
 
     def _notes(self) -> list[str]:
         notes = []
