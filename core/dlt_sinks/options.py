@@ -19,7 +19,7 @@ from pydantic import (
 from dlt_sinks.errors import ConfigError, suggest
 from dlt_sinks.model import Description, Row
 from dlt_sinks.partitions import WHOLE, Partition
-from dlt_sinks.secrets import secret_parts
+from dlt_sinks.secrets import logins, secret_parts
 from dlt_sinks.values import similar_names
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
@@ -137,6 +137,8 @@ class Settings:
         yield from self.credentials()
         for url in (self.shared.ledger, self.shared.base_url):
             yield from secret_parts(url, whole=False)
+        for value in self._given.values():
+            yield from logins(value)
         for table in self._tables.values():
             yield from table.secrets()
 

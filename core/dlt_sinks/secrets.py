@@ -1,16 +1,24 @@
-"""Put the sink's name into its errors, and keep its secrets out."""
+"""Put the sink's name into its errors, and keep its secrets out of errors and logs."""
 
+import json
+import logging
 import re
+import threading
 import traceback
+from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any
+from urllib.parse import quote, quote_plus, unquote
 
 from dlt_sinks.errors import Fatal, SinkError
-from dlt_sinks.values import dotted
+from dlt_sinks.values import dotted, encodable, printable
 
 _SHORTEST_SECRET = 6  # hiding anything shorter would garble ordinary words
 _SECRET_NAME = re.compile(r"password|passphrase|secret|token$|key\.pem|jaas|user\.info", re.I)
 _URL_PASSWORD = re.compile(r"://[^/:@]*:(.+)@")
+_URL_LOGIN = re.compile(r"://([^/:@]*:.+)@")
+_URL_END = re.compile(r"^https?://.+/([^/]{16,})/?$")
 
 
 def secret_parts(value: object, whole: bool = True) -> Iterator[str]:
@@ -23,9 +31,16 @@ def secret_parts(value: object, whole: bool = True) -> Iterator[str]:
         yield from _URL_PASSWORD.findall(value)
 
 
+def logins(value: object) -> Iterator[str]:
+    """The `user:password` of an address, as written and as a header carries it."""
+    for login in _URL_LOGIN.findall(value) if isinstance(value, str) else ():
+        yield f"{login}@"  # with the user, even a short password can be hidden
+        yield b64encode(encodable(unquote(login)).encode()).decode()
+
+
 class Secrets:
     def __init__(self, values: Iterable[str] = ()) -> None:
-        texts = {value.strip() for value in values}
+        texts = {text for value in values for text in _spellings(value.strip())}
         self._texts = sorted((t for t in texts if len(t) >= _SHORTEST_SECRET), key=len)[::-1]
 
     def hide(self, text: str) -> str:
@@ -33,24 +48,90 @@ class Secrets:
             text = text.replace(secret, "***")
         return text
 
+    def show_in(self, error: BaseException) -> bool:
+        """Also in a context that is suppressed, which an error tracker may still read."""
+        waiting, seen = [error], set()
+        texts = traceback.format_exception(error)
+        while waiting:
+            seen.add(id(link := waiting.pop()))
+            texts += [*traceback.format_exception_only(link), repr(link)]
+            waiting += [e for e in (link.__cause__, link.__context__) if e and id(e) not in seen]
+        return any(self.hide(text) != text for text in texts)
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    """As libraries and servers quote it. Of a secret address, they may quote only the end."""
+    for text in {secret, unquote(secret), *_URL_END.findall(secret)}:
+        data = encodable(text).encode()
+        yield from (text, quote(data), quote(data, safe=""), quote_plus(data))
+        yield from (repr(text)[1:-1], repr(data)[2:-1], json.dumps(text)[1:-1])
+
+
+class _LogGuard:
+    """Hides the secrets of the sinks at work in every log record. httpx logs whole addresses.
+
+    A filter would have to be on each SDK's logger or on each handler, and we know neither.
+    """
+
+    def __init__(self) -> None:
+        self._turn = threading.Lock()
+        self._active: list[Secrets] = []
+        self._make: Any = None
+
+    @contextmanager
+    def hiding(self, secrets: Secrets) -> Iterator[None]:
+        with self._turn:
+            if self._make is None:
+                self._make = logging.getLogRecordFactory()
+                logging.setLogRecordFactory(self._record)
+            self._active.append(secrets)
+        try:
+            yield
+        finally:
+            with self._turn:
+                self._active.remove(secrets)
+                # If another factory has wrapped ours since, ours stays, and does nothing.
+                if not self._active and logging.getLogRecordFactory() == self._record:
+                    logging.setLogRecordFactory(self._make)
+                    self._make = None
+
+    def _record(self, *args: Any, **kwargs: Any) -> logging.LogRecord:
+        record: logging.LogRecord = (self._make or logging.LogRecord)(*args, **kwargs)
+        for secrets in list(self._active):
+            with suppress(Exception):  # a malformed message is for its handler to report
+                if (hidden := secrets.hide(text := record.getMessage())) != text:
+                    record.msg, record.args = hidden, ()
+            if record.exc_info and (error := record.exc_info[1]) and secrets.show_in(error):
+                record.exc_info = None
+                record.exc_text = "".join(traceback.format_exception(error))
+            record.exc_text = record.exc_text and secrets.hide(record.exc_text)
+        return record
+
+
+_LOGS = _LogGuard()
+
 
 @contextmanager
 def explained(subject: str, secrets: Secrets | None = None) -> Iterator[None]:
-    """Let only a `SinkError` out, its message led by `subject`."""
+    """Let only a `SinkError` out, its message led by `subject`, and `secrets` into no log."""
     try:
-        yield
+        with _LOGS.hiding(secrets) if secrets else nullcontext():
+            yield
     except Exception as error:
-        hide = (secrets or Secrets()).hide
-        trace = "".join(traceback.format_exception(error))
+        leaks = secrets and secrets.show_in(error)
         if isinstance(error, SinkError):
             failure = error
         else:
             failure = Fatal(f"{type(error).__name__}: {error}")
             failure.__cause__ = error
-        failure.args = (hide(f"{subject}: {failure}"),)
+        message = f"{subject}: {failure}"
+        if secrets:
+            # Messages quote names and values, which come from data.
+            message = "\n".join(map(printable, secrets.hide(message).split("\n")))
+        failure.args = (message,)
         try:
             raise failure
         finally:
             # dlt stores the whole chain in its trace, and `raise` itself sets the context.
-            if hide(trace) != trace:
+            if leaks:
                 failure.__cause__ = failure.__context__ = None

@@ -1,9 +1,15 @@
 import pytest
 
 from tests.notion.conftest import _less_overhead  # noqa: F401
+from tests.safety.support import Plant
 from tests.slack.conftest import room, slack  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
 def _quick_retries(monkeypatch):
     monkeypatch.setattr("dlt_sinks.delivery.pacing._FIRST_DELAY", 0.005)
+
+
+@pytest.fixture
+def plant(machine, monkeypatch, capfd):
+    return Plant(machine, monkeypatch, capfd)
