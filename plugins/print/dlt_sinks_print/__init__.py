@@ -1,7 +1,7 @@
 """Print each batch to the console."""
 
 from dlt_sinks import Batch, Description, Row, Table, hookimpl
-from dlt_sinks.values import as_json, as_text
+from dlt_sinks.values import as_json, as_text, printable
 
 
 @hookimpl
@@ -29,4 +29,4 @@ def send(batch: Batch) -> None:
             lines.append(
                 f"update {change.payload}" if change.op == "update" else str(change.payload)
             )
-    print("\n".join(lines), flush=True)
+    print("\n".join(map(printable, lines)), flush=True)
