@@ -4,10 +4,11 @@ import base64
 import dataclasses
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from hashlib import blake2b, md5
 from typing import Any
 from uuid import UUID
@@ -131,10 +132,11 @@ def printable(text: str) -> str:
 
 def similar_names(name: str, names: Iterable[str]) -> list[str]:
     """`name` itself if it is among `names`; else those equal but for case, spaces and `_`."""
-    names = list(names)
-    return [name] if name in names else [other for other in names if _bare(other) == _bare(name)]
+    names, bare = names if isinstance(names, Collection) else list(names), _bare(name)
+    return [name] if name in names else [other for other in names if _bare(other) == bare]
 
 
+@lru_cache(maxsize=8192)  # a wide table compares each name with every other
 def _bare(name: str) -> str:
     return "".join(name.replace("_", " ").split()).casefold()
 
