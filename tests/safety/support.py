@@ -28,9 +28,9 @@ LOOKALIKES = [
     "'; DROP TABLE records; -- \"",
     "a/b;c=d|e,f@g%2F",
 ]
-# In names, dlt replaces dots and quotes. In a table's, it refuses slashes and ASCII's controls.
+# In names, dlt replaces dots and quotes. In a table's, it refuses much more.
 NAMES = [re.sub(r"""[.'"]""", "_", text) for text in LOOKALIKES]
-TABLE = "<!here> {{7}} =1+1 *b* ; DROP TABLE x; -- \x9b2J"
+TABLE = "@here $x =1+1 `b` ; DROP TABLE x; -- \x9b2J"
 
 
 class Plant:

@@ -46,6 +46,7 @@ def reasons(refused):
     return {row.key["id"]: (row.column, row.reason.partition(".")[0]) for row in refused}
 
 
+@pytest.mark.slow
 def test_a_row_past_the_size_limit_is_refused_and_one_at_it_lands(machine, box):
     rows = [
         {"id": 1, "text": "é" * (LARGEST_ROW // 2 - 3), "tags": ["ab"]},
@@ -121,6 +122,7 @@ def test_dlt_itself_stops_these_dicts_and_leaves_nothing_pending(machine, value)
     assert not machine.is_pending()
 
 
+@pytest.mark.slow
 def test_too_many_columns_stop_the_load_and_block_no_later_one(machine, box):
     row = {f"c{number}": number for number in range(MOST_COLUMNS + 1)}
     with fails("'items'", "2,001 columns", "`fields`", error=LoadDiscarded):

@@ -1,0 +1,68 @@
+import base64
+from urllib.parse import quote
+
+import pytest
+
+from dlt_sinks.testing import Reply, Response
+from tests.kafka.test_avro import Registry
+from tests.safety.support import SOURCES, TABLE, Plant, dead_address, lookalike_rows
+
+PASSWORD = "planted/pass@word"
+EVERY_SOURCE = [SOURCES[-1], *(pytest.param(s, marks=pytest.mark.slow) for s in SOURCES[:-1])]
+
+
+@pytest.fixture
+def plant(machine, monkeypatch, capfd):
+    return Plant(machine, monkeypatch, capfd)
+
+
+@pytest.mark.parametrize("source", EVERY_SOURCE)
+def test_a_sasl_password_shows_nowhere(plant, any_feed, source):
+    producer = {
+        "security.protocol": "SASL_PLAINTEXT",
+        "sasl.mechanism": "PLAIN",
+        "sasl.username": "user",
+        "sasl.password": PASSWORD,
+        "debug": "all",
+    }
+
+    def run(more, **options):
+        options = any_feed.options | {"timeout": 0.5, "max_attempts": 1} | options
+        return plant.run("kafka", options, {"producer": producer | more}, source)
+
+    assert "no broker answered" in run({})  # this one takes no passwords
+    with dead_address() as address:
+        assert "no broker answered" in run({}, bootstrap_servers=address)
+    assert "librdkafka refuses" in run({"acks": PASSWORD})
+    assert "librdkafka refuses" in run({"sasl.jaas.config": f'Plain password="{PASSWORD}";'})
+    assert "'security.protocol'" in run({"security.protocol": "PLAINTEXT"})
+    plant.assert_hidden(PASSWORD)
+
+
+@pytest.mark.parametrize("source", EVERY_SOURCE)
+def test_the_registrys_password_shows_nowhere(plant, any_feed, source):
+    def run(url, **options):
+        url = url.replace("//", f"//user:{quote(PASSWORD, safe='')}@")
+        options = any_feed.options | {"format": "avro", "max_attempts": 1} | options
+        return plant.run("kafka", options, {"schema_registry_url": url}, source)
+
+    basic = "Basic " + base64.b64encode(f"user:{PASSWORD}".encode()).decode()
+    with Registry() as registry, dead_address() as address:
+        assert not run(registry.url)
+        assert registry.requests[0].headers["authorization"] == basic
+        echo = {"error_code": 401, "message": f"{basic} is wrong: {PASSWORD}"}
+        registry.fail(Reply(Response(401, echo)))
+        assert "***" in run(registry.url)
+        assert "refused" in run(f"http://{address}")
+        assert run(f"htp://{address}")
+        assert "'format' is wrong" in run(registry.url, format="arvo")
+    plant.assert_hidden(PASSWORD)
+
+
+def test_text_arrives_as_it_is_and_a_key_that_cannot_be_kept_is_refused(machine, any_feed):
+    rows = lookalike_rows()
+    rows += [rows[0] | {"id": "nul", "value": "a\0b"}, rows[0] | {"id": "k" * 1500}]
+    bad = [{"id": "a\0b"}, {"id": "k" * 100_000}]
+    report = machine.run(any_feed.sink(on_reject="warn"), rows + bad, "merge", "id", TABLE)
+    assert dict(any_feed.pairs()) == {row["id"]: row for row in rows}
+    assert report.rejected == 2
