@@ -25,6 +25,7 @@ from dlt_sinks.destination.watch import watched
 from dlt_sinks.errors import LoadDiscarded, RowsRejected
 from dlt_sinks.reports import Report
 from dlt_sinks.sync import Progress, Setup, sync_load
+from dlt_sinks.values import printable
 
 REPORT = "dlt_sinks_report"
 _ROWS_IN_ERROR = 20
@@ -115,7 +116,9 @@ def _announce_rejections(
     pipeline: dlt.Pipeline, load_id: str, setup: Setup, report: Report
 ) -> None:
     tables = {name: table for name, table in report.tables.items() if table.rejected}
-    rows = [f"\n  {name}: {row}" for name, table in tables.items() for row in table.rejected_rows]
+    rows = [
+        f"\n  {printable(name)}: {row}" for name, t in tables.items() for row in t.rejected_rows
+    ]
     rows = rows[:_ROWS_IN_ERROR]
     if more := report.rejected - len(rows):
         rows.append(f"\n  and {more:,} more")
