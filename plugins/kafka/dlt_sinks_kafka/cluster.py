@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from string import punctuation
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import quote
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
@@ -108,7 +110,8 @@ class Cluster:
 
 def _name(topic: "Topic", writer: str) -> str:
     """Of both the transaction and the group. A stored format."""
-    return f"dlt-sinks/{topic.name}/{writer}"
+    # librdkafka commits no offset for a group whose name is not all printable ASCII.
+    return quote(f"dlt-sinks/{topic.name}/{writer}", safe=f"{punctuation} ")
 
 
 @contextmanager
