@@ -44,7 +44,7 @@ def test_slack_shows_them_and_notifies_nobody(room):
     assert TABLE in room.shown()[-1]
     room.sync(lookalike_rows(), table="templated", template="{{ value }}", thread_by="id")
     assert room.shown()[-len(LOOKALIKES) :] == LOOKALIKES
-    assert not any(message["pings"] for message in room.messages())
+    assert room.slack.pings("alerts") == []
 
 
 def test_print_sends_the_terminal_no_escape(machine, capsys):
