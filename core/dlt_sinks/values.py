@@ -4,10 +4,11 @@ import base64
 import dataclasses
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from hashlib import blake2b, md5
 from typing import Any
 from uuid import UUID
@@ -16,6 +17,13 @@ from xxhash import xxh3_128_hexdigest
 
 _quoted = json.JSONEncoder(ensure_ascii=False).encode
 _MOST_PLACES = 400  # past every double; beyond it, a number keeps its exponent
+
+
+@dataclasses.dataclass(frozen=True)
+class Unparsed:
+    """A list or an object that is nested too deep to walk, kept as JSON. No plugin is sent one."""
+
+    text: str
 
 
 def as_text(value: Any) -> str:
@@ -58,6 +66,8 @@ def as_json(value: Any) -> str:
         return "[" + ",".join(map(as_json, value)) + "]"
     if isinstance(value, date | time | timedelta | bytes | bytearray | UUID | Enum):
         return _quoted(as_text(value))
+    if isinstance(value, Unparsed):
+        return value.text
     if dataclasses.is_dataclass(value):
         return as_json({f.name: getattr(value, f.name) for f in dataclasses.fields(value)})
     raise TypeError(
@@ -108,12 +118,25 @@ def bucket(text: str) -> str:
     return md5(text.encode(errors="surrogatepass"), usedforsecurity=False).hexdigest()[:8]
 
 
+def encodable(text: str) -> str:
+    """With each lone surrogate, which UTF-8 cannot hold, as an escape that JSON reads too."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def printable(text: str) -> str:
+    """For a terminal: on one line, with escapes in place of its control characters."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def similar_names(name: str, names: Iterable[str]) -> list[str]:
     """`name` itself if it is among `names`; else those equal but for case, spaces and `_`."""
-    names = list(names)
-    return [name] if name in names else [other for other in names if _bare(other) == _bare(name)]
+    names, bare = names if isinstance(names, Collection) else list(names), _bare(name)
+    return [name] if name in names else [other for other in names if _bare(other) == bare]
 
 
+@lru_cache(maxsize=8192)  # a wide table compares each name with every other
 def _bare(name: str) -> str:
     return "".join(name.replace("_", " ").split()).casefold()
 

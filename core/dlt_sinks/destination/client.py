@@ -27,6 +27,7 @@ from dlt_sinks.destination.watch import watched
 from dlt_sinks.errors import LoadDiscarded, RowsRejected
 from dlt_sinks.reports import Report
 from dlt_sinks.sync import Progress, Setup, sync_load
+from dlt_sinks.values import printable
 
 REPORT = "dlt_sinks_report"
 _ROWS_IN_ERROR = 20
@@ -161,7 +162,9 @@ def _announce_rejections(
 
 def _rejections(sink: str, report: Report) -> str:
     tables = report.tables.items()
-    rows = [f"\n  {name}: {row}" for name, table in tables for row in table.rejected_rows]
+    rows = [
+        f"\n  {printable(name)}: {row}" for name, table in tables for row in table.rejected_rows
+    ]
     rows = rows[:_ROWS_IN_ERROR]
     if more := report.rejected - len(rows):
         rows.append(f"\n  and {more:,} more")

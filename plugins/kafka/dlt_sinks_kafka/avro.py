@@ -46,8 +46,7 @@ def schema(table: Table) -> dict[str, Any]:
 
 
 def register(options: KafkaOptions, topic: str, schema: dict[str, Any]) -> int:
-    # These take a third of a second to import, which JSON need not pay.
-    import httpx
+    # It takes a third of a second to import, which JSON need not pay.
     from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
 
     subject = f"{topic}-value"
@@ -55,8 +54,6 @@ def register(options: KafkaOptions, topic: str, schema: dict[str, Any]) -> int:
         settings = {"url": options.schema_registry_url, "max.retries": 0}
         with SchemaRegistryClient.new_client(settings) as registry:
             return int(registry.register_schema(subject, Schema(json.dumps(schema), "AVRO")))
-    except httpx.TransportError as error:
-        raise Retry(reason=f"no answer from `schema_registry_url` ({error})") from error
     except SchemaRegistryError as error:
         if error.http_status_code >= 500 or error.http_status_code == 429:
             raise Retry(reason=f"the Schema Registry failed ({error})") from error
@@ -66,6 +63,8 @@ def register(options: KafkaOptions, topic: str, schema: dict[str, Any]) -> int:
             else "Check `schema_registry_url`, which may hold a user and password."
         )
         raise Fatal(f"the Schema Registry refused {subject!r} ({error}). {fix}") from error
+    except Exception as error:  # of whichever HTTP library the client has chosen
+        raise Retry(reason=f"no answer from `schema_registry_url` ({error})") from error
 
 
 def record(row: Row, table: Table) -> Row:
