@@ -11,6 +11,8 @@ def describe() -> Description:
 
 @hookimpl
 def idempotency_key(row: Row, table: Table) -> str | None:
+    if len(table.key) == 1:  # plain, so that `Partition.owns` agrees
+        return as_text(row[table.key[0]])
     return ", ".join(f"{name}={as_json(as_text(row[name]))}" for name in table.key) or None
 
 
