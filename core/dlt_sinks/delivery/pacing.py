@@ -26,6 +26,9 @@ class Budget(Protocol):
 
     def hold(self, seconds: float) -> None: ...
 
+    def check(self) -> None:
+        """Raise if another process may have taken over our work."""
+
 
 class Pacer:
     """Shared by all the workers of one sink. Plugins see it as `Requests`."""
@@ -41,7 +44,7 @@ class Pacer:
         self.stop = stop
         self.requests = 0
         self._interval = 1 / per_second if per_second else 0.0
-        self._budget = budget if self._interval >= _SHORTEST_SHARED else None
+        self._budget = budget
         self._next_at = 0.0
         self._lock = threading.Lock()
 
@@ -63,14 +66,20 @@ class Pacer:
         """Keep every worker back for this long."""
         with self._lock:
             self._next_at = max(self._next_at, time.monotonic() + seconds)
-        if self._budget:
+        if self._budget and self._interval >= _SHORTEST_SHARED:
             self._budget.hold(seconds)
 
     def once(self, call: Callable[[], T]) -> T:
         self._take_turn()
-        if self._budget:
+        if self._budget and self._interval >= _SHORTEST_SHARED:
             self.sleep(self._budget.book(self._interval))
+        self.check()
         return call()
+
+    def check(self) -> None:
+        """Raise if this run has lost its lock, and so may write no more."""
+        if self._budget:
+            self._budget.check()
 
     def write(self, call: Callable[[], T]) -> T:
         return self.repeat(lambda: self.once(call), on=Retry)

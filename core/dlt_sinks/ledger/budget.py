@@ -28,6 +28,9 @@ class Budget:
     def hold(self, seconds: float) -> None:
         self._advance(take=0.0, hold=float(seconds))
 
+    def check(self) -> None:
+        self.database.check_locks()
+
     def _advance(self, **seconds: float) -> float:
         statement = sa.text(_ADVANCE.format(now=self.database.NOW))
         return float(self.database.run(statement, {"account": self.account, **seconds})[0][0])

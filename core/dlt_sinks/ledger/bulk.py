@@ -55,7 +55,8 @@ class BulkRecords:
 
     @property
     def _listed(self) -> str:
-        return f"key IN (SELECT value FROM {self.database.EACH_ITEM.format(':keys')})"
+        keys = f"SELECT value FROM {self.database.EACH_ITEM.format(':keys')}"
+        return f"key {self.database.AMONG.format(keys)}"
 
     def _page(self, which: str, **values: object) -> Page:
         arrays = ", ".join(map(self.database.ARRAY_OF.format, ("key", "number", "stamp")))

@@ -23,6 +23,8 @@ class Database(ABC):
     """The table function over a JSON object's `key` and `value`."""
     EACH_ITEM: ClassVar[str]
     """The table function over a JSON array's `value`."""
+    AMONG: ClassVar[str] = "IN ({})"
+    """The test that a value is among a subquery's, in the form that uses an index."""
     ADVICE: ClassVar[str]
 
     def __init__(self, url: sa.URL, name: str) -> None:
@@ -39,6 +41,10 @@ class Database(ABC):
         """Whether a lock among all who use this ledger was had in time. It dies with its holder."""
 
     @abstractmethod
+    def check_locks(self) -> None:
+        """Raise if our locks have gone. Cheap enough to call before every write."""
+
+    @abstractmethod
     def snapshot(self) -> AbstractContextManager[None]:
         """A transaction whose reads all see the same moment."""
 
@@ -50,16 +56,13 @@ class Database(ABC):
         """The dialect's own INSERT, which has ON CONFLICT."""
 
     def open(self) -> None:
-        try:
-            self._connection = self._connect()
-        except (OSError, sa.exc.DBAPIError) as error:
-            raise self._unusable(getattr(error, "orig", error)) from error
+        self._reach()
         if (version := self._version()) is None:
             with self.lock(["setup"], 60), self.transaction():
-                if self._version() is None:
+                if (version := self._version()) is None:
                     schema.metadata.create_all(self._connection)
                     self.run(schema.format_version.insert().values(version=schema.FORMAT))
-        elif version > schema.FORMAT:
+        if version and version > schema.FORMAT:
             raise ConfigError(
                 f"the ledger {self.name} has format {version}, and this release reads up to "
                 f"{schema.FORMAT}. Upgrade dlt-sinks."
@@ -105,6 +108,12 @@ class Database(ABC):
                 else insert.on_conflict_do_nothing()
             )
         self.run(self._upserts[table], list(rows))
+
+    def _reach(self) -> None:
+        try:
+            self._connection = self._connect()
+        except (OSError, sa.exc.DBAPIError) as error:
+            raise self._unusable(getattr(error, "orig", error)) from error
 
     def _version(self) -> int | None:
         with self.transaction():

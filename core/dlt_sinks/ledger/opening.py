@@ -1,5 +1,6 @@
 """From a URL to a ledger."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
@@ -15,7 +16,7 @@ from dlt_sinks.ledger.sqlite import SqliteDatabase
 def open_database(url: str, create: bool = True) -> Iterator[Database]:
     database = _database(url)
     if not (create or database.exists()):
-        raise ConfigError(f"there is no ledger at {database.name}. Check the path.")
+        raise ConfigError(f"there is no ledger at {database.name}. Check the URL.")
     with closing(database):
         database.open()
         yield database
@@ -29,6 +30,8 @@ def _database(url: str) -> Database:
     with suppress(sa.exc.ArgumentError, ValueError):
         parsed = sa.make_url(url)
         if parsed.get_backend_name() in ("postgresql", "postgres"):
+            if re.search("://[^:/]*:[^@]*@.*@", url):  # half the password would pass for the host
+                raise ConfigError("the password in `ledger` has an @. Write it as %40.")
             return PostgresDatabase(parsed)
         if parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:"):
             return SqliteDatabase(parsed)

@@ -55,7 +55,7 @@ class Place:
         self.opened_at: float = row.opened_at
         """When the ledger first saw the place. It knows nothing of writes before that."""
         self.written_at: float | None = row.written_at
-        """When our last write ended, or `None` if that run crashed."""
+        """When our last write ended, or `None` if that run crashed or was one of several."""
         self.quarantine = Quarantine(database, row.id, self.owns)
         self.versions = Versions(database, row.id)
         self.bulk = BulkRecords(database, row.id)
@@ -72,7 +72,8 @@ class Place:
         try:
             yield
         finally:
-            self._set(written_at=time.time())
+            if self._partition.total == 1:  # else another worker may write on, and then crash
+                self._set(written_at=time.time())
 
     def built_at(self, address: str) -> None:
         """The place now exists, so whatever the ledger knew at its address is gone."""

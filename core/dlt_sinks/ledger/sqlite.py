@@ -43,6 +43,9 @@ class SqliteDatabase(Database):
                 taken = True
             yield taken
 
+    def check_locks(self) -> None:
+        """A file's lock goes only with its process."""
+
     @contextmanager
     def snapshot(self) -> Iterator[None]:
         with self.transaction():

@@ -28,14 +28,15 @@ class Stream:
     def locked(self) -> Iterator[None]:
         """Keep out every run but the other workers of the same number of partitions."""
         with ExitStack() as held:
-            held.enter_context(self._lock(self.partition, _LOCK_SECONDS))
+            # All inside the gate, so that a run that will be turned away turns no other away.
             with self._lock("gate", _TURN_SECONDS):
-                index, total = self.partition
-                row = {"sink": self.sink, "stream": self.name, "total": total, "number": index}
-                self.database.put(writers, [row])
                 for other in self.other_splits():
                     with self._lock(other, _LOCK_SECONDS):
                         pass  # it is free, and whoever takes it next must pass this gate
+                held.enter_context(self._lock(self.partition, _LOCK_SECONDS))
+                index, total = self.partition
+                row = {"sink": self.sink, "stream": self.name, "total": total, "number": index}
+                self.database.put(writers, [row])
             yield
 
     def other_splits(self) -> list[Partition]:

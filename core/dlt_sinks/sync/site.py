@@ -1,5 +1,6 @@
 """Where a table goes: the plugin's target, and the ledger's place for it."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -32,8 +33,9 @@ class Site:
         self.stream = stream
         self._whole, self.rules = shape(source, self.settings, load)
         self.table = self._with_links()
-        with stream.placing(source.name):
-            self._locate()
+        if not (self.rules.partition.total > 1 and self._locate_known()):
+            with stream.placing(source.name):
+                self.place = self._locate()
         self.is_new = self.place.address is None
         self.is_provisioned = False
 
@@ -80,8 +82,10 @@ class Site:
     def provision(self) -> None:
         settle = self.options.settle_seconds
         with self.stream.placing(self.table.name):
-            if self.rules.partition.total > 1:  # another worker may have come first
-                self._locate()
+            if self.rules.partition.total > 1 and self._may_lack_something():
+                place = self._locate()  # another worker may have come first
+                if (place.id, place.address) != (self.place.id, self.place.address):
+                    self.place = place
             with self.place.writing():
                 self.target = self.service.provision(self.target, self._prepare, settle)
                 if self.place.address is None:
@@ -92,16 +96,31 @@ class Site:
                     self._last_address = self._address()
         self.is_provisioned = True
 
-    def _locate(self) -> None:
+    def _may_lack_something(self) -> bool:
+        plugin = self.service.plugin
+        if self.exists and plugin.has("new_fields"):
+            return bool(plugin.call("new_fields", target=self.target))
+        return plugin.has("provision")
+
+    def _locate_known(self) -> bool:
+        """Find the place where it last was. That needs no lock, so workers do not queue for it."""
+        last = self.stream.latest_places().get(self.table.name)
+        if not (last and last.address):
+            return False
+        self._last_address, self.place = last.address, last
+        self.target = self._prepare()
+        return self._address() == last.address
+
+    def _locate(self) -> Place:
         last = self.stream.latest_places().get(self.table.name)
         self._last_address = last.address if last else None
         self.target = self._prepare()
         if last and not self.exists and last.written_at != 0:
             # The place may have been made so lately that it does not show yet.
-            written = last.written_at and last.written_at + self.options.settle_seconds
-            self.wait_until(written or self.quiet_at(None))
+            # Another worker may have done that since this run began.
+            self.wait_until((last.written_at or time.time()) + self.options.settle_seconds)
             self.target = self._prepare()
-        self.place = self.stream.place(self.table.name, self._address(), self.load.started_at)
+        return self.stream.place(self.table.name, self._address(), self.load.started_at)
 
     def _with_links(self) -> Table:
         addresses = {
