@@ -41,6 +41,7 @@ class OpenBatch:
         parcels: Sequence[Parcel],
         arrived: Callable[[Arrivals], None],
         refused: Callable[[Parcel, Refusal], None],
+        check: Callable[[], None] = lambda: None,
     ) -> None:
         self.table = table
         self.vanished: list[Parcel] = []
@@ -49,9 +50,12 @@ class OpenBatch:
         self._open = dict(zip(self._changes, parcels, strict=True))
         self._arrived = arrived
         self._refused = refused
+        self._check = check
 
     def __iter__(self) -> Iterator[Change]:
-        return iter(self._changes)
+        for change in self._changes:
+            self._check()  # a plugin may write each as it goes, unseen by the pacer
+            yield change
 
     def __len__(self) -> int:
         return len(self._changes)

@@ -41,7 +41,8 @@ class Courier:
         backoff = Backoff(self.service.pacer)
         while parcels:
             self.journal.leaving(parcels)
-            batch = OpenBatch(self.table, parcels, self.journal.arrived, self.journal.refused)
+            journal, check = self.journal, self.service.pacer.check
+            batch = OpenBatch(self.table, parcels, journal.arrived, journal.refused, check)
             try:
                 self.service.send(batch, self.target)
             except Fatal:
