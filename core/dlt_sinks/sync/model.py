@@ -74,7 +74,7 @@ class Setup:
 
     plugin: Plugin
     settings: Settings
-    ledger: str
+    ledger: str = field(repr=False)
     stream: str
 
     @property
