@@ -94,8 +94,11 @@ class Database(ABC):
         if values == []:
             return []
         with self.transaction():
-            result = self._connection.execute(statement, values)
-            return list(result) if result.returns_rows else []
+            try:
+                result = self._connection.execute(statement, values)
+                return list(result) if result.returns_rows else []
+            except sa.exc.DBAPIError as error:  # here, or another ledger's transaction takes it
+                raise self._unusable(error.orig) from error
 
     def put(self, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
         """Insert rows, over any that have their primary keys."""
