@@ -14,6 +14,8 @@ from dlt_sinks_notion.emulator import NotionEmulator
 from tests.support import services
 from tests.support.machine import Machine
 
+pytest_plugins = ["tests.support.ledgers"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
