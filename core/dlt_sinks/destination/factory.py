@@ -14,6 +14,7 @@ from dlt.destinations import destination
 from dlt_sinks.destination.client import SinkClient, SinkConfiguration
 from dlt_sinks.destination.config import DLT_OPTIONS, set_up
 from dlt_sinks.destination.speed import prefer_speed
+from dlt_sinks.destination.task import admit
 from dlt_sinks.errors import ConfigError
 from dlt_sinks.options import canonical
 from dlt_sinks.plugin import Plugin, installed, name_of
@@ -68,7 +69,9 @@ class Sink(destination):
         return Plugin(self._source)
 
     def setup(self, pipeline: dlt.Pipeline) -> Setup:
-        return set_up(self.plugin, self.destination_name, self.arguments, pipeline)
+        setup = set_up(self.plugin, self.destination_name, self.arguments, pipeline)
+        admit(setup, pipeline)
+        return setup
 
     @property
     def client_class(self) -> type[SinkClient]:
