@@ -184,7 +184,10 @@ def test_a_second_run_of_a_stream_stops_and_another_stream_does_not(run, machine
 
 def test_only_the_other_workers_of_one_split_run_beside_each_other(ledger):
     def enter(*partition):
-        with open_database(ledger) as other, Stream(other, "s", "s", Partition(*partition)).locked():
+        with (
+            open_database(ledger) as other,
+            Stream(other, "s", "s", Partition(*partition)).locked(),
+        ):
             pass
 
     with open_database(ledger) as database, Stream(database, "s", "s", Partition(0, 2)).locked():

@@ -6,8 +6,19 @@ from hashlib import md5
 import dlt
 import pytest
 
-from dlt_sinks import ConfigError, Fatal, LoadDiscarded, Partition, RowsRejected, sink
-from tests.support.machine import fails
+from dlt_sinks import (
+    ConfigError,
+    Fatal,
+    LoadDiscarded,
+    Partition,
+    RowsRejected,
+    drop_quarantine,
+    hookimpl,
+    sink,
+)
+from dlt_sinks.sync import load
+from tests.support import services
+from tests.support.machine import Machine, fails
 from tests.support.plugins import Log, Store, numbered, raising
 
 ROWS = numbered(*range(40))
@@ -108,3 +119,39 @@ def test_a_pending_load_stays_with_its_partition(machine):
 def test_a_partition_out_of_range_is_refused(machine):
     with fails("'partition'", "from 0 to n - 1", error=ConfigError):
         machine.run(sink(Store(), partition=(2, 2)), ROWS)
+
+
+@pytest.mark.slow
+def test_a_place_that_is_younger_than_the_run_is_waited_for(machine, monkeypatch):
+    """One worker has planned for long when another makes the database, which does not show yet."""
+
+    def deliver_late(session):
+        monkeypatch.setattr(load, "deliver", deliver)
+        session.service.pacer.sleep(2)
+        other = notion.options | {"partition": (1, 2), "ledger": session.load.ledger}
+        Machine(machine.root / "other").start("notion", other, ROWS, "merge", "id").join()
+        deliver(session)
+
+    deliver = load.deliver
+    monkeypatch.setattr(load, "deliver", deliver_late)
+    with services.running("notion") as notion:
+        notion.emulator.read_lag = 2
+        machine.run(notion.sink(partition=(0, 2), settle_seconds=2), ROWS, "merge", "id")
+        assert sum(request.path.endswith("/databases") for request in notion.emulator.writes) == 1
+        assert len(notion.records("items")) == 40
+
+
+def test_a_dropped_row_stays_dropped_when_a_worker_looks_for_its_place_again(machine):
+    class Provisioned(Log):
+        @hookimpl
+        def provision(self):
+            pass
+
+    log, first = Provisioned(), Partition(0, 2)
+    bad, good = [n for n in range(40) if first.owns(n)][:2]
+    destination = sink(log, partition=first)
+    with fails(error=RowsRejected):
+        machine.run(destination, numbered(bad, value="bad"), "merge", "id")
+    drop_quarantine(machine.pipeline(destination))
+    done = machine.run(destination, numbered(bad, value="bad") + numbered(good), "merge", "id")
+    assert (done.created, done.rejected) == (1, 0)

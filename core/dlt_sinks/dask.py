@@ -1,0 +1,134 @@
+"""Run a pipeline function once for each partition, on a Dask cluster."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dlt_sinks.destination import report
+from dlt_sinks.destination.task import Call, Task, new_call
+from dlt_sinks.errors import ConfigError, SinkError
+from dlt_sinks.partitions import Partition
+from dlt_sinks.reports import LISTED, Report, TableReport
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+__all__ = ["PartitionsFailed", "add_up", "run_partitions"]
+
+Function = Callable[[Partition], object]
+
+log = logging.getLogger("dlt_sinks")
+# dlt's configuration, and any resource defined in a module, belong to the whole process.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class PartitionsFailed(SinkError):
+    """Some partitions failed. All the others ran to their end."""
+
+    def __init__(self, errors: dict[int, str], reports: list[Report]) -> None:
+        super().__init__(errors, reports)
+        self.errors = errors
+        """By the partition's number."""
+        self.reports = reports
+        """One for each partition. A failed one's shows how far it came."""
+        self.report = add_up(reports)
+
+    def __str__(self) -> str:
+        lines = [f"partition {number}: {error}" for number, error in self.errors.items()]
+        head = f"{len(self.errors)} of {len(self.reports)} partitions failed."
+        return "\n".join([head, *lines, str(self.report)])
+
+
+def run_partitions(client: "Client", function: Function, partitions: int, **submit: Any) -> Report:
+    """Call `function(Partition(i, partitions))` on the cluster for each i, and add up the reports.
+
+    The function makes a pipeline with `sink(..., partition=partition)` and runs it once.
+    Further arguments, such as `resources` or `workers`, go to `Client.submit`.
+    """
+    if partitions < 1:
+        raise ConfigError(f"`partitions` is {partitions}. Give at least 1.")
+    with new_call() as call:
+        futures = [
+            client.submit(  # type: ignore[no-untyped-call]
+                _run, function, n, partitions, call, key=f"sync-{call.token.name}-{n}", **submit
+            )
+            for n in range(partitions)
+        ]
+        outcomes = _gather(client, futures)
+    reports = [outcome.report for outcome in outcomes]
+    if errors := {n: outcome.error for n, outcome in enumerate(outcomes) if outcome.error}:
+        raise PartitionsFailed(errors, reports)
+    return add_up(reports)
+
+
+def add_up(reports: Iterable[Report]) -> Report:
+    """One report from those of a run's partitions."""
+    total = Report()
+    for part in reports:
+        total.add(part)
+        total.resumed |= part.resumed
+        for name, table in part.tables.items():
+            whole = total.tables.setdefault(name, TableReport(disposition=table.disposition))
+            whole.add(table)
+            whole.rejected_rows = (whole.rejected_rows + table.rejected_rows)[:LISTED]
+            whole.doubles = (whole.doubles + table.doubles)[:LISTED]
+    return total
+
+
+class _Outcome(NamedTuple):
+    report: Report
+    error: str | None
+    """As text, because dlt's errors hold the pipeline and with it the secrets."""
+
+
+def _gather(client: "Client", futures: list[Any]) -> list[_Outcome]:
+    from distributed import as_completed
+
+    outcomes = {}
+    for future in as_completed(futures, loop=client.loop):  # type: ignore[no-untyped-call]
+        try:
+            outcomes[future.key] = future.result()
+        except Exception as error:  # such as a task that killed one worker after another
+            outcomes[future.key] = _Outcome(Report(), _spelt(error))
+        future.release()  # or Dask would run it again if the worker that holds its result died
+    return [outcomes[future.key] for future in futures]
+
+
+def _run(function: Function, number: int, total: int, call: Call) -> _Outcome:
+    with _ONE_AT_A_TIME:
+        first, again = _attempt(function, Task(Partition(number, total), call))
+        if not again:
+            return first
+        second, _ = _attempt(function, Task(Partition(number, total), call))
+    for name, table in second.report.tables.items():
+        first.report.include(name, table)
+    first.report.resumed = second.report.resumed
+    return _Outcome(first.report, second.error)
+
+
+def _attempt(function: Function, task: Task) -> tuple[_Outcome, bool]:
+    """Also whether the new data is still to be loaded."""
+    error = None
+    with task.running():
+        try:
+            function(task.partition)
+            if task.pipeline is None:
+                raise ConfigError("the function ran no pipeline that has a sink.")
+        except Exception as failure:
+            error = failure
+        if task.is_outdated:
+            return _Outcome(Report(), error and _spelt(error)), True
+        if error:
+            log.error("partition %s failed", task.partition.number, exc_info=error)
+        done = report(task.pipeline) if task.pipeline else Report()
+        done.resumed &= not task.made_the_load
+        # An older load that ends with rows in quarantine raises, but is finished all the same.
+        again = bool(done.resumed and task.pipeline and not task.pipeline.has_pending_data)
+    return _Outcome(done, error and _spelt(error)), again
+
+
+def _spelt(error: BaseException) -> str:
+    cause = getattr(error, "exception", None)  # dlt wraps it
+    error = cause if isinstance(cause, BaseException) else error
+    return f"{type(error).__name__}: {error}"
