@@ -19,7 +19,7 @@ from tests.support.machine import Machine
 from tests.support.plugins import numbered
 
 ROWS = numbered(*range(12))
-slow = pytest.mark.slow
+pytestmark = pytest.mark.slow  # each worker takes seconds to start
 
 
 @pytest.fixture(scope="module")
@@ -91,8 +91,8 @@ def test_more_tasks_than_workers_add_up_to_one_report(client, site):
     assert ids(site) == list(range(12))
 
 
-@pytest.mark.parametrize("ledger", [pytest.param("sqlite", marks=slow), "postgres"], indirect=True)
-@pytest.mark.parametrize("lag", [pytest.param(0, marks=slow), 1])
+@pytest.mark.parametrize("ledger", ["sqlite", "postgres"], indirect=True)
+@pytest.mark.parametrize("lag", [0, 1])
 def test_workers_that_start_together_make_one_place(client, service, ledger, lag, tmp_path):
     service.emulator.read_lag, service.emulator.latency = lag, 0.05
     function = sync(service, ledger=ledger, settle_seconds=lag)
@@ -102,7 +102,7 @@ def test_workers_that_start_together_make_one_place(client, service, ledger, lag
     assert ids(service) == list(range(12))
 
 
-@pytest.mark.parametrize("key", ["id", pytest.param(None, marks=slow)])
+@pytest.mark.parametrize("key", ["id", None])
 def test_a_killed_workers_task_runs_again_and_doubles_nothing(client, site, shared_ledger, key):
     def kill(request, moment):
         if moment == "after" and is_create(request) and next(created) == 4:
@@ -120,7 +120,6 @@ def test_a_killed_workers_task_runs_again_and_doubles_nothing(client, site, shar
     assert not done.resumed
 
 
-@slow
 def test_a_task_that_kills_every_worker_hides_no_other_report(client, site):
     def function(partition):
         if partition.number == 0:
@@ -165,7 +164,6 @@ def test_a_task_that_finished_an_older_load_runs_once_more(client, site):
     assert ids(site) == list(range(12))
 
 
-@slow
 def test_an_older_load_that_ends_in_rejections_is_followed_too(client, site):
     fail_once(client, site, sync(site, ROWS[:6] + numbered(11, value="x" * 300_000)))
     assert run_partitions(client, sync(site), 1).rejected == 0
@@ -205,7 +203,6 @@ def test_workers_share_one_budget_for_each_token(client, site, shared_ledger, tm
         assert len(database.run(schema.budgets.select())) == 1
 
 
-@slow
 def test_a_replace_deletes_and_guards_within_its_partition(client, site, shared_ledger):
     def split(rows):
         def function(partition):
@@ -224,7 +221,6 @@ def test_a_replace_deletes_and_guards_within_its_partition(client, site, shared_
     assert ids(site) == [n for n in range(4, 40) if n >= 6 or Partition(1, 2).owns(n)]
 
 
-@slow
 def test_links_across_partitions_are_complete_after_a_second_run(client, service, shared_ledger):
     people = [{"id": n, "team": n % 4} for n in range(10, 22)]
     options = service.options | {"ledger": shared_ledger, "links": {"team": "teams"}}
@@ -235,7 +231,6 @@ def test_links_across_partitions_are_complete_after_a_second_run(client, service
     assert service.links("people", "team", "teams") == {str(n): [str(n % 4)] for n in range(10, 22)}
 
 
-@slow
 def test_each_task_keeps_its_own_cursor(client, site, shared_ledger, machine):
     def upto(last):
         def function(partition):
