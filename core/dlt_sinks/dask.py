@@ -50,7 +50,7 @@ def run_partitions(client: "Client", function: Function, partitions: int, **subm
         raise ConfigError(f"`partitions` is {partitions}. Give at least 1.")
     with new_call() as call:
         futures = [
-            client.submit(  # type: ignore[no-untyped-call]
+            client.submit(
                 _run, function, n, partitions, call, key=f"sync-{call.token.name}-{n}", **submit
             )
             for n in range(partitions)
@@ -118,14 +118,14 @@ def _attempt(function: Function, task: Task) -> tuple[_Outcome, bool]:
         except Exception as failure:
             error = failure
         if task.is_outdated:
-            return _Outcome(Report(), error and _spelt(error)), True
+            return _Outcome(Report(), _spelt(error) if error else None), True
         if error:
             log.error("partition %s failed", task.partition.number, exc_info=error)
         done = report(task.pipeline) if task.pipeline else Report()
         done.resumed &= not task.made_the_load
         # An older load that ends with rows in quarantine raises, but is finished all the same.
         again = bool(done.resumed and task.pipeline and not task.pipeline.has_pending_data)
-    return _Outcome(done, error and _spelt(error)), again
+    return _Outcome(done, _spelt(error) if error else None), again
 
 
 def _spelt(error: BaseException) -> str:
