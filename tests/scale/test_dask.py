@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import dlt
@@ -231,20 +232,17 @@ def test_links_across_partitions_are_complete_after_a_second_run(client, service
     assert service.links("people", "team", "teams") == {str(n): [str(n % 4)] for n in range(10, 22)}
 
 
+def incrementally(options, rows, partition):
+    @dlt.resource(primary_key="id")
+    def items(cursor=dlt.sources.incremental("id")):  # noqa: B008
+        yield [row for row in rows if partition.owns(row["id"])]
+
+    dlt.pipeline("sync", destination=sink("notion", partition=partition, **options)).run(items)
+
+
 def test_each_task_keeps_its_own_cursor(client, site, shared_ledger, machine):
-    def upto(last):
-        def function(partition):
-            @dlt.resource(primary_key="id")
-            def items(cursor=dlt.sources.incremental("id")):  # noqa: B008
-                yield [row for row in ROWS[:last] if partition.owns(row["id"])]
-
-            destination = sink("notion", partition=partition, **options)
-            dlt.pipeline("sync", destination=destination).run(items)
-
-        return function
-
     options = site.options | {"ledger": shared_ledger}
-    run_partitions(client, upto(6), 3)
+    run_partitions(client, partial(incrementally, options, ROWS[:6]), 3)
     machine.wipe()
-    done = run_partitions(client, upto(12), 3)
+    done = run_partitions(client, partial(incrementally, options, ROWS), 3)
     assert (done.created, done.unchanged) == (6, 0)
