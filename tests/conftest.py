@@ -14,6 +14,8 @@ from dlt_sinks_notion.emulator import NotionEmulator
 from tests.support import services
 from tests.support.machine import Machine
 
+pytest_plugins = ["tests.support.ledgers"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -22,7 +24,12 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the exhaustive sweeps")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        # A file's tests share its fixtures, and Kafka's share one broker.
+        group = "kafka" if item.path.parent.name == "kafka" else item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(group))
     if not config.getoption("--slow"):
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
 

@@ -18,6 +18,7 @@ from dlt_sinks.destination.client import SinkClient, SinkConfiguration
 from dlt_sinks.destination.config import DLT_OPTIONS, set_up
 from dlt_sinks.destination.speed import prefer_speed
 from dlt_sinks.destination.tables import plan_packages
+from dlt_sinks.destination.task import admit
 from dlt_sinks.errors import ConfigError
 from dlt_sinks.options import canonical
 from dlt_sinks.plans import Plan
@@ -112,7 +113,9 @@ class Sink(Factory):
         name = name or self.destination_name
         # A fan-out tells legs of one plugin apart by a suffix. They share the plugin's section.
         section = self.plugin.name if is_named_after(self.plugin.name, name) else name
-        return set_up(self.plugin, name, section, self.arguments, pipeline)
+        setup = set_up(self.plugin, name, section, self.arguments, pipeline)
+        admit(setup, pipeline)
+        return setup
 
     def setups(self, pipeline: dlt.Pipeline) -> dict[str, Setup]:
         return {self.destination_name: self.setup(pipeline)}

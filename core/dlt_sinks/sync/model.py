@@ -76,7 +76,7 @@ class Setup:
 
     plugin: Plugin
     settings: Settings
-    ledger: str
+    ledger: str = field(repr=False)
     stream: str
 
     @property
