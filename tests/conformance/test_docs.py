@@ -9,6 +9,7 @@ import pytest
 from dlt_sinks import columnar, convert, errors, hooks, model, values
 from dlt_sinks.testing import Conformance, Service
 from tests.conformance.support import ROOT
+from tests.support.docs import run_examples
 
 DOCS = ROOT / "docs"
 REFERENCE = (DOCS / "plugins" / "hooks.md").read_text("utf-8")
@@ -51,7 +52,4 @@ def test_the_suites_page_names_every_check_and_argument():
     ["plugins/tutorial", "plugins/hooks", "plugins/conformance", "testing", "from-a-destination"],
 )
 def test_every_example_runs(page):
-    text = (DOCS / f"{page}.md").read_text("utf-8")
-    blocks = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
-    assert blocks
-    exec("\n".join(blocks), {"__name__": "__main__"})
+    run_examples(page)

@@ -1,6 +1,5 @@
 """What Notion holds after a sync of the artifacts that real dbt made."""
 
-import re
 import shutil
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from benchmarks.dbt import COLUMNS, generate
 from tests.dbt.artifacts import HERE, build
 from tests.dbt.support import CUSTOMERS
+from tests.support.docs import configure, run_examples
 
 MODELS = HERE / "project" / "models"
 PROPERTIES = ("Name", "Type", "Package", "Schema", "Materialization", "Tags", "Owner")
@@ -216,9 +216,6 @@ def test_requests_grow_with_the_pages_and_no_faster(catalog, notion, machine):
 
 
 def test_the_guide_runs(catalog, monkeypatch):
-    for name, value in catalog.options.items():
-        monkeypatch.setenv(f"DESTINATION__NOTION__{name.upper()}", str(value))
-    guide = (HERE.parents[1] / "docs" / "dbt.md").read_text("utf-8")
-    for code in re.findall(r"^```python\n(.*?)^```", guide, re.DOTALL | re.MULTILINE):
-        exec(code, {})
+    configure(monkeypatch, "notion", catalog.options)
+    run_examples("dbt")
     assert catalog.sync() == (0, 0, 0)

@@ -1,12 +1,8 @@
-import re
-from pathlib import Path
-
 import pytest
 
 from dlt_sinks_slack.emulator import SlackEmulator
+from tests.support.docs import configure, run_examples
 from tests.support.services import UNPACED
-
-PAGE = Path(__file__).parents[2] / "docs" / "fanout.md"
 
 
 @pytest.mark.slow
@@ -18,6 +14,5 @@ def test_the_examples_run(notion, monkeypatch):
             "slack": slack.options | {"channel": slack.add_channel("alerts")},
         }
         for name, options in sections.items():
-            for option, value in (options | UNPACED).items():
-                monkeypatch.setenv(f"DESTINATION__{name}__{option}".upper(), str(value))
-        exec("".join(re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.S)), {})
+            configure(monkeypatch, name, options | UNPACED)
+        run_examples("fanout")

@@ -1,24 +1,16 @@
 """The example on the real families and clans, and the guide."""
 
 import csv
-import re
 import runpy
 import shutil
-from pathlib import Path
 
 import dlt
 import pytest
 
 from dlt_sinks import report
 from tests.support.data import rfam, rfam_path
+from tests.support.docs import ROOT, configure, run_examples
 from tests.support.services import running
-
-ROOT = Path(__file__).parents[2]
-
-
-def configure(service, monkeypatch):
-    for name, value in service.options.items():
-        monkeypatch.setenv(f"DESTINATION__{service.name}__{name}".upper(), str(value))
 
 
 @pytest.mark.parametrize(
@@ -41,7 +33,7 @@ def test_each_family_links_to_its_clan(machine, monkeypatch, name, step):
     assert step > 1 or list(expected.values()).count([]) == 2342
 
     with running(name) as service:
-        configure(service, monkeypatch)
+        configure(monkeypatch, service.name, service.options)
         for created in (len(families) + 111, 0):
             machine.wipe()
             service.emulator.reset_log()
@@ -53,10 +45,8 @@ def test_each_family_links_to_its_clan(machine, monkeypatch, name, step):
 
 
 def test_the_guide_runs(monkeypatch):
-    guide, names = (ROOT / "docs" / "links.md").read_text("utf-8"), {}
     with running("notion") as service:
-        configure(service, monkeypatch)
-        for code in re.findall(r"^```python\n(.*?)^```", guide, re.DOTALL | re.MULTILINE):
-            exec(code, names)
+        configure(monkeypatch, service.name, service.options)
+        names = run_examples("links")
         assert service.links("services", "team", "teams") == {"1": ["pay"], "2": ["find"]}
         assert service.links("services", "calls", "services") == {"1": ["2"], "2": []}

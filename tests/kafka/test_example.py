@@ -3,6 +3,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from tests.support.docs import configure, run_examples
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "sql_to_kafka.py"
 
 
@@ -25,3 +27,9 @@ def test_a_table_becomes_a_change_stream(any_feed, tmp_path, monkeypatch):
     assert run_after("") == first
     later = run_after("UPDATE orders SET state = 'paid', updated_at = 12 WHERE id = 1")
     assert later == [("1", "open"), ("1", "paid"), ("2", "open")]
+
+
+def test_the_sinks_page(any_feed, monkeypatch):
+    configure(monkeypatch, "kafka", any_feed.options)
+    run_examples("sinks/kafka")
+    assert sorted(key for key, _ in any_feed.pairs()) == ["1", "2"]

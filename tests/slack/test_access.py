@@ -3,7 +3,6 @@
 import logging
 import re
 import traceback
-from pathlib import Path
 
 import pytest
 
@@ -12,6 +11,7 @@ from dlt_sinks.testing import Drop, Refuse, Reply, Response
 from dlt_sinks_slack import check
 from dlt_sinks_slack.emulator import NotOk
 from tests.slack.support import is_write, items, tally
+from tests.support.docs import configure, run_examples
 from tests.support.machine import fails
 
 
@@ -162,10 +162,7 @@ def test_check_writes_nothing_and_says_what_to_do(room, slack):
 
 
 def test_the_examples_in_the_docs_run(room, slack, monkeypatch):
-    for name, value in room.options.items():
-        monkeypatch.setenv(f"DESTINATION__SLACK__{name.upper()}", str(value))
-    page = (Path(__file__).parents[2] / "docs/sinks/slack.md").read_text(encoding="utf-8")
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(example, {})
+    configure(monkeypatch, "slack", room.options)
+    run_examples("sinks/slack")
     assert [len(thread) for thread in room.threads()] == [1, 1, 2, 1]
     assert slack.pings("alerts") == ["@here"]

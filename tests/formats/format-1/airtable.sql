@@ -1,0 +1,123 @@
+BEGIN TRANSACTION;
+CREATE TABLE dlt_sinks_budgets (
+	account TEXT NOT NULL, 
+	free_at DOUBLE NOT NULL, 
+	PRIMARY KEY (account)
+);
+CREATE TABLE dlt_sinks_documents (
+	sink TEXT NOT NULL, 
+	stream TEXT NOT NULL, 
+	name TEXT NOT NULL, 
+	content TEXT NOT NULL, 
+	PRIMARY KEY (sink, stream, name)
+);
+INSERT INTO "dlt_sinks_documents" VALUES('airtable','story','story/state','{"version":1,"engine_version":4,"pipeline_name":"story","state":"eNpdkW9LwzAQxr9L3q6MOQdKwTfCxI0qiLKhIuHsbmtomna5S1k3/O42azuieXX5PffnyeUkJDEwyhotqdKI+CoaEJqdMoEyi8QGGAhZGihQxMZpHYlKVah9YgcFcWkb0ebiFpxmSWmGBfxXA0oi/uz5ly8jVga4HSm5qXzNxndRJqdxINIYlGX41ij+FvWDAnV4gsyAslbSr/eLeTmapcvF0+PN5Fg3t9N1soLqYQIvScKHYwHz9cfoTdOdt1o6m3qXp95lG1gMKKs0PwfKpBYLNAzaX03HFCvQsgbtLjvTQDyQaSScUXuHZ3vdNvLicG3z5/12Be9+Ke2HWA5b/HTnFxlGoQU=","created_at":"2026-12-31T01:47:33.426837+00:00","version_hash":"lSBIEo+4cJIMH70zvy82WLVapF0aQLLtxzmaEWZ+Tls=","_dlt_load_id":"1798681653.3022609"}');
+INSERT INTO "dlt_sinks_documents" VALUES('airtable','story','story/schema/story','{"version":2,"version_hash":"y2yyMGKtR1kgax2tdrA+Pr4zByhRoRJfF/nbLKi3DcM=","engine_version":11,"name":"story","tables":{"_dlt_version":{"name":"_dlt_version","columns":{"version":{"name":"version","data_type":"bigint","nullable":false,"description":"Numeric version of the schema, incremented on each schema change"},"engine_version":{"name":"engine_version","data_type":"bigint","nullable":false,"description":"Version of the dlt schema engine that created this schema"},"inserted_at":{"name":"inserted_at","data_type":"timestamp","nullable":false,"description":"Timestamp when this schema version was stored"},"schema_name":{"name":"schema_name","data_type":"text","nullable":false,"description":"Name of the schema"},"version_hash":{"name":"version_hash","data_type":"text","nullable":false,"description":"Unique hash of the schema content, used to detect changes"},"schema":{"name":"schema","data_type":"text","nullable":false,"description":"JSON representation of the complete schema definition"}},"write_disposition":"skip","resource":"_dlt_version","description":"Created by DLT. Tracks schema updates"},"_dlt_loads":{"name":"_dlt_loads","columns":{"load_id":{"name":"load_id","data_type":"text","nullable":false,"precision":64,"description":"Unique identifier of the load operation"},"schema_name":{"name":"schema_name","data_type":"text","nullable":true,"description":"Name of the schema associated with this load"},"status":{"name":"status","data_type":"bigint","nullable":false,"description":"Status of the load operation (0 = success)"},"inserted_at":{"name":"inserted_at","data_type":"timestamp","nullable":false,"description":"Timestamp when the load was completed"},"schema_version_hash":{"name":"schema_version_hash","data_type":"text","nullable":true,"description":"Hash of the schema version used during this load"}},"write_disposition":"skip","resource":"_dlt_loads","description":"Created by DLT. Tracks completed loads"},"things":{"columns":{"id":{"name":"id","nullable":false,"primary_key":true,"data_type":"bigint"},"name":{"name":"name","data_type":"text","nullable":true},"price":{"name":"price","data_type":"decimal","nullable":true},"ratio":{"name":"ratio","data_type":"double","nullable":true},"ok":{"name":"ok","data_type":"bool","nullable":true},"day":{"name":"day","data_type":"date","nullable":true},"at":{"name":"at","data_type":"timestamp","nullable":true},"tags":{"name":"tags","data_type":"json","nullable":true},"text":{"name":"text","data_type":"text","nullable":true},"_dlt_load_id":{"name":"_dlt_load_id","data_type":"text","nullable":false},"_dlt_id":{"name":"_dlt_id","data_type":"text","nullable":false,"unique":true,"row_key":true}},"write_disposition":"merge","name":"things","resource":"things","x-normalizer":{"seen-data":true}},"parts":{"columns":{"id":{"name":"id","nullable":false,"primary_key":true,"data_type":"text"},"thing":{"name":"thing","data_type":"bigint","nullable":true},"day":{"name":"day","nullable":false,"merge_key":true,"data_type":"bigint"},"_dlt_load_id":{"name":"_dlt_load_id","data_type":"text","nullable":false},"_dlt_id":{"name":"_dlt_id","data_type":"text","nullable":false,"unique":true,"row_key":true}},"write_disposition":"merge","name":"parts","resource":"parts","x-normalizer":{"seen-data":true}},"versions":{"columns":{"id":{"name":"id","nullable":false,"primary_key":true,"data_type":"bigint"},"n":{"name":"n","data_type":"bigint","nullable":true},"_dlt_load_id":{"name":"_dlt_load_id","data_type":"text","nullable":false},"_dlt_id":{"name":"_dlt_id","data_type":"text","nullable":false,"unique":true,"row_key":true}},"write_disposition":"append","name":"versions","resource":"versions","x-normalizer":{"seen-data":true}},"plain":{"columns":{"n":{"name":"n","data_type":"bigint","nullable":true},"_dlt_load_id":{"name":"_dlt_load_id","data_type":"text","nullable":false},"_dlt_id":{"name":"_dlt_id","data_type":"text","nullable":false,"unique":true,"row_key":true}},"write_disposition":"replace","name":"plain","resource":"plain","x-normalizer":{"seen-data":true}},"history":{"columns":{"_dlt_valid_from":{"name":"_dlt_valid_from","data_type":"timestamp","nullable":true,"x-valid-from":true},"_dlt_valid_to":{"name":"_dlt_valid_to","data_type":"timestamp","nullable":true,"x-valid-to":true,"x-active-record-timestamp":null},"n":{"name":"n","data_type":"bigint","nullable":true},"_dlt_load_id":{"name":"_dlt_load_id","data_type":"text","nullable":false},"_dlt_id":{"name":"_dlt_id","nullable":false,"x-row-version":true,"unique":false,"row_key":false,"data_type":"text"}},"x-merge-strategy":"scd2","write_disposition":"merge","name":"history","resource":"history","x-normalizer":{"seen-data":true}},"ticks":{"columns":{"n":{"name":"n","incremental":true,"data_type":"bigint","nullable":true},"_dlt_load_id":{"name":"_dlt_load_id","data_type":"text","nullable":false},"_dlt_id":{"name":"_dlt_id","data_type":"text","nullable":false,"unique":true,"row_key":true}},"write_disposition":"append","name":"ticks","resource":"ticks","x-normalizer":{"seen-data":true}},"_dlt_pipeline_state":{"columns":{"version":{"name":"version","data_type":"bigint","nullable":false,"description":"Numeric version of the pipeline state"},"engine_version":{"name":"engine_version","data_type":"bigint","nullable":false,"description":"Version of the dlt state engine"},"pipeline_name":{"name":"pipeline_name","data_type":"text","nullable":false,"description":"Name of the pipeline this state belongs to"},"state":{"name":"state","data_type":"text","nullable":false,"description":"Compressed JSON representation of the pipeline state"},"created_at":{"name":"created_at","data_type":"timestamp","nullable":false,"description":"Timestamp when this state was created"},"version_hash":{"name":"version_hash","data_type":"text","nullable":true,"description":"Hash of the state content, used to detect changes"},"_dlt_load_id":{"name":"_dlt_load_id","data_type":"text","nullable":false,"precision":64,"description":"Load identifier linking this row to its load operation"},"_dlt_id":{"name":"_dlt_id","data_type":"text","nullable":false,"unique":true,"row_key":true}},"write_disposition":"append","file_format":"preferred","name":"_dlt_pipeline_state","resource":"_dlt_pipeline_state","x-normalizer":{"seen-data":true}}},"settings":{"detections":["iso_timestamp"],"default_hints":{"not_null":["_dlt_id","_dlt_root_id","_dlt_parent_id","_dlt_list_idx","_dlt_load_id"],"parent_key":["_dlt_parent_id"],"root_key":["_dlt_root_id"],"unique":["_dlt_id"],"row_key":["_dlt_id"]}},"normalizers":{"names":"direct","json":{"module":"dlt.common.normalizers.json.relational","config":{"max_nesting":0,"propagation":{"tables":{"things":{"_dlt_id":"_dlt_root_id"},"parts":{"_dlt_id":"_dlt_root_id"}}}}}},"previous_hashes":["ezfLSzhbUpoDhttjWVOG5z1miH0WijVb9GgUR2sl8yI=","9VwA+w5wBLxQBT7OZlFzfONnHln142IWYXPQ4HJTz9E="]}');
+CREATE TABLE dlt_sinks_format (
+	version INTEGER NOT NULL
+);
+INSERT INTO "dlt_sinks_format" VALUES(1);
+CREATE TABLE dlt_sinks_intents (
+	place INTEGER NOT NULL, 
+	"key" TEXT NOT NULL, 
+	number INTEGER NOT NULL, 
+	op TEXT NOT NULL, 
+	stamp TEXT NOT NULL, 
+	delivery_id TEXT NOT NULL, 
+	key_values TEXT NOT NULL, 
+	PRIMARY KEY (place, "key", number)
+)
+ WITHOUT ROWID
+
+;
+CREATE TABLE dlt_sinks_lanes (
+	place INTEGER NOT NULL, 
+	lane TEXT NOT NULL, 
+	receipt TEXT NOT NULL, 
+	resynced_load TEXT NOT NULL, 
+	PRIMARY KEY (place, lane)
+);
+CREATE TABLE dlt_sinks_places (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	sink TEXT NOT NULL, 
+	stream TEXT NOT NULL, 
+	table_name TEXT NOT NULL, 
+	address TEXT NOT NULL, 
+	key_columns TEXT, 
+	bookmark TEXT, 
+	opened_at DOUBLE NOT NULL, 
+	written_at DOUBLE, 
+	used_at DOUBLE NOT NULL, 
+	UNIQUE (sink, stream, table_name, address)
+);
+INSERT INTO "dlt_sinks_places" VALUES(1,'airtable','story','things','appt9EwL56nGisiWg/tblT4RK3Acz3SKAXQ','["id"]',NULL,0.0,1.79868165359482908242e+09,1.7986816534583818912e+09);
+INSERT INTO "dlt_sinks_places" VALUES(2,'airtable','story','parts','appt9EwL56nGisiWg/tblOfbr6CZYh3qiPH','["id"]',NULL,0.0,1.79868165362408661839e+09,1.79868165346422457691e+09);
+INSERT INTO "dlt_sinks_places" VALUES(3,'airtable','story','versions','appt9EwL56nGisiWg/tblhEUp7dtl2HUetz','["id"]',NULL,0.0,1.79868165360122084618e+09,1.79868165346919775008e+09);
+INSERT INTO "dlt_sinks_places" VALUES(4,'airtable','story','plain','appt9EwL56nGisiWg/tblRnBfxoqLXkBmwh','[]',NULL,0.0,1.79868165360737085342e+09,1.79868165347432875638e+09);
+INSERT INTO "dlt_sinks_places" VALUES(5,'airtable','story','history','appt9EwL56nGisiWg/tbleZfH36ceoictaW','[]',NULL,0.0,1.79868165361231899255e+09,1.79868165347851896281e+09);
+INSERT INTO "dlt_sinks_places" VALUES(6,'airtable','story','ticks','appt9EwL56nGisiWg/tblKqveF3q80tXAyZ','[]',NULL,0.0,1.79868165361826658254e+09,1798681653.48318);
+CREATE TABLE dlt_sinks_quarantine (
+	place INTEGER NOT NULL, 
+	id TEXT NOT NULL, 
+	"key" TEXT NOT NULL, 
+	"row" TEXT, 
+	key_values TEXT NOT NULL, 
+	column_name TEXT, 
+	reason TEXT NOT NULL, 
+	attempt TEXT NOT NULL, 
+	dropped BOOLEAN NOT NULL, 
+	PRIMARY KEY (place, id)
+);
+CREATE TABLE dlt_sinks_records (
+	place INTEGER NOT NULL, 
+	"key" TEXT NOT NULL, 
+	number INTEGER NOT NULL, 
+	stamp TEXT NOT NULL, 
+	remote_id TEXT, 
+	key_values TEXT NOT NULL, 
+	PRIMARY KEY (place, "key", number)
+)
+ WITHOUT ROWID
+
+;
+INSERT INTO "dlt_sinks_records" VALUES(1,'k-c4ca4238_22e76cabb5eac9fa74fd8dda',0,'0912a7e8ea38a98055a39afdde6302db','recNiOugSJPwmyYXX','{"id": 1}');
+INSERT INTO "dlt_sinks_records" VALUES(2,'k-a7e86136_96086d658f8b6749607a3771',0,'264a9026cec2559043d1a9b316d4f58d;seen=ae5d5c89b748c6bc4b3550cd35e680ca;scope=267aacb81b4c691e6d832172b5a33e64;links=thing:k-c4ca4238_22e76cabb5eac9fa74fd8dda@013bcdae','recYCBRAbF639uUqf','{"id": "a/b"}');
+INSERT INTO "dlt_sinks_records" VALUES(3,'k-c4ca4238_22e76cabb5eac9fa74fd8dda',0,'c97f706a6263d54c3506a67e4bc45840;row=7c0902630319c971bb6a55a19ad017a4;group=fff8e86d8575','recFh4dNSDNO7vPhR','{"id": 1}');
+INSERT INTO "dlt_sinks_records" VALUES(3,'k-c4ca4238_22e76cabb5eac9fa74fd8dda',1,'0057fdd77f20550179b37ef469547972;row=8892919228a881dffbb43d7421be287e;group=fff8e86d8575','recTNsY2i96yZs6V3','{"id": 1}');
+INSERT INTO "dlt_sinks_records" VALUES(4,'c-8c507128b18ed42e233a7f8562048fe7',0,'90147f2c576e67d69d3b2d9d27d50c46','rec9RZhH3YmcYzCxW','{}');
+INSERT INTO "dlt_sinks_records" VALUES(4,'c-8c507128b18ed42e233a7f8562048fe7',1,'90147f2c576e67d69d3b2d9d27d50c46','recmDwYOe9c57cFq5','{}');
+INSERT INTO "dlt_sinks_records" VALUES(5,'c-8c507128b18ed42e233a7f8562048fe7',0,'1ded0fdb3bf298f5f169bbb70d38b2cb;since=2026-12-31T01:47:33.302261+00:00','recb8HQKK4nofX044','{}');
+INSERT INTO "dlt_sinks_records" VALUES(6,'c-8c507128b18ed42e233a7f8562048fe7',0,'f38bd7d916d5b39b5c2a638ba719f529;row=8c507128b18ed42e233a7f8562048fe7','recOXGSHAGt8hjB5K','{}');
+INSERT INTO "dlt_sinks_records" VALUES(6,'c-d70df2986b7a91c87b629a8047a92abe',0,'444831b18c7a219fae6a6b87b75bc020;row=d70df2986b7a91c87b629a8047a92abe','recB7f7gAegAXjU9b','{}');
+CREATE TABLE dlt_sinks_shipments (
+	id INTEGER NOT NULL, 
+	place INTEGER NOT NULL, 
+	lane TEXT NOT NULL, 
+	arrived BOOLEAN NOT NULL, 
+	receipt TEXT NOT NULL, 
+	steps BLOB, 
+	PRIMARY KEY (id)
+);
+CREATE TABLE dlt_sinks_versions (
+	place INTEGER NOT NULL, 
+	"key" TEXT NOT NULL, 
+	"row" TEXT NOT NULL, 
+	PRIMARY KEY (place, "key")
+);
+CREATE TABLE dlt_sinks_watched (
+	place INTEGER NOT NULL, 
+	"key" TEXT NOT NULL, 
+	until DOUBLE NOT NULL, 
+	PRIMARY KEY (place, "key")
+);
+CREATE TABLE dlt_sinks_writers (
+	sink TEXT NOT NULL, 
+	stream TEXT NOT NULL, 
+	total INTEGER NOT NULL, 
+	number INTEGER NOT NULL, 
+	PRIMARY KEY (sink, stream, total, number)
+);
+INSERT INTO "dlt_sinks_writers" VALUES('airtable','story',1,0);
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('dlt_sinks_places',6);
+COMMIT;

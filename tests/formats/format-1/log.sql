@@ -1,0 +1,133 @@
+BEGIN TRANSACTION;
+CREATE TABLE dlt_sinks_budgets (
+	account TEXT NOT NULL, 
+	free_at DOUBLE NOT NULL, 
+	PRIMARY KEY (account)
+);
+CREATE TABLE dlt_sinks_documents (
+	sink TEXT NOT NULL, 
+	stream TEXT NOT NULL, 
+	name TEXT NOT NULL, 
+	content TEXT NOT NULL, 
+	PRIMARY KEY (sink, stream, name)
+);
+INSERT INTO "dlt_sinks_documents" VALUES('log','story','story/state','{"version":1,"engine_version":4,"pipeline_name":"story","state":"eNpdkV1LwzAUhv9LbleKmxZGwYttoM4Lwa+hDgmH7rQNTdI2OSmO4X83WVup5urkec/Hm5MT45aAkHdorKg1S+fRiFAXQk+Uq4gdgMAicQ0KWaqdlBFrRIMyJPaQWarNkflczMFJ4jYrUcF/dUItS/cD/wxlloQG8iM5HZtQcwhdhK5sPBHjHLJQEz97hf2tG2bJuvDC+ABegi09vUvqVakKsdrKi4/H+euifXuZ0fJ+ncxU0lVy97S5WS835a3aXgejtTNZ8HgaPPrA4ISSyKpzIHRmUKEmkOGqeyZIgOQdSPe7MQmWRrKImNOidXi21++iUl+Xpnpo8x28h5X47zA0bfHdnx8izZ9Q","created_at":"2026-12-31T01:47:34.153178+00:00","version_hash":"H5oAhmgiAIl0ZQ1U2qXT+t8JB5+m5vklVRCFB8ChGmI=","_dlt_load_id":"1798681654.00991"}');
+INSERT INTO "dlt_sinks_documents" VALUES('log','story','story/schema/story','{"version":2,"version_hash":"6JZm8Y5NxHcBOZaUCQ6UdCa6G10xbgli6zSnA9OaWdI=","engine_version":11,"name":"story","tables":{"_dlt_version":{"name":"_dlt_version","columns":{"version":{"name":"version","data_type":"bigint","nullable":false,"description":"Numeric version of the schema, incremented on each schema change"},"engine_version":{"name":"engine_version","data_type":"bigint","nullable":false,"description":"Version of the dlt schema engine that created this schema"},"inserted_at":{"name":"inserted_at","data_type":"timestamp","nullable":false,"description":"Timestamp when this schema version was stored"},"schema_name":{"name":"schema_name","data_type":"text","nullable":false,"description":"Name of the schema"},"version_hash":{"name":"version_hash","data_type":"text","nullable":false,"description":"Unique hash of the schema content, used to detect changes"},"schema":{"name":"schema","data_type":"text","nullable":false,"description":"JSON representation of the complete schema definition"}},"write_disposition":"skip","resource":"_dlt_version","description":"Created by DLT. Tracks schema updates"},"_dlt_loads":{"name":"_dlt_loads","columns":{"load_id":{"name":"load_id","data_type":"text","nullable":false,"precision":64,"description":"Unique identifier of the load operation"},"schema_name":{"name":"schema_name","data_type":"text","nullable":true,"description":"Name of the schema associated with this load"},"status":{"name":"status","data_type":"bigint","nullable":false,"description":"Status of the load operation (0 = success)"},"inserted_at":{"name":"inserted_at","data_type":"timestamp","nullable":false,"description":"Timestamp when the load was completed"},"schema_version_hash":{"name":"schema_version_hash","data_type":"text","nullable":true,"description":"Hash of the schema version used during this load"}},"write_disposition":"skip","resource":"_dlt_loads","description":"Created by DLT. Tracks completed loads"},"things":{"columns":{"id":{"name":"id","nullable":false,"primary_key":true,"data_type":"bigint"},"name":{"name":"name","data_type":"text","nullable":true},"price":{"name":"price","data_type":"decimal","nullable":true},"ratio":{"name":"ratio","data_type":"double","nullable":true},"ok":{"name":"ok","data_type":"bool","nullable":true},"day":{"name":"day","data_type":"date","nullable":true},"at":{"name":"at","data_type":"timestamp","nullable":true},"tags":{"name":"tags","data_type":"json","nullable":true},"text":{"name":"text","data_type":"text","nullable":true},"_dlt_load_id":{"name":"_dlt_load_id","data_type":"text","nullable":false},"_dlt_id":{"name":"_dlt_id","data_type":"text","nullable":false,"unique":true,"row_key":true}},"write_disposition":"merge","name":"things","resource":"things","x-normalizer":{"seen-data":true}},"parts":{"columns":{"id":{"name":"id","nullable":false,"primary_key":true,"data_type":"text"},"thing":{"name":"thing","data_type":"bigint","nullable":true},"day":{"name":"day","nullable":false,"merge_key":true,"data_type":"bigint"},"_dlt_load_id":{"name":"_dlt_load_id","data_type":"text","nullable":false},"_dlt_id":{"name":"_dlt_id","data_type":"text","nullable":false,"unique":true,"row_key":true}},"write_disposition":"merge","name":"parts","resource":"parts","x-normalizer":{"seen-data":true}},"versions":{"columns":{"id":{"name":"id","nullable":false,"primary_key":true,"data_type":"bigint"},"n":{"name":"n","data_type":"bigint","nullable":true},"_dlt_load_id":{"name":"_dlt_load_id","data_type":"text","nullable":false},"_dlt_id":{"name":"_dlt_id","data_type":"text","nullable":false,"unique":true,"row_key":true}},"write_disposition":"append","name":"versions","resource":"versions","x-normalizer":{"seen-data":true}},"plain":{"columns":{"n":{"name":"n","data_type":"bigint","nullable":true},"_dlt_load_id":{"name":"_dlt_load_id","data_type":"text","nullable":false},"_dlt_id":{"name":"_dlt_id","data_type":"text","nullable":false,"unique":true,"row_key":true}},"write_disposition":"replace","name":"plain","resource":"plain","x-normalizer":{"seen-data":true}},"history":{"columns":{"_dlt_valid_from":{"name":"_dlt_valid_from","data_type":"timestamp","nullable":true,"x-valid-from":true},"_dlt_valid_to":{"name":"_dlt_valid_to","data_type":"timestamp","nullable":true,"x-valid-to":true,"x-active-record-timestamp":null},"n":{"name":"n","data_type":"bigint","nullable":true},"_dlt_load_id":{"name":"_dlt_load_id","data_type":"text","nullable":false},"_dlt_id":{"name":"_dlt_id","nullable":false,"x-row-version":true,"unique":false,"row_key":false,"data_type":"text"}},"x-merge-strategy":"scd2","write_disposition":"merge","name":"history","resource":"history","x-normalizer":{"seen-data":true}},"ticks":{"columns":{"n":{"name":"n","incremental":true,"data_type":"bigint","nullable":true},"_dlt_load_id":{"name":"_dlt_load_id","data_type":"text","nullable":false},"_dlt_id":{"name":"_dlt_id","data_type":"text","nullable":false,"unique":true,"row_key":true}},"write_disposition":"append","name":"ticks","resource":"ticks","x-normalizer":{"seen-data":true}},"held":{"columns":{"id":{"name":"id","nullable":false,"primary_key":true,"data_type":"bigint"},"name":{"name":"name","data_type":"text","nullable":true},"price":{"name":"price","data_type":"decimal","nullable":true},"ratio":{"name":"ratio","data_type":"double","nullable":true},"ok":{"name":"ok","data_type":"bool","nullable":true},"day":{"name":"day","data_type":"date","nullable":true},"at":{"name":"at","data_type":"timestamp","nullable":true},"tags":{"name":"tags","data_type":"json","nullable":true},"text":{"name":"text","data_type":"text","nullable":true},"value":{"name":"value","data_type":"text","nullable":true},"blob":{"name":"blob","data_type":"binary","nullable":true},"_dlt_load_id":{"name":"_dlt_load_id","data_type":"text","nullable":false},"_dlt_id":{"name":"_dlt_id","data_type":"text","nullable":false,"unique":true,"row_key":true}},"write_disposition":"append","name":"held","resource":"held","x-normalizer":{"seen-data":true}},"_dlt_pipeline_state":{"columns":{"version":{"name":"version","data_type":"bigint","nullable":false,"description":"Numeric version of the pipeline state"},"engine_version":{"name":"engine_version","data_type":"bigint","nullable":false,"description":"Version of the dlt state engine"},"pipeline_name":{"name":"pipeline_name","data_type":"text","nullable":false,"description":"Name of the pipeline this state belongs to"},"state":{"name":"state","data_type":"text","nullable":false,"description":"Compressed JSON representation of the pipeline state"},"created_at":{"name":"created_at","data_type":"timestamp","nullable":false,"description":"Timestamp when this state was created"},"version_hash":{"name":"version_hash","data_type":"text","nullable":true,"description":"Hash of the state content, used to detect changes"},"_dlt_load_id":{"name":"_dlt_load_id","data_type":"text","nullable":false,"precision":64,"description":"Load identifier linking this row to its load operation"},"_dlt_id":{"name":"_dlt_id","data_type":"text","nullable":false,"unique":true,"row_key":true}},"write_disposition":"append","file_format":"preferred","name":"_dlt_pipeline_state","resource":"_dlt_pipeline_state","x-normalizer":{"seen-data":true}}},"settings":{"detections":["iso_timestamp"],"default_hints":{"not_null":["_dlt_id","_dlt_root_id","_dlt_parent_id","_dlt_list_idx","_dlt_load_id"],"parent_key":["_dlt_parent_id"],"root_key":["_dlt_root_id"],"unique":["_dlt_id"],"row_key":["_dlt_id"]}},"normalizers":{"names":"direct","json":{"module":"dlt.common.normalizers.json.relational","config":{"max_nesting":0,"propagation":{"tables":{"things":{"_dlt_id":"_dlt_root_id"},"parts":{"_dlt_id":"_dlt_root_id"}}}}}},"previous_hashes":["Yx87LdcFqQIt75T55RugxKf3o+iHwyxyzJ5ku+fLb/w=","lqpEcICth87YXOnq1o2nWG9UzlZu7mnyiejDKGJgypM="]}');
+CREATE TABLE dlt_sinks_format (
+	version INTEGER NOT NULL
+);
+INSERT INTO "dlt_sinks_format" VALUES(1);
+CREATE TABLE dlt_sinks_intents (
+	place INTEGER NOT NULL, 
+	"key" TEXT NOT NULL, 
+	number INTEGER NOT NULL, 
+	op TEXT NOT NULL, 
+	stamp TEXT NOT NULL, 
+	delivery_id TEXT NOT NULL, 
+	key_values TEXT NOT NULL, 
+	PRIMARY KEY (place, "key", number)
+)
+ WITHOUT ROWID
+
+;
+CREATE TABLE dlt_sinks_lanes (
+	place INTEGER NOT NULL, 
+	lane TEXT NOT NULL, 
+	receipt TEXT NOT NULL, 
+	resynced_load TEXT NOT NULL, 
+	PRIMARY KEY (place, lane)
+);
+INSERT INTO "dlt_sinks_lanes" VALUES(1,'','1798681654.00991/0/d8c1d3c2f8a24c11960530bd3f2890e3','');
+INSERT INTO "dlt_sinks_lanes" VALUES(2,'','1798681654.00991/0/bfa95aebc59b433e995f64587e783505','');
+INSERT INTO "dlt_sinks_lanes" VALUES(3,'','1798681654.00991/0/3a2049d1d94649eb9753d770db051ede','');
+INSERT INTO "dlt_sinks_lanes" VALUES(4,'','1798681654.00991/0/53462f530b634867b3b6d92a1a1d6ed2','');
+INSERT INTO "dlt_sinks_lanes" VALUES(5,'','1798681654.00991/0/744f49f57cfa4ddc9ca8627e7abd8ef5','');
+INSERT INTO "dlt_sinks_lanes" VALUES(6,'','1798681654.00991/0/7697d37916db4adca8edb33de28337eb','');
+INSERT INTO "dlt_sinks_lanes" VALUES(7,'','1798681654.00991/0/1dec372147a44097b52ba4ba1bab9387','');
+CREATE TABLE dlt_sinks_places (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	sink TEXT NOT NULL, 
+	stream TEXT NOT NULL, 
+	table_name TEXT NOT NULL, 
+	address TEXT NOT NULL, 
+	key_columns TEXT, 
+	bookmark TEXT, 
+	opened_at DOUBLE NOT NULL, 
+	written_at DOUBLE, 
+	used_at DOUBLE NOT NULL, 
+	UNIQUE (sink, stream, table_name, address)
+);
+INSERT INTO "dlt_sinks_places" VALUES(1,'log','story','things','2afb9b83f9314e5d029766197f539792','["id"]',NULL,1.79868165415141987801e+09,1.79868165729253649712e+09,1.79868165450396656985e+09);
+INSERT INTO "dlt_sinks_places" VALUES(2,'log','story','parts','2afb9b83f9314e5d029766197f539792','["id"]',NULL,1.79868165415141987801e+09,1.79868165729922795297e+09,1.79868165450717926029e+09);
+INSERT INTO "dlt_sinks_places" VALUES(3,'log','story','versions','2afb9b83f9314e5d029766197f539792','["id"]',NULL,1.79868165415141987801e+09,1.7986816573032708168e+09,1.7986816545094883442e+09);
+INSERT INTO "dlt_sinks_places" VALUES(4,'log','story','plain','2afb9b83f9314e5d029766197f539792','[]',NULL,1.79868165415141987801e+09,1.79868165730771517748e+09,1.79868165451288628572e+09);
+INSERT INTO "dlt_sinks_places" VALUES(5,'log','story','history','2afb9b83f9314e5d029766197f539792','[]',NULL,1.79868165415141987801e+09,1.79868165731150984765e+09,1.79868165451533794409e+09);
+INSERT INTO "dlt_sinks_places" VALUES(6,'log','story','ticks','2afb9b83f9314e5d029766197f539792','[]',NULL,1.79868165415141987801e+09,1.79868165731554174426e+09,1.798681654517267704e+09);
+INSERT INTO "dlt_sinks_places" VALUES(7,'log','story','held','2afb9b83f9314e5d029766197f539792','["id"]',NULL,1.79868165415141987801e+09,1.79868165732036709792e+09,1.79868165451913881299e+09);
+CREATE TABLE dlt_sinks_quarantine (
+	place INTEGER NOT NULL, 
+	id TEXT NOT NULL, 
+	"key" TEXT NOT NULL, 
+	"row" TEXT, 
+	key_values TEXT NOT NULL, 
+	column_name TEXT, 
+	reason TEXT NOT NULL, 
+	attempt TEXT NOT NULL, 
+	dropped BOOLEAN NOT NULL, 
+	PRIMARY KEY (place, id)
+);
+INSERT INTO "dlt_sinks_quarantine" VALUES(7,'1798681654.00991/000000000000','k-1','{"id": 1, "name": "\u00e9 \ud83e\uddec", "price": {"decimal": "1.5"}, "ratio": 0.1, "ok": true, "day": {"date": "2024-02-29"}, "at": {"timestamp": "2024-02-29T12:30:00+00:00"}, "tags": {"object": {"a": [1, null]}}, "text": "# Title", "value": "bad", "blob": {"binary": "AA=="}, "_dlt_load_id": "1798681654.00991", "_dlt_id": "SRjXzgpXFWmMOQ"}','{"id": 1}','value','it is bad','1b4d08043205453292c9284a06cab793',0);
+CREATE TABLE dlt_sinks_records (
+	place INTEGER NOT NULL, 
+	"key" TEXT NOT NULL, 
+	number INTEGER NOT NULL, 
+	stamp TEXT NOT NULL, 
+	remote_id TEXT, 
+	key_values TEXT NOT NULL, 
+	PRIMARY KEY (place, "key", number)
+)
+ WITHOUT ROWID
+
+;
+INSERT INTO "dlt_sinks_records" VALUES(1,'k-1',0,'9f64d19839f67d8323365aacc6a7f97a',NULL,'{}');
+INSERT INTO "dlt_sinks_records" VALUES(2,'k-a/b',0,'663d75d50a2e21c311cf8f0f0617539d;seen=13d1c758492fce83400236fac43a6772;scope=267aacb81b4c691e6d832172b5a33e64',NULL,'{}');
+INSERT INTO "dlt_sinks_records" VALUES(3,'k-1',0,'7c0902630319c971bb6a55a19ad017a4;row=7c0902630319c971bb6a55a19ad017a4;group=fff8e86d8575',NULL,'{}');
+INSERT INTO "dlt_sinks_records" VALUES(3,'k-1',1,'8892919228a881dffbb43d7421be287e;row=8892919228a881dffbb43d7421be287e;group=fff8e86d8575',NULL,'{}');
+INSERT INTO "dlt_sinks_records" VALUES(4,'c-8c507128b18ed42e233a7f8562048fe7',0,'8c507128b18ed42e233a7f8562048fe7',NULL,'{}');
+INSERT INTO "dlt_sinks_records" VALUES(4,'c-8c507128b18ed42e233a7f8562048fe7',1,'8c507128b18ed42e233a7f8562048fe7',NULL,'{}');
+INSERT INTO "dlt_sinks_records" VALUES(5,'c-8c507128b18ed42e233a7f8562048fe7',0,'8c507128b18ed42e233a7f8562048fe7;since=2026-12-31T01:47:34.009910+00:00',NULL,'{}');
+INSERT INTO "dlt_sinks_records" VALUES(6,'c-8c507128b18ed42e233a7f8562048fe7',0,'8c507128b18ed42e233a7f8562048fe7;row=8c507128b18ed42e233a7f8562048fe7',NULL,'{}');
+INSERT INTO "dlt_sinks_records" VALUES(6,'c-d70df2986b7a91c87b629a8047a92abe',0,'d70df2986b7a91c87b629a8047a92abe;row=d70df2986b7a91c87b629a8047a92abe',NULL,'{}');
+CREATE TABLE dlt_sinks_shipments (
+	id INTEGER NOT NULL, 
+	place INTEGER NOT NULL, 
+	lane TEXT NOT NULL, 
+	arrived BOOLEAN NOT NULL, 
+	receipt TEXT NOT NULL, 
+	steps BLOB, 
+	PRIMARY KEY (id)
+);
+CREATE TABLE dlt_sinks_versions (
+	place INTEGER NOT NULL, 
+	"key" TEXT NOT NULL, 
+	"row" TEXT NOT NULL, 
+	PRIMARY KEY (place, "key")
+);
+INSERT INTO "dlt_sinks_versions" VALUES(5,'c-8c507128b18ed42e233a7f8562048fe7','{"_dlt_valid_from": null, "_dlt_valid_to": null, "n": 1, "_dlt_load_id": "1798681654.00991", "_dlt_id": "GwaIBc5IuCHEMg"}');
+CREATE TABLE dlt_sinks_watched (
+	place INTEGER NOT NULL, 
+	"key" TEXT NOT NULL, 
+	until DOUBLE NOT NULL, 
+	PRIMARY KEY (place, "key")
+);
+CREATE TABLE dlt_sinks_writers (
+	sink TEXT NOT NULL, 
+	stream TEXT NOT NULL, 
+	total INTEGER NOT NULL, 
+	number INTEGER NOT NULL, 
+	PRIMARY KEY (sink, stream, total, number)
+);
+INSERT INTO "dlt_sinks_writers" VALUES('log','story',1,0);
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('dlt_sinks_places',7);
+COMMIT;
