@@ -8,8 +8,10 @@ import os
 import platform
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 
 from benchmarks.peers import chart, scenarios, tables
@@ -23,15 +25,19 @@ SIZES = {"notion": 100, "airtable": 200, "slack": 30}
 ON_DLT = [script("dlt-sinks", "sinks"), script("hand-written", "handwritten")]
 
 
-def compare(contenders: list[Contender], sizes: dict[str, int], scale: float) -> Results:
-    results: Results = {}
-    for service, size in sizes.items():
-        for contender in contenders:
-            print(f"{service}: {contender.name}", file=sys.stderr)
-            scenarios.warm_up(contender, service)
-            for scenario, result in scenarios.play(contender, service, size, scale):
-                results[service, scenario, contender.name] = result
-    return results
+def compare(
+    contenders: list[Contender], sizes: dict[str, int], scale: float, jobs: int = 1
+) -> Results:
+    def play(pair: tuple[str, Contender]) -> Results:
+        service, contender = pair
+        print(f"{service}: {contender.name}", file=sys.stderr)
+        scenarios.warm_up(contender, service)
+        played = scenarios.play(contender, service, sizes[service], scale)
+        return {(service, scenario, contender.name): result for scenario, result in played}
+
+    with ThreadPoolExecutor(jobs) as pool:
+        parts = pool.map(play, product(sizes, contenders))
+        return {key: result for part in parts for key, result in part.items()}
 
 
 def write(text: str, picture: str) -> None:
@@ -45,6 +51,7 @@ def write(text: str, picture: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=5, help="how much faster the services are")
+    parser.add_argument("--jobs", type=int, default=1, help="syncs at once; above 1 spoils times")
     either = parser.add_mutually_exclusive_group()
     either.add_argument("--write", action="store_true", help="update the docs' tables and chart")
     either.add_argument("--without-drt", action="store_true", help="install nothing")
@@ -58,12 +65,13 @@ def main() -> None:
 
             contenders.append(stack.enter_context(drt_core.installed()))
             versions += f", drt-core {drt_core.VERSION}"
-        results = compare(contenders, SIZES, options.scale)
+        results = compare(contenders, SIZES, options.scale, options.jobs)
 
     speed = f"at {options.scale:g} times the real limits"
     text = (
-        f"One run {speed}, which took {(time.perf_counter() - began) / 60:.1f} minutes: "
-        f"{versions}, Python {platform.python_version()},\n{platform.system()} on "
+        f"One run {speed}, with `--jobs {options.jobs}`, "
+        f"which took {(time.perf_counter() - began) / 60:.1f} minutes.\n"
+        f"{versions}, Python {platform.python_version()}, {platform.system()} on "
         f"{os.cpu_count()} {platform.machine()} cores, load average {os.getloadavg()[1]:.1f}."
         f"\n\n{tables.markdown(results, SIZES)}"
     )

@@ -37,9 +37,11 @@ def svg(results: Results, caption: str) -> str:
 
 
 def _legend(contenders: list[str]) -> Iterator[str]:
-    for n, name in enumerate(contenders):
-        yield _box(LEFT + n * PANEL, 12, 14, 14, COLOURS[n])
-        yield _text(LEFT + n * PANEL + 20, 24, name, size=14, colour=COLOURS[n], bold=True)
+    x = 8
+    for name, colour in zip(contenders, COLOURS, strict=False):
+        yield _box(x, 13, 12, 12, colour)
+        yield _text(x + 17, 24, name, size=13, colour=colour)
+        x += 36 + 7 * len(name)
 
 
 def _panel(results: Results, measure: str, x: int, group: int) -> Iterator[str]:

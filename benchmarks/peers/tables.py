@@ -22,7 +22,7 @@ def total(results: Results, measure: str, scenario: str, contender: str) -> floa
 def markdown(results: Results, sizes: dict[str, int]) -> str:
     services, scenarios, contenders = axes(results)
     head = ["Scenario", "Contender", "Doubled", "Missing", "Stale", "Left behind"]
-    head += ["Writes", "Reads", "Seconds"]
+    head += ["Writes", "Reads", "Seconds", "CPU seconds"]
     parts = []
     for service in services:
         lines = [
@@ -48,7 +48,8 @@ def _summary(results: Results) -> str:
 
 def _cells(result: Result) -> list[str]:
     harms = map(_harm, asdict(result.damage).values())
-    return [*harms, str(result.writes), str(result.reads), f"{result.seconds:.1f}"]
+    times = (f"{seconds:.1f}" for seconds in (result.seconds, result.cpu_seconds))
+    return [*harms, str(result.writes), str(result.reads), *times]
 
 
 def _harm(count: float) -> str:

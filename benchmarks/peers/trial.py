@@ -25,6 +25,7 @@ class Result:
     reads: int
     throttled: int
     seconds: float
+    cpu_seconds: float
 
     @property
     def requests(self) -> int:
@@ -38,7 +39,7 @@ class Trial:
         self._stage = stage
         self._folder = folder
         self._process: subprocess.Popen | None = None
-        self._seconds = 0.0
+        self._seconds = self._cpu_seconds = 0.0
         self._damage: dict[str, Damage] = {}
 
     def run(self, rows: list[Row], exits: tuple[int, ...] = (0,)) -> None:
@@ -53,9 +54,11 @@ class Trial:
             stderr=subprocess.STDOUT,
             text=True,
         ) as self._process:
-            output, _ = self._process.communicate()
+            output = self._process.stdout.read()
+            _, status, usage = os.wait4(self._process.pid, 0)
         self._seconds += time.perf_counter() - began
-        if (code := self._process.returncode) not in exits:
+        self._cpu_seconds += usage.ru_utime + usage.ru_stime
+        if (code := os.waitstatus_to_exitcode(status)) not in exits:
             raise RuntimeError(f"{command} exited with {code}, not one of {exits}:\n{output}")
 
     def run_until_killed(self, rows: list[Row], at: Row) -> None:
@@ -79,12 +82,13 @@ class Trial:
     def result(self, rows: list[Row]) -> Result:
         """What the runs since the last result cost, and how far they left it from these rows."""
         before, self._damage = self._damage, damage(rows, self._target.names())
-        requests, seconds, self._seconds = self._emulator.requests, self._seconds, 0.0
+        requests, times = self._emulator.requests, (self._seconds, self._cpu_seconds)
+        self._seconds = self._cpu_seconds = 0.0
         self._emulator.reset_log()
         writes = sum(request.is_write for request in requests)
         throttled = sum(request.status == 429 for request in requests)
         harm = added(before, self._damage)
-        return Result(harm, writes, len(requests) - writes, throttled, seconds)
+        return Result(harm, writes, len(requests) - writes, throttled, *times)
 
 
 @contextmanager
