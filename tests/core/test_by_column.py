@@ -7,7 +7,16 @@ import dlt
 import pyarrow as pa
 import pytest
 
-from dlt_sinks import ConfigError, Fatal, LoadDiscarded, Rejected, RowsRejected, Uncertain, sink
+from dlt_sinks import (
+    ConfigError,
+    Fatal,
+    LoadDiscarded,
+    Rejected,
+    RowsRejected,
+    Uncertain,
+    hookimpl,
+    sink,
+)
 from tests.support.machine import Machine, fails
 from tests.support.plugins import Log, Outbox, numbered, raising
 
@@ -249,3 +258,33 @@ def test_only_such_a_sinks_files_are_left_uncompressed(machine, tmp_path):
         pipeline = Machine(tmp_path).pipeline(sink(plugin), name=type(plugin).__name__)
         [package] = pipeline.run(numbered(1), table_name="items").load_packages
         assert {job.file_path.endswith(".gz") for job in package.jobs["completed_jobs"]} == {zipped}
+
+
+@pytest.mark.parametrize("disposition", ["merge", "replace"])
+def test_a_return_to_an_appended_version_is_sent(machine, disposition):
+    log = Log()
+    for value in "ab":
+        machine.run(sink(log), numbered(1, value=value), "append", "id")
+    for _ in range(2):
+        machine.run(sink(log), numbered(1, value="a"), disposition, "id")
+    assert [payload["value"] for _, payload in log.take()] == ["a", "b", "a"]
+
+
+def test_rows_with_no_key_resume_after_another_run_has_written(machine):
+    log = Log(after=raising(Fatal("crash")), batch_size=2)
+    with fails("crash"):
+        machine.run(sink(log), numbered(1, 2, 3))
+    other = machine.pipeline(sink(log), pipelines_dir=str(machine.root / "other"))
+    other.run(numbered(9), table_name="items")
+    machine.pipeline(sink(log), pipelines_dir=str(machine.root / "data/pipelines")).run()
+    assert log.take() == creates(numbered(1, 2, 9, 3))
+
+
+def test_a_plugin_that_drops_a_row_is_told_that_it_cannot(machine):
+    class Dropping(Log):
+        @hookimpl
+        def map_row(self):
+            return None
+
+    with fails("cannot drop a row"):
+        machine.run(sink(Dropping()), numbered(1))

@@ -162,3 +162,16 @@ def test_a_node_comes_after_all_it_needs_unless_they_need_it(needs):
 
 def test_a_long_chain_is_ordered():
     assert waves({n: [n + 1] for n in range(5000)})[0] == 4999
+
+
+def test_a_linked_tables_quarantine_is_left_to_its_own_pipeline(service, machine):
+    def run(name, rows, **options):
+        pipeline = machine.pipeline(service.sink(stream="shared", **options), name)
+        pipeline.run(rows, table_name=name, write_disposition="merge", primary_key="id")
+
+    with fails(error=RowsRejected):
+        run("teams", [{"id": 1, "size": 1}, {"id": 2, "size": 2**62}])
+    run("people", PEOPLE, **ON_THE_SINK)
+    assert list(service.rows("teams")) == ["1"]
+    with fails("id='2'", error=RowsRejected):
+        run("teams", [])

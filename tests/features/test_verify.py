@@ -8,6 +8,7 @@ import pytest
 from dlt_sinks import ConfigError, RowsRejected, drop_quarantine, replay, sink, verify
 from tests.support.machine import fails
 from tests.support.plugins import Log, Outbox, numbered
+from tests.support.services import running
 
 ROWS = [{"id": n, "name": f"row {n}", "size": n, "note": "ours"} for n in range(1, 7)]
 
@@ -115,3 +116,12 @@ def test_a_dropped_row_is_given_up_until_it_changes(machine, service, dispositio
     with fails("id='1'", error=RowsRejected):
         run(2**62 + 1)
     assert run(2).updated == 1
+
+
+def test_a_database_that_is_gone_is_reported_every_time(machine):
+    with running("notion") as notion:
+        machine.run(notion.sink(), ROWS, "merge", "id")
+        notion.emulator.trash(notion.emulator.databases(notion.page)["items"])
+        for _ in range(2):
+            with pytest.raises(ConfigError, match="is gone"):
+                verify(machine.pipeline(notion.sink()))

@@ -140,6 +140,7 @@ class Log:
     @hookimpl
     def send(self, batch):
         good = []
+        assert batch.columns is not None or batch.keys is not None  # a delete names its key
         for change in batch:
             if change.payload and change.payload.get("value") == "bad":
                 batch.reject(change, "it is bad", "value")

@@ -86,11 +86,7 @@ class _Diff:
         if not (good := self._good(entries)):
             return
         records = [record for record in self.records if record.certain]
-        # What a crashed attempt delivered of these same rows; else the last ones, if all equal.
-        sent = list(takewhile(lambda r: self.group and r.stamp.group == self.group, records[::-1]))
-        if not sent and not self.rules.resend:
-            last = records[-len(good) :]
-            sent = [] if _paired(good, last, by_row=True)[1] else last
+        sent = self._already_sent(good, records)
         pairs, new = _paired(good, sent, by_row=True)
         for entry, record in pairs:
             if entry.stamp.content == record.stamp.content:
@@ -128,6 +124,20 @@ class _Diff:
         for double in doubles:
             if double.untouched or double.number in going:
                 self.decision.steps.append(remove_double(self.key, double))
+
+    def _already_sent(self, entries: Sequence[Entry], records: Sequence[Known]) -> list[Known]:
+        """The newest records, as far as they came from these same appended rows."""
+        sent = _last_of(records, self.group)  # by an attempt that may have crashed
+        earlier = records[: len(records) - len(sent)]
+        if self.rules.resend or not earlier:
+            return sent
+        # If one of a group was refused, the others come again with its fix.
+        siblings = _last_of(earlier, earlier[-1].stamp.group)
+        if self.key in self.rules.held and siblings:
+            return sent + siblings
+        last = sent + siblings if sent else list(records[-len(entries) :])
+        all_equal = len(last) == len(entries) and not _paired(entries, last, by_row=True)[1]
+        return last if all_equal else sent
 
     def _activate(self, entry: Entry, active: Sequence[Known], boundary: str) -> None:
         record = active[-1] if active else None
@@ -194,6 +204,11 @@ def remove_double(key: str, double: Double) -> Step:
     """Delete it if it is untouched, and else only clear its markers."""
     stamp = Stamp(adopted=not double.untouched)
     return Step("delete", key, double.number, stamp, remote_id=double.remote_id, double=True)
+
+
+def _last_of(records: Sequence[Known], group: str) -> list[Known]:
+    """The newest records, as far back as they are of this group."""
+    return list(takewhile(lambda record: group and record.stamp.group == group, records[::-1]))
 
 
 def _is_whole(record: Known) -> bool:

@@ -49,6 +49,8 @@ class Rules:
     """Short of a mirror, the load has a word on records for which it has no row."""
     scopes: Container[str] = ()
     """The digests of the load's `merge_key` values."""
+    held: Container[str] = ()
+    """The keys that had a row in quarantine."""
     validity: Validity | None = None
     create_only: frozenset[str] = frozenset()
     links: Mapping[str, str] = field(default_factory=dict)

@@ -39,7 +39,9 @@ def _empty_load(pipeline: dlt.Pipeline, sink: str | None) -> Load:
     setup, load_id = setup_of(pipeline, sink), str(time.time())
     tables = idle_tables(pipeline, load_id, but=())
     names = [table.name for table in tables]
-    return Load(**vars(setup), id=load_id, tables=[], idle_tables=tables, to_finish=names)
+    return Load(
+        **vars(setup), id=load_id, tables=[], idle_tables=tables, to_finish=names, is_repair=True
+    )
 
 
 def _past_rows(pipeline: dlt.Pipeline, table: str) -> Iterator[Row]:

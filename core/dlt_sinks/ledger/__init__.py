@@ -4,8 +4,8 @@ from dlt_sinks.ledger.budget import Budget
 from dlt_sinks.ledger.copying import copy_ledger
 from dlt_sinks.ledger.opening import ledger_exists, open_database
 from dlt_sinks.ledger.place import Place
-from dlt_sinks.ledger.quarantine import Held, Quarantine
-from dlt_sinks.ledger.shipments import Lane, Shipment
+from dlt_sinks.ledger.quarantine import Held, Quarantine, held_id
+from dlt_sinks.ledger.shipments import Lane, Shipment, new_receipt
 from dlt_sinks.ledger.stream import Stream
 
 __all__ = [
@@ -17,6 +17,8 @@ __all__ = [
     "Shipment",
     "Stream",
     "copy_ledger",
+    "held_id",
     "ledger_exists",
+    "new_receipt",
     "open_database",
 ]

@@ -26,6 +26,19 @@ class Held(NamedTuple):
     key_values: Row
     refusal: Refusal
 
+    @classmethod
+    def rowless(cls, key: str, key_values: Row, refusal: Refusal) -> "Held":
+        """A delete, or an update that needs no row."""
+        return cls(_rowless_id(key), key, None, key_values, refusal)
+
+
+def held_id(load_id: str, position: int) -> str:
+    return f"{load_id}/{position:012}"
+
+
+def _rowless_id(key: str) -> str:
+    return f"record/{key}"
+
 
 class Quarantine:
     """A dropped row stays, unlisted, so that it is known if it comes again unchanged."""
@@ -42,10 +55,19 @@ class Quarantine:
     def __iter__(self) -> Iterator[Held]:
         return self._held(~quarantine.c.dropped)
 
-    def ids_and_keys(self) -> Iterator[tuple[str, str]]:
+    def keys(self) -> set[str]:
         """Of dropped rows too."""
-        self._dropped  # noqa: B018  # read before any is removed
-        return ((row.id, row.key) for row in self._select(sa.true()))
+        return {row.key for row in self._select(sa.true())}
+
+    def forget(self, is_replaced: Callable[[str], bool]) -> None:
+        """Remove the rows of these keys. A dropped one that is refused again is still dropped."""
+        self._dropped = dict(self._dropped)  # read while they are still there
+        self.remove([row.id for row in self._select(sa.true()) if is_replaced(row.key)])
+
+    def release_writes(self, keys: Iterable[str]) -> None:
+        """These keys were written, so a refusal of theirs that had no row is over."""
+        if self._has_rowless:
+            self.remove(map(_rowless_id, keys))
 
     def given_up(self, key: str, row: Row | None) -> Refusal | None:
         """Why this very row was refused, if it has been dropped since."""
@@ -80,6 +102,10 @@ class Quarantine:
         retried = ~quarantine.c.dropped & quarantine.c.row.is_not(None)
         older = self._select(retried & (quarantine.c.attempt != self._attempt))
         self.remove([row.id for row in older])
+
+    @cached_property
+    def _has_rowless(self) -> bool:
+        return any(self._select(quarantine.c.row.is_(None)))
 
     @cached_property
     def _dropped(self) -> dict[str, dict[str, Refusal]]:

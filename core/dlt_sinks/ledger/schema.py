@@ -91,7 +91,7 @@ lanes = Table(
     "dlt_sinks_lanes",
     metadata,
     Column("place", Integer, primary_key=True),
-    Column("lane", Text, primary_key=True),
+    Column("lane", Key, primary_key=True),  # or `<lane>@<load id>`, for its last of that load
     Column("receipt", Text, nullable=False),
     Column("resynced_load", Text, nullable=False),
 )

@@ -1,13 +1,22 @@
 """The intents of a sink that works by column: one for each batch, not for each record."""
 
+import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import sqlalchemy as sa
 
 from dlt_sinks.ledger.database import Database
 from dlt_sinks.ledger.schema import lanes, shipments
+
+_PROGRESS_SECONDS = 30 * 86_400
+
+
+def new_receipt(load_id: str, sent: int) -> str:
+    """`sent` counts the load's rows that are known by position. A stored format."""
+    return f"{load_id}/{sent}/{uuid4().hex}"
 
 
 class Shipment(NamedTuple):
@@ -35,7 +44,21 @@ class Lane:
 
     def set(self, **values: str) -> None:
         state = {"receipt": self.receipt, "resynced_load": self.resynced_load, **values}
-        self.database.put(lanes, [{**self._owner, **state}])
+        row = {**self._owner, **state}
+        load_id, _, rest = state["receipt"].partition("/")
+        with self.database.transaction():
+            self.database.put(lanes, [row])
+            if rest and not rest.startswith("0/"):
+                # Kept by load too, since another run may write before this load is resumed.
+                long_ago = f"{self.name}@{time.time() - _PROGRESS_SECONDS}"
+                old = lanes.c.lane.between(f"{self.name}@", long_ago)
+                self.database.run(lanes.delete().where(lanes.c.place == self.place, old))
+                self.database.put(lanes, [{**row, "lane": f"{self.name}@{load_id}"}])
+
+    def rows_sent(self, load_id: str) -> int:
+        """How many of this load's rows have been sent by position."""
+        receipt = replace(self, name=f"{self.name}@{load_id}").receipt
+        return int(receipt.split("/")[1]) if receipt else 0
 
     def open_shipment(self) -> Shipment | None:
         query = sa.select(shipments.c.receipt, shipments.c.steps).where(*self._open)

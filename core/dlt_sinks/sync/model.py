@@ -107,6 +107,8 @@ class Load(Setup):
     """The pipeline's other tables."""
     to_finish: Collection[str] = ()
     """Those of them that are synced too if they have unfinished business."""
+    is_repair: bool = False
+    """It works on the places that runs have written to, and may choose no other."""
     documents: Mapping[str, str] = field(default_factory=dict)
     """Saved in the ledger once all is delivered."""
     started_at: float = field(default_factory=time.time)

@@ -23,7 +23,8 @@ def shape(source: TableLoad, settings: Settings, load: Load) -> tuple[Table, Rul
         fields = {
             c: f for c, f in (options.fields or {}).items() if c in columns and c in options.links
         }
-        options = replace(options, fields=fields, key=(), create_only=())
+        present = options.key and tuple(n for n in options.key if similar_names(n, columns))
+        options = replace(options, fields=fields, key=present, create_only=())
     links = links_of(source, load)
     if options.fields is None:
         fields = {name: name for name in columns if not name.startswith("_dlt_")}

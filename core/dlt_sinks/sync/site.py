@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from dlt_sinks.changes.markers import Owner
@@ -43,9 +44,11 @@ class Site:
     def exists(self) -> bool:
         return self._address() is not None
 
-    @property
-    def is_gone(self) -> bool:
-        return bool(self._last_address) and not self.exists
+    @cached_property
+    def held_keys(self) -> set[str]:
+        """The quarantined keys that this load retries, or replaces."""
+        retries = self.source.is_known and not self.rules.mirror
+        return self.place.quarantine.keys() if retries else set()
 
     def links_to_come(self) -> list[str]:
         """The link fields that wait for their tables' places, if this run makes those."""
@@ -120,6 +123,11 @@ class Site:
             # Another worker may have done that since this run began.
             self.wait_until((last.written_at or time.time()) + self.options.settle_seconds)
             self.target = self._prepare()
+        if self.load.is_repair and self._last_address not in (None, self._address()):
+            raise ConfigError(
+                "the place that it was sent to is gone, or the options now name another. Restore "
+                "it, or fill a new one with a run that brings the whole table."
+            )
         return self.stream.place(self.table.name, self._address(), self.load.started_at)
 
     def _with_links(self) -> Table:

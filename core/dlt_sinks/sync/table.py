@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from dlt_sinks.changes.model import Decision
-from dlt_sinks.delivery.workers import chunks
 from dlt_sinks.model import Op, Work
 from dlt_sinks.plans import Sample
 from dlt_sinks.reports import LISTED, RejectedRow, TableReport
@@ -65,10 +64,7 @@ class TableSync(ABC):
         site = self.site
         # Before any write, so that an old version can never be retried over a newer one.
         quarantine = site.place.quarantine
-        for chunk in chunks(quarantine.ids_and_keys(), 5000):
-            keys = [key for _, key in chunk]
-            replaced = set(keys) if site.rules.mirror else self._is_replaced(keys)
-            quarantine.remove(id_ for id_, key in chunk if key in replaced)
+        quarantine.forget(lambda key: site.rules.mirror or self._is_replaced(key))
         if self.outline.ops.total() or (site.place.address is None and site.source.rows):
             site.provision()
         if self.was_empty and site.source.rows:
@@ -88,9 +84,11 @@ class TableSync(ABC):
 
     def finish(self) -> None:
         site, quarantine = self.site, self.site.place.quarantine
-        quarantine.release_retried()
         site.place.end_watches(looked_at=site.load.started_at)
-        if site.rules.mirror:
+        if not site.source.is_known:
+            return  # its quarantine is for the pipeline that knows its columns
+        quarantine.release_retried()
+        if site.rules.mirror and site.source.rows:
             site.place.set_key_columns(site.table.key)
         self.report.rejected = len(quarantine)
         self.report.rejected_rows = [
@@ -112,5 +110,5 @@ class TableSync(ABC):
     def _plan(self) -> None: ...
 
     @abstractmethod
-    def _is_replaced(self, keys: list[str]) -> set[str]:
-        """Those of these quarantined keys on which the load has a newer word."""
+    def _is_replaced(self, key: str) -> bool:
+        """Whether the load has a newer word on this quarantined key."""

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from dlt_sinks.changes.markers import KEYED, Owner
 from dlt_sinks.changes.model import Refusal
 from dlt_sinks.columnar import fingerprints, joined, python_rows
-from dlt_sinks.errors import Rejected
+from dlt_sinks.errors import Fatal, Rejected
 from dlt_sinks.model import Change, Row
 from dlt_sinks.sync.by_column.entries import ColumnMapper
 
@@ -70,11 +70,8 @@ class OpenColumnBatch:
 
     @cached_property
     def keys(self) -> pa.Array | None:
-        return (
-            self._idempotency_keys
-            if self._mapper.has_keys or self._mapper.by_row.rules.validity
-            else None
-        )
+        named = self._mapper.has_keys or self._mapper.by_row.rules.validity
+        return self._idempotency_keys if named or self.columns is None else None
 
     @cached_property
     def _idempotency_keys(self) -> pa.Array:
@@ -111,8 +108,9 @@ class OpenColumnBatch:
                 except Rejected as error:
                     self.refused[index] = self._mapper.by_row.refusal(error)
                 else:
-                    if change.op == "delete" or change.payload is not None:
-                        yield change
+                    if change.op != "delete" and change.payload is None:
+                        raise Fatal("with `by_column`, `map_row` cannot drop a row. Use `where`.")
+                    yield change
 
     def confirm(self, change: Change, remote_id: str | None = None) -> None:
         """A batch arrives whole or not at all, so there is nothing to record early."""

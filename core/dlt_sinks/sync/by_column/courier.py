@@ -11,11 +11,11 @@ from dlt_sinks.changes.model import Refusal
 from dlt_sinks.columnar import python_rows
 from dlt_sinks.delivery.pacing import Backoff
 from dlt_sinks.errors import Fatal, Rejected, Retry
-from dlt_sinks.ledger import Held, Shipment
+from dlt_sinks.ledger import Held, Shipment, held_id, new_receipt
 from dlt_sinks.reports import TableReport
 from dlt_sinks.sync.by_column.batch import Cargo, OpenColumnBatch
 from dlt_sinks.sync.by_column.entries import ColumnMapper
-from dlt_sinks.sync.by_column.receipts import Receipts, new_receipt, packed, rows_sent
+from dlt_sinks.sync.by_column.receipts import Receipts, packed
 from dlt_sinks.sync.site import Site
 
 
@@ -57,7 +57,10 @@ class Courier:
                 backoff.after(error)
         lane.arrive(receipt)
         self._in_doubt = False
-        counts = dict(zip(*map(pa.Array.to_pylist, attempt.ops.flatten()), strict=True))
+        written = attempt.steps["key"].drop_null()
+        self.site.place.quarantine.release_writes(key.as_py() for key in written)
+        ops = pc.value_counts(attempt.steps["op"]).flatten()
+        counts = dict(zip(*map(pa.Array.to_pylist, ops), strict=True))
         self.report.created += counts.get("create", 0)
         self.report.updated += counts.get("update", 0)
         self.report.deleted += counts.get("delete", 0)
@@ -72,10 +75,10 @@ class Courier:
             refusal = refusal._replace(reason=secrets.hide(refusal.reason))
             if row is None or position is None:
                 name = {"key": without_kind(key)} if key.startswith(KEYED) else {}
-                held.append(Held(f"record/{key}", key, None, name, refusal))
+                held.append(Held.rowless(key, name, refusal))
             else:
-                held_id = self.held_ids.get(position) or f"{site.rules.load_id}/{position:012}"
-                held.append(Held(held_id, key, row, self.mapper.by_row.key_values(row), refusal))
+                id_ = self.held_ids.get(position) or held_id(site.rules.load_id, position)
+                held.append(Held(id_, key, row, self.mapper.by_row.key_values(row), refusal))
         site.place.quarantine.add(held)
 
     def _batch(self, cargo: Cargo, seal: Callable[[dict[int, Refusal]], str]) -> OpenColumnBatch:
@@ -87,7 +90,7 @@ class Courier:
         load_id = self.site.rules.load_id
         if cargo.steps["key"].null_count:
             return new_receipt(load_id, cargo.steps["position"][-1].as_py() + 1)
-        return new_receipt(load_id, rows_sent(self.receipts.lane.receipt, load_id))
+        return new_receipt(load_id, self.receipts.lane.rows_sent(load_id))
 
     def _has_arrived(self, receipt: str) -> bool:
         last = self.receipts.last()
@@ -128,4 +131,4 @@ class _Attempt:
 
     def _open(self, steps: pa.RecordBatch) -> None:
         self._courier.receipts.lane.open(Shipment(self._receipt, packed(steps)))
-        self.ops = pc.value_counts(steps["op"])
+        self.steps = steps

@@ -9,7 +9,7 @@ from itertools import chain
 import pyarrow as pa
 
 from dlt_sinks.changes.diff import diff
-from dlt_sinks.changes.markers import KEYED, POSITION, UNKNOWN
+from dlt_sinks.changes.markers import CONTENT, KEYED, POSITION, UNKNOWN
 from dlt_sinks.changes.model import Decision, Known, Refusal
 from dlt_sinks.columnar import python_rows
 from dlt_sinks.delivery.workers import ahead, chunks, work_through
@@ -18,7 +18,7 @@ from dlt_sinks.ledger.bulk import Page
 from dlt_sinks.model import Row
 from dlt_sinks.sync.by_column import cargo
 from dlt_sinks.sync.by_column.batch import Cargo
-from dlt_sinks.sync.by_column.entries import ColumnMapper
+from dlt_sinks.sync.by_column.entries import ENTRIES, ColumnMapper
 from dlt_sinks.sync.by_column.stage import KNOWN, STEPS, Stage
 from dlt_sinks.sync.site import Site
 from dlt_sinks.sync.table import Outline
@@ -46,7 +46,6 @@ class Planner:
 
     def plan(self) -> None:
         site, mapper, stage = self._site, self._mapper, self._stage
-        held = [] if site.rules.mirror else [key for _, key in site.place.quarantine.ids_and_keys()]
         # A ledger many times the load's size is asked by key. Any other is read whole.
         whole = not mapper.by_position and (
             site.rules.reaches_all or not site.place.bulk.outnumber(_SPARSE * self._source.count())
@@ -60,8 +59,8 @@ class Planner:
             work_through(jobs, lambda job: job(), len(jobs), site.service.pacer.stop)
         if site.rules.merge_key and site.rules.sweeps:
             stage.add("scopes", (pa.record_batch({"s": mapper.scopes(r)}) for _, r in self._rows()))
-        if held:
-            self._stage_retries(held)
+        if site.held_keys:
+            self._stage_retries(list(site.held_keys))
         if stage.is_used:
             if not whole:
                 self._stage_records(map(site.place.bulk.of, stage.keys()))
@@ -117,17 +116,17 @@ class Planner:
             key for key in keys if key.startswith(ours) and int(key[len(ours) :]) >= self._sent
         )
         self.replaced = {*stage.covered(keys), *again}
+        quarantined = [one for one in self._site.place.quarantine if one.key not in self.replaced]
         retries = [
             (held, held.row)
-            for held in self._site.place.quarantine
+            for held in quarantined
             if held.row
-            and held.key not in self.replaced
             and not replace(rules, scopes=self._scopes).sweeps_away(mapper.by_row.scope(held.row))
         ]
         start, entries = -len(retries), []
         for chunk in chunks(retries, _CHUNK):
             rows = self._source.from_rows([row for _, row in chunk])
-            named = pa.array(POSITION + held.key.removeprefix(POSITION) for held, _ in chunk)
+            named = pa.array(_by_position(held.key) for held, _ in chunk)
             entries.append(
                 mapper.entries(
                     rows, cargo.positions(start, rows), named if mapper.by_position else None
@@ -136,6 +135,10 @@ class Planner:
             self._retried.append((start, rows))
             self.held_ids |= {start + index: held.id for index, (held, _) in enumerate(chunk)}
             start += len(chunk)
+        if rules.merges and mapper.has_keys:  # then what has no row is a delete
+            gone = [held.key for held in quarantined if held.row is None]
+            deletes = [{"key": key, "position": 0, "stamp": "", "deletes": True} for key in gone]
+            entries.append(pa.RecordBatch.from_pylist(deletes, ENTRIES))
         stage.add("entries", entries)
 
     @cached_property
@@ -161,10 +164,12 @@ class Planner:
     def _odd_steps(self) -> Iterator[Row]:
         site, stage = self._site, self._stage
         # Any record could be that of a row whose key is unknown, so none counts as absent.
-        unknown = bool(stage.count(f"odd WHERE key ^@ '{UNKNOWN}'"))
-        rules = replace(site.rules, keep_absent=unknown, scopes=self._scopes)
+        unknown = bool(stage.count(f"entries WHERE key ^@ '{UNKNOWN}' AND position >= 0"))
+        rules = replace(site.rules, keep_absent=unknown, scopes=self._scopes, held=site.held_keys)
         for key, entries, records in site.service.pacer.until_stopped(stage.odd_keys()):
             if site.place.owns(key):
+                if rules.strategy != "append" and key.startswith(KEYED):
+                    records = _as_readers_see_them(records)
                 decision = diff(key, entries, records, rules)
                 self.outline.add(decision)
                 yield from self._steps(key, decision, records)
@@ -185,3 +190,18 @@ class Planner:
             left.remove(step.number)
             is_sent = self._site.rules.validity or (key.startswith(KEYED) and not left)
             yield {**row, "op": "delete" if is_sent else "forget"}
+
+
+def _by_position(key: str) -> str:
+    """A held row's key, in a table that now has none."""
+    return key if key.startswith((POSITION, CONTENT)) else POSITION + key
+
+
+def _as_readers_see_them(records: list[Known]) -> list[Known]:
+    """Of a key's appended versions only the last stands, so a return to another is a change."""
+    return [
+        record
+        if record.stamp.content == records[-1].stamp.content
+        else record._replace(stamp=record.stamp._replace(content=""))
+        for record in records
+    ]

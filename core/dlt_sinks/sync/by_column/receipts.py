@@ -1,27 +1,13 @@
-"""Learn from the service's last receipt whether a batch arrived, and whether the ledger is true.
-
-A receipt is `<load id>/<rows of the load sent>/<random>`. A stored format.
-"""
+"""Learn from the last receipt whether a batch arrived, and whether the ledger is true."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from uuid import uuid4
 
 import pyarrow as pa
 
 from dlt_sinks.errors import Fatal
 from dlt_sinks.ledger import Lane
 from dlt_sinks.sync.site import Site
-
-
-def new_receipt(load_id: str, sent: int) -> str:
-    return f"{load_id}/{sent}/{uuid4().hex}"
-
-
-def rows_sent(receipt: str, load_id: str) -> int:
-    """How many rows of this load had been sent by position when the receipt was made."""
-    load, *rest = receipt.split("/")
-    return int(rest[0]) if load == load_id else 0
 
 
 def packed(steps: pa.RecordBatch) -> bytes | None:

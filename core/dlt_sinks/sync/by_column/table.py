@@ -9,7 +9,7 @@ import pyarrow as pa
 from dlt_sinks.changes.model import Refusal
 from dlt_sinks.changes.rows import Mapper
 from dlt_sinks.errors import ConfigError
-from dlt_sinks.ledger import Lane
+from dlt_sinks.ledger import Lane, new_receipt
 from dlt_sinks.plans import Sample
 from dlt_sinks.reports import TableReport
 from dlt_sinks.sync.by_column.batch import Cargo, OpenColumnBatch
@@ -17,7 +17,7 @@ from dlt_sinks.sync.by_column.cargo import batched
 from dlt_sinks.sync.by_column.courier import Courier
 from dlt_sinks.sync.by_column.entries import ColumnMapper
 from dlt_sinks.sync.by_column.planner import Planner
-from dlt_sinks.sync.by_column.receipts import Receipts, new_receipt, packed, rows_sent, unpacked
+from dlt_sinks.sync.by_column.receipts import Receipts, packed, unpacked
 from dlt_sinks.sync.by_column.screen import past_limits
 from dlt_sinks.sync.by_column.stage import STEPS, Stage
 from dlt_sinks.sync.site import Site
@@ -119,15 +119,15 @@ class ColumnSync(TableSync):
         return last
 
     def _plan(self) -> None:
-        if not self._mapper.has_keys:
+        if self.site.source.rows and not self._mapper.has_keys:
             self._mapper.by_row.check_keyless()
-        sent = rows_sent(self._receipts.lane.receipt, self.site.rules.load_id)
+        sent = self._receipts.lane.rows_sent(self.site.rules.load_id)
         self._planner = Planner(self.site, self._mapper, self._stage, sent)
         self._planner.plan()
         self.outline = self._planner.outline
 
-    def _is_replaced(self, keys: list[str]) -> set[str]:
-        return self._planner.replaced
+    def _is_replaced(self, key: str) -> bool:
+        return key in self._planner.replaced
 
     def _past_limits(self, part: Cargo) -> dict[int, Refusal]:
         return past_limits(part.rows, self._mapper.by_row.sent)

@@ -56,8 +56,6 @@ class Audit(RowSync):
         self._findings, self.checked, self._planned_target = [], 0, site.target
         self._held_before = {held.id for held in site.place.quarantine}
         if not site.exists:
-            if site.is_gone:
-                raise ConfigError("its place in the target is gone. The next run makes it anew.")
             return
         site.wait_until(site.quiet_at(site.place.written_at))
         self._lookup = lookup = open_lookup(site.service, site.target, since=None)
@@ -80,8 +78,8 @@ class Audit(RowSync):
         self.stage.clear()
         self._plan()
 
-    def _is_replaced(self, keys: list[str]) -> set[str]:
-        return set()
+    def _is_replaced(self, key: str) -> bool:
+        return False
 
     def _audit(self, lookup: Lookup, keys: list[str]) -> Iterator[_Finding]:
         known, found = self.site.place.records(keys), self.stage.scanned(keys)

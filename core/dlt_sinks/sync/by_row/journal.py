@@ -9,7 +9,7 @@ from functools import cached_property
 from dlt_sinks.changes.model import Intent, Known, Refusal, Step
 from dlt_sinks.delivery.batch import Arrivals, Parcel
 from dlt_sinks.errors import Rejected
-from dlt_sinks.ledger import Held, codec
+from dlt_sinks.ledger import Held, codec, held_id
 from dlt_sinks.reports import TableReport
 from dlt_sinks.secrets import Secrets
 from dlt_sinks.sync.by_row.packer import Packer
@@ -56,6 +56,7 @@ class Journal:
         self.site.place.settle(
             {p.slot: _left_by(p, id_) for p, id_ in arrivals.items() if not p.step.double}
         )
+        self.site.place.quarantine.release_writes(parcel.step.key for parcel in arrivals)
         ops = [parcel.step.op for parcel in arrivals]
         with self._counting:
             self.report.created += ops.count("create")
@@ -98,10 +99,10 @@ class Journal:
         mapper = self.packer.mapper
         refusal = refusal._replace(reason=self._secrets.hide(refusal.reason))
         if position is None:
-            return Held(f"record/{key}", key, None, codec.loads(key_values), refusal)
-        row, held_id = self.packer.stage.row(position)
-        held_id = held_id or f"{mapper.rules.load_id}/{position:012}"
-        return Held(held_id, key, row, mapper.key_values(row), refusal)
+            return Held.rowless(key, codec.loads(key_values), refusal)
+        row, earlier_id = self.packer.stage.row(position)
+        id_ = earlier_id or held_id(mapper.rules.load_id, position)
+        return Held(id_, key, row, mapper.key_values(row), refusal)
 
 
 def _left_by(parcel: Parcel, remote_id: str | None) -> Known | None:

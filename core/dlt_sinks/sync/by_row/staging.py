@@ -1,6 +1,6 @@
 """Fill the stage: first with rows, then with what the diff makes of them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from dlt_sinks.changes.diff import diff
@@ -17,9 +17,10 @@ from dlt_sinks.sync.table import Outline
 _CHUNK = 500
 
 
-def stage_rows(stage: Stage, rows: Iterable[Row], mapper: Mapper, quarantine: Quarantine) -> None:
+def stage_rows(
+    stage: Stage, rows: Iterable[Row], mapper: Mapper, quarantine: Quarantine, held: Collection[str]
+) -> None:
     """The load's rows, and ahead of them the quarantined ones that the load does not replace."""
-    held = [] if mapper.rules.mirror else [key for _, key in quarantine.ids_and_keys()]
     any_keyless = any(key.startswith(UNKNOWN) for key in held)
     for chunk in chunks(enumerate(rows), _CHUNK):
         read = [(*mapper.read(row, position), row) for position, row in chunk]
@@ -38,7 +39,7 @@ def stage_rows(stage: Stage, rows: Iterable[Row], mapper: Mapper, quarantine: Qu
         if any_keyless:
             stage.covered.add(mapper.unknown_key(row) for _, row in chunk)
     if held:
-        for retries in chunks(_retries(stage, mapper, quarantine, first=-len(held)), _CHUNK):
+        for retries in chunks(_retries(stage, mapper, quarantine, first=-len(quarantine)), _CHUNK):
             stage.add_rows(retries)
 
 
@@ -56,7 +57,6 @@ def _retries(
         key, entry = mapper.read(held.row, position, held.key)
         # A load that has a word on the row, and lacks it, has deleted it.
         if entry and key not in stage.covered and not rules.sweeps_away(mapper.scope(held.row)):
-            stage.saw_unknown_key |= key.startswith(UNKNOWN)
             yield key, entry, held.row, held.id
 
 

@@ -147,7 +147,7 @@ class RowSync(TableSync):
         site, place = self.site, self.site.place
         self._planned_target = site.target
         rows = site.service.pacer.until_stopped(site.source.rows() if site.source.rows else ())
-        staging.stage_rows(self.stage, rows, self.mapper, place.quarantine)
+        staging.stage_rows(self.stage, rows, self.mapper, place.quarantine, site.held_keys)
         self.stage.add_keys([*self._intents, *place.watched()])
         if site.rules.reaches_all:
             self.stage.add_keys(place.keys())
@@ -185,15 +185,17 @@ class RowSync(TableSync):
     def _stage_steps(self) -> None:
         site, stage = self.site, self.stage
         # Any record could be that of a row whose key is unknown, so none counts as absent.
-        rules = replace(site.rules, keep_absent=stage.saw_unknown_key, scopes=stage.scopes)
+        rules = replace(
+            site.rules, keep_absent=stage.saw_unknown_key, scopes=stage.scopes, held=site.held_keys
+        )
         entries = site.service.pacer.until_stopped(stage.entries())
         unsettled = {} if self._lookup else self._intents
         self.outline = staging.stage_steps(
             stage, entries, site.place, rules, unsettled, self._doubles
         )
 
-    def _is_replaced(self, keys: list[str]) -> set[str]:
-        return set(filter(self.stage.covered.__contains__, keys))
+    def _is_replaced(self, key: str) -> bool:
+        return key in self.stage.covered
 
     @cached_property
     def _journal(self) -> Journal:
