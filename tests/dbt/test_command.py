@@ -1,6 +1,7 @@
 import pytest
 
 from dlt_sinks.testing import Refuse
+from tests.cli.support import Cli
 from tests.dbt.support import CUSTOMERS
 
 URL = "https://schemas.getdbt.com/dbt/%s.json"
@@ -13,7 +14,7 @@ def test_a_dry_run_counts_what_the_run_then_writes(catalog, notion):
     assert catalog.sync() == planned
 
 
-def test_an_interrupted_run_is_finished_and_then_the_new_data_loaded(catalog, notion):
+def test_an_interrupted_run_is_made_good_by_the_next(catalog, notion):
     notion.fail(Refuse(401), when=lambda request: request.path == "/v1/pages", skip=3)
     assert "token" in catalog.error()
     with catalog.editing() as nodes:
@@ -21,6 +22,27 @@ def test_an_interrupted_run_is_finished_and_then_the_new_data_loaded(catalog, no
     catalog.sync()
     assert len(catalog.records("Models")) == 10
     assert catalog.models[CUSTOMERS]["Description"] == "Newer."
+
+
+def test_a_load_that_is_pending_for_another_page_is_discarded(catalog, notion, monkeypatch):
+    catalog.sync("--no-columns")
+    pages = catalog.records("Models")
+    with catalog.editing() as nodes:
+        scored = nodes.pop("model.shop.scored")
+    notion.fail(Refuse(401), times=None)
+    catalog.error("--no-columns", "--target", notion.add_page("Staging"))
+    notion.clear_faults()
+    with catalog.editing() as nodes:
+        nodes["model.shop.scored"] = scored
+
+    cli = Cli(monkeypatch)
+    cli.configure(catalog)
+    assert catalog.sync("--no-columns", "--dry-run") == (0, 0, 0)
+    assert [one["pending"] for one in cli.json("status")["pipelines"]] == [True]
+    assert catalog.sync("--no-columns") == (0, 0, 0)
+    assert notion.writes == [] and catalog.records("Models") == pages
+    assert [one["pending"] for one in cli.json("status")["pipelines"]] == [False]
+    assert cli.json("failed")["rows"] == [] and cli.json("verify")["is_clean"]
 
 
 def test_a_refused_model_fails_the_command_after_the_others_land(catalog):

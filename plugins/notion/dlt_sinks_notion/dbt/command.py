@@ -1,12 +1,14 @@
 """`dlt-sinks dbt`."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import dlt
 import typer
+from dlt.sources import DltSource
 
-from dlt_sinks import plan, run_until_done, sink
+from dlt_sinks import Plan, plan, run_until_done, sink
 from dlt_sinks.commands import JsonOption, SetOption, command, parse_settings, progress_bar
 from dlt_sinks_notion.dbt.source import dbt_catalog, sink_options
 
@@ -40,5 +42,16 @@ def dbt(
         with progress_bar(output) as progress:
             destination = sink("notion", **options)
             pipeline = dlt.pipeline(catalog.name, destination=destination, progress=progress)
-            outcome = plan(pipeline, catalog) if dry_run else run_until_done(pipeline, catalog)
+            # A pending load may be meant for another page, and this one replaces all that it holds.
+            if pipeline.has_pending_data and not dry_run:
+                output.say("Discarding the load that an earlier run left pending.", "yellow")
+                pipeline.abort_packages()
+            outcome = _plan(pipeline, catalog) if dry_run else run_until_done(pipeline, catalog)
         output.show(outcome)
+
+
+def _plan(pipeline: dlt.Pipeline, catalog: DltSource) -> Plan:
+    """In an empty working directory, where no pending load stands in for the new data."""
+    with TemporaryDirectory(prefix="dlt-sinks-") as folder:
+        fresh = dlt.pipeline(pipeline.pipeline_name, folder, destination=pipeline.destination)
+        return plan(fresh, catalog)
