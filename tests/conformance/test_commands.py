@@ -60,9 +60,8 @@ def test_list_describes_the_bundled_sinks_and_imports_no_sdk():
         "import sys; from dlt_sinks.cli import app; app(['list', '--json'], standalone_mode=False);"
         f"assert not {SDKS} & sys.modules.keys()"
     )
-    sinks = {
-        s["name"]: s for s in json.loads(subprocess.check_output([sys.executable, "-c", code]))
-    }
+    listed = json.loads(subprocess.check_output([sys.executable, "-c", code]))
+    sinks = {sink["name"]: sink for sink in listed["sinks"]}
     guarantees = {"kafka": "receipts", "print": "at least once"}
     guarantees |= dict.fromkeys(["airtable", "notion", "slack"], "markers")
     assert {name: sinks[name]["guarantee"] for name in guarantees} == guarantees
@@ -125,6 +124,11 @@ def test_new_refuses_a_bad_name(title, complaint, machine):
     result = run("new", title)
     assert (result.exit_code, complaint in result.stderr) == (1, True)
     assert not list(machine.root.iterdir())
+
+
+def test_new_answers_and_fails_in_json():
+    assert json.loads(run("new", "mine", "--json").stdout) == {"path": "dlt-sinks-mine"}
+    assert "exists" in json.loads(run("new", "mine", "--json").stdout)["error"]["message"]
 
 
 def test_new_overwrites_nothing(machine):

@@ -131,7 +131,7 @@ def test_the_wheels_work_in_a_clean_environment(queue, receiver, tmp_path):
     sinks = {"sqs": queue.options, "webhook": {"url": receiver.url}}
     run(python, "-c", PIPELINE, json.dumps(sinks))
     assert queue.messages() == receiver.messages() == [{"id": "1"}]
-    listed = {one["name"]: one for one in json.loads(run(command, "list", "--json"))}
+    listed = {one["name"]: one for one in json.loads(run(command, "list", "--json"))["sinks"]}
     assert listed["sqs"]["guarantee"] == listed["webhook"]["guarantee"] == "idempotent"
     assert "dlt-sinks[notion]" in listed["notion"]["error"]
 

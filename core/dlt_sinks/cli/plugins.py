@@ -1,15 +1,13 @@
 """The commands about plugins themselves."""
 
-import json
 import shlex
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from dlt_sinks.errors import SinkError
+from dlt_sinks.commands import JsonOption, command
 from dlt_sinks.kit import OptionInfo, SinkInfo, list_sinks, new_plugin
 from dlt_sinks.kit.guarantees import MEANINGS
 
@@ -18,30 +16,27 @@ app = typer.Typer()
 
 @app.command("list")
 def list_(
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
+    as_json: JsonOption = False,
     timeout: Annotated[float, typer.Option(min=0, max=3600, help="Seconds for each sink.")] = 30,
 ) -> None:
     """Show the installed sinks, with their guarantees and options."""
-    sinks = list_sinks(timeout)
-    if as_json:
-        typer.echo(json.dumps([asdict(sink) for sink in sinks], indent=2))
-    else:
-        typer.echo("\n\n".join("\n".join(_lines(sink)) for sink in sinks))
+    with command(as_json) as output:
+        sinks = list_sinks(timeout)
+        output.show({"sinks": sinks}, "\n\n".join("\n".join(_lines(sink)) for sink in sinks))
 
 
 @app.command()
 def new(
     name: Annotated[str, typer.Argument(help="The service's name, such as 'My Service'.")],
     directory: Annotated[Path, typer.Option(help="Where to put the package.")] = Path(),
+    as_json: JsonOption = False,
 ) -> None:
     """Write a new plugin, with conformance tests that pass."""
-    try:
+    with command(as_json) as output:
         root = new_plugin(name, directory)
-    except SinkError as error:
-        typer.echo(error, err=True)
-        raise typer.Exit(1) from error
-    steps = [f"cd {shlex.quote(str(root))}", 'pip install -e ".[test]"', "pytest"]
-    typer.echo("\n  ".join([f"Wrote {root}. Next, in this environment:", *steps]))
+        steps = [f"cd {shlex.quote(str(root))}", 'pip install -e ".[test]"', "pytest"]
+        text = "\n  ".join([f"Wrote {root}. Next, in this environment:", *steps])
+        output.show({"path": str(root)}, text)
 
 
 def _lines(sink: SinkInfo) -> Iterator[str]:
