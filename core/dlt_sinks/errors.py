@@ -33,6 +33,10 @@ class Fatal(SinkError):
     """No row can succeed. The run stops at once, and the next one resumes it."""
 
 
+class Outage(Fatal):
+    """The service stayed away for longer than a run waits. The same run may succeed later."""
+
+
 class ConfigError(Fatal):
     """An option, a plugin or a mapping is wrong. The load waits for the fix."""
 

@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 from dlt_sinks.commands.output import Output
-from dlt_sinks.errors import LoadDiscarded, RowsRejected, SinkError
+from dlt_sinks.errors import LoadDiscarded, Outage, RowsRejected, SinkError
 
 _INTERRUPTED = 130
 
@@ -80,5 +80,6 @@ def _hints(error: BaseException, pipeline: str, pending: bool, sink: str | None)
     hints = [f"Test the setup:  dlt-sinks check {shlex.quote(sink)}"] if sink else []
     if pending:
         hints.append(f"See the state:   dlt-sinks status --pipeline {pipeline}")
-        hints.append("The load is kept. Repeat the command to finish it.")
+    if isinstance(error, Outage):  # any other failure would only come again
+        hints.append("Repeat the command when the service is back.")
     return hints

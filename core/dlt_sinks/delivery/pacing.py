@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
-from dlt_sinks.errors import Fatal, Rejected, Retry
+from dlt_sinks.errors import Fatal, Outage, Rejected, Retry
 from dlt_sinks.model import T
 
 _FIRST_DELAY = 0.5
@@ -122,7 +122,7 @@ class Backoff:
         """Attempts count only without progress."""
         self._failures = 0 if progress else self._failures + 1
         if self._failures >= self._pacer.max_attempts:
-            raise Fatal(
+            raise Outage(
                 f"gave up after {self._failures} attempts ({type(error).__name__}: {error}). "
                 "Nothing is lost: run again when the service is back, or raise `max_attempts`."
             ) from error
@@ -134,7 +134,7 @@ class Backoff:
         elif error.after <= _LONGEST_RETRY_AFTER:
             self._pacer.hold(error.after + ceiling * random.uniform(0, 0.1))
         else:
-            raise Fatal(
+            raise Outage(
                 f"the service asks for a pause of {error.after / 60:.0f} minutes. "
                 "Nothing is lost: run again after it."
             ) from error

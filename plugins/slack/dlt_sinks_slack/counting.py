@@ -28,7 +28,8 @@ def stop_flood(work: Sequence[Work]) -> None:
     raise Fatal(
         f"this load would post {total:,} messages ({tables}), and `max_messages` is {most:,}, "
         f"so nothing was posted. The load is pending: run again with max_messages={total}, or "
-        "with digest=True to post many rows in a message. To discard it, call "
+        "with digest=True to post many rows in a message. To discard it, give the next "
+        "`dlt-sinks run` --discard-pending. For a pipeline of your own, call "
         "pipeline.abort_packages() or run `dlt -y pipeline <pipeline name> abort-packages`."
     )
 
