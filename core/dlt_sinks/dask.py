@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dlt_sinks.destination import report
+from dlt_sinks.destination.finishing import unwrapped
 from dlt_sinks.destination.task import Call, Task, new_call
 from dlt_sinks.errors import ConfigError, SinkError
 from dlt_sinks.partitions import Partition
@@ -132,6 +133,5 @@ def _attempt(function: Function, task: Task) -> tuple[_Outcome, bool]:
 
 
 def _spelt(error: BaseException) -> str:
-    cause = getattr(error, "exception", None)  # dlt wraps it
-    error = cause if isinstance(cause, BaseException) else error
+    error = unwrapped(error)
     return f"{type(error).__name__}: {error}"

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 from dlt_sinks.errors import Fatal, SinkError
-from dlt_sinks.values import dotted, encodable, printable
+from dlt_sinks.values import dotted, encodable, printable_lines
 
 _SHORTEST_SECRET = 6  # hiding anything shorter would garble ordinary words
 _SECRET_NAME = re.compile(r"password|passphrase|secret|token$|key\.pem|jaas|user\.info", re.I)
@@ -127,7 +127,7 @@ def explained(subject: str, secrets: Secrets | None = None) -> Iterator[None]:
         message = f"{subject}: {failure}"
         if secrets:
             # Messages quote names and values, which come from data.
-            message = "\n".join(map(printable, secrets.hide(message).split("\n")))
+            message = printable_lines(secrets.hide(message))
         failure.args = (message,)
         try:
             raise failure

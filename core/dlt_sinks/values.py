@@ -130,6 +130,11 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
+def printable_lines(text: str) -> str:
+    """Like `printable`, but its newlines stay."""
+    return "\n".join(map(printable, text.split("\n")))
+
+
 def similar_names(name: str, names: Iterable[str]) -> list[str]:
     """`name` itself if it is among `names`; else those equal but for case, spaces and `_`."""
     names, bare = names if isinstance(names, Collection) else list(names), _bare(name)

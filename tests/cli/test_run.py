@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 import dlt_sinks
-from dlt_sinks.commands import Output, progress_bar
+from dlt_sinks.commands import Output, printable, printable_lines, progress_bar
 from dlt_sinks.testing import Refuse
 from tests.cli.support import ITEMS, RUN, names, write
 from tests.sources.support import workbook
@@ -128,6 +128,11 @@ def test_users_text_is_no_markup_and_no_escape(cli, site):
     shown = cli(*RUN, "--dry-run").stdout
     assert "[red]x" in shown and "[/bold]\\x1b[2J" in shown and "\x1b" not in shown
     assert cli(*RUN, "--dry-run", "--json").stdout.isascii()
+
+
+def test_one_line_and_several_are_escaped_alike():
+    assert printable("a\u2028\nb\x1b") == "a\\u2028\\nb\\x1b"
+    assert printable_lines("a\u2028\nb\x1b") == "a\\u2028\nb\\x1b"
 
 
 def test_a_terminal_gets_a_bar(cli, monkeypatch):

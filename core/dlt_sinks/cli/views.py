@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.cells import cell_len
 from rich.text import Text
 
-from dlt_sinks.commands import printable
+from dlt_sinks.commands import printable, printable_lines
 from dlt_sinks.plans import Plan
 from dlt_sinks.reports import COUNTS, RejectedRow, Report
 
@@ -18,7 +18,7 @@ _RUNS_SHOWN = 5
 
 
 def report(result: Report) -> Text:
-    text = Text(printable(result))
+    text = Text(printable_lines(str(result)))
     text.highlight_regex(r"\A.*", "bold")
     if isinstance(result, Plan):
         text.append("\nThis was a dry run. Nothing was written.", "cyan")
@@ -29,11 +29,11 @@ def replayed(result: Report) -> Text:
     if not result.tables:
         return Text("Nothing is in quarantine.")
     rows = (f"\n{name}: {row}" for name, t in result.tables.items() for row in t.rejected_rows)
-    return report(result).append(printable("".join(rows)))
+    return report(result).append(printable_lines("".join(rows)))
 
 
 def check(result: "Check") -> Text:
-    text = Text(printable(result))
+    text = Text(printable_lines(str(result)))
     for label, style in (("ok", "green"), ("FAILED", "bold red"), ("note", "yellow")):
         text.highlight_regex(f"(?m)^{label} ", style)
     return text
@@ -67,7 +67,7 @@ def _status(status: "Status") -> Text:
         Text(printable(f"Ledger: {status.ledger or 'none. The next run starts one.'}")),
         *_grid(["table", "records", "open intents", "quarantined"], tables),
         *_grid(["run", "outcome", *COUNTS], runs),
-        *(Text(printable(note), "yellow") for note in notes),
+        *(Text(printable_lines(note), "yellow") for note in notes),
     ]
     return Text("\n").join(parts)
 
@@ -76,7 +76,7 @@ def _grid(header: list[str], rows: Sequence[Sequence[object]]) -> list[Text]:
     """Not a Rich table, which would cut cells to fit a pipe's 80 columns."""
     if not rows:
         return []
-    cells = [header, *([f"{c:,}" if isinstance(c, int) else printable(c) for c in r] for r in rows)]
+    cells = [header, *([_cell(value) for value in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
 
     def padded(cell: str, index: int) -> str:
@@ -85,3 +85,7 @@ def _grid(header: list[str], rows: Sequence[Sequence[object]]) -> list[Text]:
 
     lines = ["  ".join(padded(cell, index) for index, cell in enumerate(row)) for row in cells]
     return [Text(lines[0], "bold"), *map(Text, lines[1:])]
+
+
+def _cell(value: object) -> str:
+    return f"{value:,}" if isinstance(value, int) else printable(str(value))

@@ -3,7 +3,8 @@
 from dlt_sinks.commands.arguments import JsonOption, SetOption, parse_settings
 from dlt_sinks.commands.bars import progress_bar
 from dlt_sinks.commands.failures import command
-from dlt_sinks.commands.output import Output, printable
+from dlt_sinks.commands.output import Output
+from dlt_sinks.values import printable, printable_lines
 
 __all__ = [
     "JsonOption",
@@ -12,5 +13,6 @@ __all__ = [
     "command",
     "parse_settings",
     "printable",
+    "printable_lines",
     "progress_bar",
 ]

@@ -16,7 +16,8 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-from dlt_sinks.commands.output import Output, printable
+from dlt_sinks.commands.output import Output
+from dlt_sinks.values import printable
 
 _LINE_SECONDS = 30
 _STEPS = {"extract": "reading", "normalize": "preparing", "load": "comparing"}

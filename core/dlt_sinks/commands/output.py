@@ -8,15 +8,7 @@ from typing import Any, TextIO
 from rich.console import Console
 from rich.text import Text
 
-from dlt_sinks.values import as_json
-
-# Controls but for the newline, the marks that reorder text, and halves of surrogate pairs.
-_UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(value: object) -> str:
-    """As text, with control characters spelt out."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(value))
+from dlt_sinks.values import as_json, printable_lines
 
 
 class Output:
@@ -45,7 +37,7 @@ class Output:
 
 
 def _print(console: Console, message: object, style: str) -> None:
-    text = message if isinstance(message, Text) else Text(printable(message), style)
+    text = message if isinstance(message, Text) else Text(printable_lines(str(message)), style)
     # A pipe on Windows may lack a character.
     text.plain = text.plain.encode(console.encoding, "replace").decode(console.encoding)
     console.print(text, soft_wrap=True)
