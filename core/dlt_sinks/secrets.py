@@ -15,20 +15,43 @@ from dlt_sinks.errors import Fatal, SinkError
 from dlt_sinks.values import dotted, encodable, printable_lines
 
 _SHORTEST_SECRET = 6  # hiding anything shorter would garble ordinary words
-_SECRET_NAME = re.compile(r"password|passphrase|secret|token$|key\.pem|jaas|user\.info", re.I)
+_SECRET_NAME = re.compile(
+    r"""
+    passw(or)?d | passphrase | secret | jaas | user\.info | odbc_connect | oauthbearer\.config
+    | (?<![a-z]) (pass|auth|sig) $
+    | (pwd|token|cookie|credential|authorization|signature|(?<!ssl)key) s? (?![a-z])
+      # What only describes a secret is none: ssl.key.location, token.endpoint.url.
+      (?! .* [._-] (location|file|path|url|source|type|strategy|serializer) $ )
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_URL_PARAMETER = re.compile(r'[?&;]([\w.-]+)=([^&;\s"]+)')
 _URL_PASSWORD = re.compile(r"://[^/:@]*:(.+)@")
 _URL_LOGIN = re.compile(r"://([^/:@]*:.+)@")
 _URL_END = re.compile(r"^https?://.+/([^/]{16,})/?$")
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a setting, a header or an address's parameter of this name holds a secret."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)  # apiKeyLive
+    return any(map(_SECRET_NAME.search, (name, words)))
+
+
+def secret_parameters(text: str) -> list[str]:
+    """Of the addresses in `text`, the values such as that of `?api_key=`."""
+    parameters = _URL_PARAMETER.findall(text.partition("://")[2])
+    return [value for name, value in parameters if is_secret_name(name)]
 
 
 def secret_parts(value: object, whole: bool = True) -> Iterator[str]:
     """All of a secret option; of a table of settings, the entries that are named like secrets."""
     if isinstance(value, Mapping):
         for name, item in dotted(value):
-            yield from secret_parts(item, whole=bool(_SECRET_NAME.search(name)))
+            yield from secret_parts(item, whole=is_secret_name(name))
     elif isinstance(value, str):
         yield from [value] if whole else []
         yield from _URL_PASSWORD.findall(value)
+        yield from secret_parameters(value)
 
 
 def logins(value: object) -> Iterator[str]:
@@ -39,9 +62,9 @@ def logins(value: object) -> Iterator[str]:
 
 
 class Secrets:
-    def __init__(self, values: Iterable[str] = ()) -> None:
+    def __init__(self, values: Iterable[str] = (), shortest: int = _SHORTEST_SECRET) -> None:
         texts = {text for value in values for text in _spellings(value.strip())}
-        self._texts = sorted((t for t in texts if len(t) >= _SHORTEST_SECRET), key=len)[::-1]
+        self._texts = sorted((t for t in texts if len(t) >= shortest), key=len)[::-1]
 
     def hide(self, text: str) -> str:
         for secret in self._texts:

@@ -115,11 +115,12 @@ def test_no_message_has_the_password(url, cause, monkeypatch):
     assert "hunter2" not in "".join(traceback.format_exception(failure.value))
 
 
-def test_a_driver_cannot_echo_the_password(monkeypatch):
+@pytest.mark.parametrize("password", ["hunter2", "pw"])
+def test_a_driver_cannot_echo_the_password(monkeypatch, password):
     def echo(url, **options):
         raise RuntimeError(f"bad login {url.password}")
 
     monkeypatch.setattr(sa, "create_engine", echo)
     with refused("bad login ***") as failure:
-        open_source("nodb://me:hunter2@db.invalid/shop", table="t")
+        open_source(f"nodb://me:{password}@db.invalid/shop", table="t")
     assert failure.value.__context__ is None

@@ -15,17 +15,14 @@ import dlt
 from dlt_sinks.ledger.census import absolute_url
 from dlt_sinks.options import Settings, canonical, secret_names
 from dlt_sinks.reports import COUNTS
-from dlt_sinks.secrets import secret_parts
+from dlt_sinks.secrets import is_secret_name, secret_parameters, secret_parts
 from dlt_sinks.sync import Progress, Setup
 from dlt_sinks.values import dotted
 
 FILE = "dlt_sinks.json"
 _RUNS_KEPT = 20
 _LONGEST_ERROR = 500
-_SECRET_WORD = r"pass|pwd|secret|token|key|auth|sig|cookie|credential"
-_SECRET_URL = re.compile(
-    rf"://[^/\s:]*:\S*@|https?://[^/\s]*@|://\S*[?&;][\w.-]*({_SECRET_WORD})[\w.-]*=", re.I
-)
+_URL_WITH_LOGIN = re.compile(r"://[^/\s:]*:\S*@|https?://[^/\s]*@", re.I)
 
 log = logging.getLogger("dlt_sinks")
 
@@ -142,7 +139,8 @@ def _is_public(name: str, value: Any, setup: Setup) -> bool:
     except (TypeError, ValueError):
         return False
     secrets = secret_names(settings.description)
-    if name in secrets or _SECRET_URL.search(text) or setup.secrets.hide(text) != text:
+    in_url = _URL_WITH_LOGIN.search(text) or secret_parameters(text)
+    if name in secrets or in_url or setup.secrets.hide(text) != text:
         return False
     if name == "tables":
         tables = (canonical(options, settings.description) for options in value.values())
@@ -150,5 +148,5 @@ def _is_public(name: str, value: Any, setup: Setup) -> bool:
     if hasattr(settings.shared, name):  # its entries are named after columns, whatever they say
         return True
     entries = dotted(value) if isinstance(value, Mapping) else ()
-    named_so = any(re.search(_SECRET_WORD, entry, re.I) for entry, _ in entries)
+    named_so = any(is_secret_name(entry) for entry, _ in entries)
     return not (named_so or any(secret_parts(value, whole=False)))

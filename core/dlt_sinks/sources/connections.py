@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import quote, quote_plus
 
 import sqlalchemy as sa
 
 from dlt_sinks.errors import ConfigError
+from dlt_sinks.secrets import Secrets, is_secret_name
 
-_SECRET_NAME = re.compile(r"pass|pwd|secret|token|key|odbc_connect", re.IGNORECASE)
 _PACKAGES = {
     "psycopg": "'psycopg[binary]'",
     "psycopg2": "psycopg2-binary",
@@ -27,9 +26,8 @@ class Database:
         self.label = str(bare)
         secrets = [url.password or ""]
         for name, values in url.normalized_query.items():
-            secrets += values if _SECRET_NAME.search(name) else ()
-        spellings = {s for secret in secrets for s in (secret, quote(secret), quote_plus(secret))}
-        self._secrets = sorted(filter(None, spellings), key=len, reverse=True)
+            secrets += values if is_secret_name(name) else ()
+        self._secrets = Secrets(secrets, shortest=1)  # drivers echo even a short password
         # SQLite would create the file.
         if self.is_sqlite and "uri" not in url.query and not Path(url.database or "").is_file():
             raise ConfigError(
@@ -62,10 +60,8 @@ class Database:
             )
         except Exception as error:  # drivers raise what they like
             problem = f"{str(getattr(error, 'orig', None) or error).strip().rstrip('.')}. {advice}"
-        for secret in self._secrets:
-            problem = problem.replace(secret, "***")
         # The driver's own error may show the password, so it must not be chained.
-        failure = ConfigError(f"{self.label}: {problem}")
+        failure = ConfigError(f"{self.label}: {self._secrets.hide(problem)}")
         try:
             raise failure from None
         finally:

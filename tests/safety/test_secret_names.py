@@ -1,0 +1,19 @@
+"""One rule says which names hold a secret, for logs, the memo and database errors."""
+
+import pytest
+
+from dlt_sinks.secrets import secret_parts
+
+SECRET = """pwd PWD db_pass api_key apikey X-Api-Key apiKeyLive key access_token Authorization Cookie
+    sig X-Amz-Signature credentials odbc_connect sasl.password ssl.key.pem ssl.key.password
+    sasl.jaas.config basic.auth.user.info sasl.oauthbearer.client.secret bearer.auth.token"""
+HARMLESS = """sasl.username ssl.key.location partitioner ssl.keystore.location sasl.kerberos.keytab
+    sasl.oauthbearer.token.endpoint.url sasl.oauthbearer.method ssl.sigalgs.list sslkey passfile
+    partition.assignment.strategy basic.auth.credentials.source author bypass"""
+
+
+@pytest.mark.parametrize("name", [*SECRET.split(), *HARMLESS.split()])
+def test_a_name_means_the_same_in_a_table_and_in_an_address(name):
+    expected = ["hunter2"] if name in SECRET.split() else []
+    assert list(secret_parts({name: "hunter2"})) == expected
+    assert list(secret_parts(f"db://host/?a=1&{name}=hunter2&b=2", whole=False)) == expected
