@@ -89,6 +89,25 @@ def test_a_secret_in_config_toml_is_refused(machine):
         machine.run(sink(Hook()), numbered(1))
 
 
+@pytest.mark.parametrize(
+    ("option", "url"),
+    [
+        ("ledger", "nodb://me:hunter2@db.invalid/ledger"),
+        ("ledger", "nodb://me@db.invalid/ledger?password=hunter2"),
+        ("base_url", "https://me:hunter2@api.invalid"),
+    ],
+)
+def test_an_address_with_a_password_in_config_toml_is_refused(machine, option, url):
+    configure(machine, config=f'[destination.print]\n{option} = "{url}"')
+    with fails(f"destination.print.{option} is a secret"):
+        machine.run("print", numbered(1))
+
+
+def test_an_address_with_no_password_may_be_in_config_toml(machine):
+    configure(machine, config='[destination.print]\nledger = "sqlite:///mine.db"')
+    assert machine.run("print", numbered(1)).created == 1
+
+
 def test_a_misspelt_option_suggests_the_right_one(machine, monkeypatch):
     with pytest.raises(ConfigError, match=r"print: unknown option 'batchsize'.*'batch_size'"):
         sink("print", batchsize=5)

@@ -33,6 +33,8 @@ DLT_OPTIONS = frozenset(
 )
 """These stand in a sink's section too, and are dlt's to read."""
 
+_ADDRESSES = ("ledger", "base_url")  # secret only if they hold a password
+
 
 def set_up(
     plugin: Plugin, name: str, section: str, arguments: Mapping[str, Any], pipeline: dlt.Pipeline
@@ -76,7 +78,9 @@ def _read(provider: ConfigProvider, scope: str | None, name: str, plugin: Plugin
     for spelling, option in spellings(description).items():
         hint: Any = TSecretValue if option in secrets else Any
         value, full_name = provider.get_value(spelling, hint, scope, "destination", name)
-        if option in secrets and not provider.supports_secrets and any(secret_parts(value)):
+        may_be_secret = option in secrets or option in _ADDRESSES
+        parts = secret_parts(value, whole=option in secrets) if may_be_secret else ()
+        if not provider.supports_secrets and any(parts):
             raise ConfigError(
                 f"{full_name} is a secret. Move it from {provider.name} to secrets.toml."
             )
