@@ -4,9 +4,10 @@ import pytest
 
 from dlt_sinks.secrets import secret_parts
 
-SECRET = """pwd PWD db_pass api_key apikey X-Api-Key apiKeyLive key access_token Authorization Cookie
-    sig X-Amz-Signature credentials odbc_connect sasl.password ssl.key.pem ssl.key.password
-    sasl.jaas.config basic.auth.user.info sasl.oauthbearer.client.secret bearer.auth.token"""
+SECRET = """pwd PWD db_pass api_key apikey X-Api-Key apiKeyLive key access_token Authorization
+    Cookie sig X-Amz-Signature credentials odbc_connect sasl.password ssl.key.pem
+    sasl.jaas.config basic.auth.user.info sasl.oauthbearer.client.secret
+    ssl.key.password bearer.auth.token"""
 HARMLESS = """sasl.username ssl.key.location partitioner ssl.keystore.location sasl.kerberos.keytab
     sasl.oauthbearer.token.endpoint.url sasl.oauthbearer.method ssl.sigalgs.list sslkey passfile
     partition.assignment.strategy basic.auth.credentials.source author bypass"""
