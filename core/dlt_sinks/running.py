@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from functools import partial
 from hashlib import blake2b
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -18,6 +19,7 @@ from dlt_sinks.destination.past import folder_pipelines_dir, setup_of
 from dlt_sinks.errors import ConfigError
 from dlt_sinks.reports import Report
 from dlt_sinks.sources import files, open_source
+from dlt_sinks.sources.forgetting import forget_cursor, forget_key
 from dlt_sinks.sync import Setup
 from dlt_sinks.values import digest
 
@@ -38,6 +40,7 @@ def run(
     table: str | None = None,
     query: str | None = None,
     cursor: str | None = None,
+    refresh: bool = False,
     dry_run: bool = False,
     pipeline_name: str | None = None,
     discard_pending: bool = False,
@@ -51,8 +54,11 @@ def run(
     destination = sink(to) if isinstance(to, str) else to
     if cursor and mode == "replace":
         raise ConfigError("--mode replace would delete the rows that --cursor skips. Drop one.")
+    if refresh and not cursor:
+        raise ConfigError("--refresh is for --cursor. Without one, every run reads all rows.")
     table = table if table is not None else _table(source, query, reading.get("sheet"))
-    rows = open_source(source, table=table, query=query, cursor=cursor, key=key, **reading)
+    read = partial(open_source, source, table=table, query=query, cursor=cursor, key=key, **reading)
+    rows = read()
     table = rows.name
     name = pipeline_name or _pipeline_name(table, destination.destination_name)
 
@@ -65,18 +71,36 @@ def run(
     pipeline = pipeline_in(folder_pipelines_dir())
     setup = setup_of(pipeline)
     own_key = _key(rows.compute_table_schema())
-    has_key = bool(own_key or setup.settings.for_table(table).shared.key)
-    arguments = {"table_name": table, "write_disposition": _mode(mode, has_key, pipeline, table)}
-    by_position = arguments["write_disposition"] == "append" and not (has_key or cursor)
+    sink_key = setup.settings.for_table(table).shared.key
+    has_key = bool(own_key or sink_key)
+    mode = _mode(mode, has_key, pipeline, table)
+    arguments = {"table_name": table, "write_disposition": mode}
+    by_position = mode == "append" and not (has_key or cursor)
+    # Only a table's primary key is surely unique. If a load has both old and new versions of a
+    # key, the sink appends them all.
+    has_versions = mode == "append" and bool(key or sink_key)
+    if refresh and has_versions:
+        raise ConfigError(
+            "--refresh could double the rows that --mode append has put under one key. Use "
+            "--mode merge, or leave the key to the table's own primary key."
+        )
+    if cursor and has_key:
+        rows = read(repeat_last=not has_versions)
     note = {
         "source": digest([_without_login(source), query, cursor]),
         "key": own_key,
         "target": _target(setup),
-        "content": _content(rows) if by_position else None,
+        "mapping": _mapping(setup, own_key),
+        "content": None if cursor else _content(rows, mode),
         "has_cursor": bool(cursor),
     }
     if cursor:  # dlt keeps a cursor under the resource's name
-        rows = rows.with_name(f"{table}_{digest([note['source'], note['target']])[:8]}")
+        reader = digest([note["source"], note["target"], note["mapping"]])
+        rows = rows.with_name(f"{table}_{reader[:8]}")
+    if refresh:
+        forget_cursor(rows)
+    if mode == "append" and not own_key:
+        forget_key(rows, table)
 
     pending = _pending(pipeline)
     discards = pending is not None and (discard_pending or _is_for_another(pending, note))
@@ -151,8 +175,15 @@ def _target(setup: Setup) -> str:
     return digest(repr([settings.public(), shared, webhooks]))
 
 
-def _content(rows: DltResource) -> str:
-    content = blake2b(digest_size=16)
+def _mapping(setup: Setup, own_key: list[str]) -> str:
+    """What shapes a row's record. After a change, the rows behind the cursor are out of date."""
+    shared = setup.settings.shared
+    return digest([shared.fields, shared.key, shared.links, own_key])
+
+
+def _content(rows: DltResource, mode: Mode) -> str:
+    """With the mode, since the same rows as a replace would delete what a merge leaves."""
+    content = blake2b(mode.encode(), digest_size=16)
     for row in rows:
         content.update(repr(row).encode())
     return content.hexdigest()
@@ -170,13 +201,14 @@ def _is_for_another(pending: dict[str, Any], note: dict[str, Any]) -> bool:
             "A pending load of this table has another --key. Repeat its command, or pass "
             "--discard-pending."
         )
-    if not pending or pending["target"] == note["target"]:
+    if not pending:
         return False
+    same_target = pending["target"] == note["target"]
     if pending["has_cursor"]:  # which is then rewound, so its target misses nothing
-        return True
-    if pending["source"] != note["source"]:
+        return not same_target or pending.get("mapping") != note["mapping"]
+    if not same_target and any(pending[part] != note[part] for part in ("source", "content")):
         raise ConfigError(
-            "A pending load of this table has another source and other options. Repeat its "
-            "command, give this run its own --pipeline NAME, or pass --discard-pending."
+            "A pending load of this table has other options, and other rows or another --mode. "
+            "Repeat its command, give this run its own --pipeline NAME, or pass --discard-pending."
         )
-    return False  # the same command, with an option put right
+    return False  # the same target, or the same rows with an option put right

@@ -77,7 +77,7 @@ def test_each_target_has_its_own_cursor(cli, site):
     site.emulator.clear_faults()
     cli(*QUERY, "notion", "--set", f"target={other.page}")
     report = cli.json(*QUERY, "notion")
-    assert (report["created"], report["unchanged"]) == (1, 0)
+    assert (report["created"], report["unchanged"]) == (1, 1)
     assert names(site) == names(other) == ["n1", "n2", "n3"]
 
 
@@ -85,6 +85,37 @@ def test_a_forgotten_key_stops_the_run(cli):
     write()
     cli("run", "items.csv", "--to", "print", "--key", "id")
     assert "loaded with --key id" in cli.error("run", "items.csv", "--to", "print")
+
+
+def test_an_append_with_no_key_forgets_the_earlier_key(cli, site):
+    write()
+    cli(*RUN)
+    append = (*RUN[:4], "--mode", "append")
+    assert cli.json(*append, "--dry-run")["created"] == 3
+    assert "loaded with --key id" in cli.error(*RUN[:4])
+    assert cli.json(*append)["created"] == 3
+    write("name\nfour\n")
+    assert cli.json(*append)["created"] == 1
+    assert len(names(site)) == 7
+
+
+@pytest.mark.parametrize(("rows", "mode"), [("id,name\n9,test\n", "merge"), (ITEMS, "replace")])
+def test_another_load_from_the_same_path_is_not_sent_to_a_new_target(cli, site, rows, mode):
+    other = services.Notion(site.emulator)
+    write(rows)
+    outage(site)
+    cli.error(*RUN, "--mode", mode, "--set", f"target={other.page}")
+    site.emulator.clear_faults()
+    write()
+    assert "--discard-pending" in cli.error(*RUN)
+    cli(*RUN, "--discard-pending")
+    assert names(site) == ["one", "three", "two"]
+
+
+def test_the_same_load_goes_to_a_target_that_was_put_right(cli, site):
+    write()
+    cli.error(*RUN, "--set", "target=nowhere")
+    assert cli.json(*RUN)["created"] == 3
 
 
 def test_each_sheet_is_a_table_of_its_own(cli):
@@ -102,6 +133,7 @@ def test_each_sheet_is_a_table_of_its_own(cli):
         ("items.csv --to notoin", "Did you mean 'notion'?"),
         ("items.csv --to notion", "DESTINATION__NOTION__TOKEN"),
         ("items.csv --to print --mode merge", "needs --key"),
+        ("items.csv --to print --refresh", "is for --cursor"),
         ("items.csv --to print --set batchsize=1", "Did you mean 'batch_size'?"),
         ("items.csv --to print --set ntn_secret", "--set takes NAME=VALUE"),
         ("items.csv --to print --set fields={id", "not valid JSON"),

@@ -50,6 +50,9 @@ def run(
     cursor: Annotated[
         str | None, _reading(metavar="COLUMN", help="Read on from its last highest value.")
     ] = None,
+    refresh: Annotated[
+        bool, _reading("--refresh", help="With --cursor: read the whole source again.")
+    ] = False,
     text: Annotated[
         list[str] | None, _reading(metavar="COLUMN", help="Keep as written. Repeatable.")
     ] = None,
@@ -73,6 +76,7 @@ def run(
                 table=table,
                 query=query,
                 cursor=cursor,
+                refresh=refresh,
                 dry_run=dry_run,
                 pipeline_name=pipeline,
                 discard_pending=discard_pending,

@@ -24,11 +24,15 @@ def open_source(
     day_first: bool | None = None,
     decimal: Literal[".", ","] | None = None,
     encoding: str = "utf-8",
+    repeat_last: bool | None = None,
 ) -> "DltResource":
     """Read and check `source`, or raise a `ConfigError` that says what to change.
 
     `text` names columns to keep as written. `day_first` and `decimal` settle columns whose own
     values do not. The resource holds a copy of the rows, unless it has a `cursor`.
+
+    With `repeat_last`, which is the default if there is a key, each run yields the rows at the
+    cursor's highest value again. Turn it off to append several versions of a key.
     """
     from dlt_sinks.sources import database, files, resources  # dlt and SQLAlchemy are slow to load
 
@@ -46,7 +50,7 @@ def open_source(
         has_cursor=cursor is not None,
     )
     if "://" in source:
-        return database.open_database(source, table, query, cursor, choices)
+        return database.open_database(source, table, query, cursor, choices, repeat_last)
     paths = files.find(source)
     for option, value in (("--query", query), ("--cursor", cursor)):
         if value is not None:

@@ -15,7 +15,12 @@ from dlt_sinks.sources.table import TypedTable
 
 
 def open_database(
-    source: str, table: str | None, query: str | None, cursor: str | None, choices: Choices
+    source: str,
+    table: str | None,
+    query: str | None,
+    cursor: str | None,
+    choices: Choices,
+    repeat_last: bool | None,
 ) -> DltResource:
     database = Database(source)
     if choices.sheet is not None:
@@ -56,7 +61,9 @@ def open_database(
             start = start.replace(tzinfo=None) - timedelta(days=1)
         return read(every.where(sa.or_(column >= sa.literal(start), column.is_(None))))
 
-    return resources.incremental(table or "query", empty.key, name, list(empty.rules), since)
+    repeats = bool(empty.key) if repeat_last is None else repeat_last
+    columns = list(empty.rules)
+    return resources.incremental(table or "query", empty.key, name, columns, since, repeats)
 
 
 def _reflect(link: sa.Connection, wanted: str | None, database: Database) -> sa.Table:

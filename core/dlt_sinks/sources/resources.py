@@ -24,13 +24,15 @@ def incremental(
     cursor: str,
     columns: Sequence[str],
     since: Callable[[Any], TypedTable],
+    repeat_last: bool,
 ) -> DltResource:
     """Rows from the cursor's last value on. That value is known only once the pipeline runs."""
     quoted = cursor.replace("\\", "\\\\").replace("'", "\\'")
     position: Any = dlt.sources.incremental(
         f"'{quoted}'",  # a JSONPath, in which even a plain name may be a keyword
-        # By the key alone, dlt would drop a row that changed while its cursor stayed the last.
-        primary_key=list(columns),
+        # At the last value dlt drops each row that it has ever seen there, so also one that
+        # changed back. With a key, the sink knows better what is unchanged.
+        primary_key=() if repeat_last else list(columns),
         on_cursor_value_missing="include",
     )
 
