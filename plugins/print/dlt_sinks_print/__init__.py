@@ -1,7 +1,9 @@
 """Print each batch to the console."""
 
 from dlt_sinks import Batch, Description, Row, Table, hookimpl
-from dlt_sinks.values import as_json, as_text, printable
+from dlt_sinks.values import as_json, as_text, key_digest, printable
+
+_LONGEST_READABLE = 200
 
 
 @hookimpl
@@ -12,8 +14,11 @@ def describe() -> Description:
 @hookimpl
 def idempotency_key(row: Row, table: Table) -> str | None:
     if len(table.key) == 1:  # plain, so that `Partition.owns` agrees
-        return as_text(row[table.key[0]])
-    return ", ".join(f"{name}={as_json(as_text(row[name]))}" for name in table.key) or None
+        text = as_text(row[table.key[0]])
+    else:
+        text = ", ".join(f"{name}={as_json(as_text(row[name]))}" for name in table.key)
+    is_readable = table.key and text.isprintable() and len(text) <= _LONGEST_READABLE
+    return text if is_readable else key_digest(row, table.key)
 
 
 @hookimpl
