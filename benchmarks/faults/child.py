@@ -10,6 +10,7 @@ import sys
 import threading
 from dataclasses import dataclass, field
 from itertools import count
+from unittest import mock
 
 import dlt
 
@@ -22,7 +23,14 @@ from dlt_sinks_airtable import errors as airtable_errors
 PROCESSES = multiprocessing.get_context("forkserver")
 _PRELOAD = ("airtable", "kafka", "notion", "slack")
 PROCESSES.set_forkserver_preload(
-    [__name__, "duckdb", "dlt_sinks.destination", *(f"dlt_sinks_{name}" for name in _PRELOAD)]
+    [
+        __name__,
+        "duckdb",
+        "pandas",
+        "dlt_sinks.destination",
+        "dlt_sinks.sync.by_column.table",
+        *(f"dlt_sinks_{name}" for name in _PRELOAD),
+    ]
 )
 
 
@@ -146,8 +154,8 @@ def _plant_send_faults(faults, tell):
         if fault == "lost response":
             send(service, batch, target)
         elif hasattr(batch, "receipt"):  # the messages go out, and the commit never does
-            batch.receipt = _server_error
-            send(service, batch, target)
+            with mock.patch.object(batch, "receipt", _server_error):
+                send(service, batch, target)
         raise Uncertain(fault)
 
     Service.send = faulty

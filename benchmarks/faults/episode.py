@@ -125,7 +125,7 @@ class _Episode:
         if attempt.rows and choose.random() < 0.2:
             options["fields"] = {"id": "id", "text": "text"}
             changes.append("change of mapping")
-        attempt = replace(attempt, options=options)
+        attempt = replace(attempt, options=options, send_faults={})
         if choose.random() < 0.75:
             what = choose.choice(["kill -9"] * 4 + ["full disk"])
             when = ("statements", choose.randint(10, 90)), ("seconds", choose.uniform(0, 0.8))

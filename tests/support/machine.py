@@ -15,6 +15,8 @@ from dlt_sinks import SinkError, report, sink
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
     [
+        "duckdb",
+        "pandas",
         "dlt_sinks.destination",
         "dlt_sinks.sync.by_column.table",
         "dlt_sinks_airtable",
