@@ -31,9 +31,16 @@ def workers():
 
 @pytest.fixture
 def client(workers, machine):
-    workers.wait_for_workers(2)
     cluster.share_disk(workers)
     return workers
+
+
+@pytest.fixture
+def doomed(machine, request):
+    """A cluster of the test's own, since a killed worker may not come back."""
+    with cluster.running(workers=2, allowed_failures=request.param) as client:
+        cluster.share_disk(client)
+        yield client
 
 
 @pytest.fixture
@@ -104,24 +111,26 @@ def test_workers_that_start_together_make_one_place(client, service, ledger, lag
 
 
 @pytest.mark.parametrize("key", ["id", None])
-def test_a_killed_workers_task_runs_again_and_doubles_nothing(client, site, shared_ledger, key):
+@pytest.mark.parametrize("doomed", [3], indirect=True)
+def test_a_killed_workers_task_runs_again_and_doubles_nothing(doomed, site, shared_ledger, key):
     def kill(request, moment):
         if moment == "after" and is_create(request) and next(created) == 4:
             os.kill(pid, signal.SIGKILL)
 
     # Both tasks go to one worker at first, so the one that is writing is the one that dies.
-    [(address, pid), _] = client.run(os.getpid).items()
+    [(address, pid), _] = doomed.run(os.getpid).items()
     created = count(1)
     site.emulator.on_request = kill
     disposition = "merge" if key else "append"
     function = sync(site, ROWS, disposition, key, ledger=shared_ledger, settle_seconds=1)
-    done = run_partitions(client, function, 2, workers=[address], allow_other_workers=True)
-    assert pid not in client.run(os.getpid).values()
+    done = run_partitions(doomed, function, 2, workers=[address], allow_other_workers=True)
+    assert pid not in doomed.run(os.getpid).values()
     assert ids(site) == list(range(12))
     assert not done.resumed
 
 
-def test_a_task_that_kills_every_worker_hides_no_other_report(client, site):
+@pytest.mark.parametrize("doomed", [0], indirect=True)
+def test_a_task_that_kills_its_worker_hides_no_other_report(doomed, site):
     def function(partition):
         if partition.number == 0:
             return first(partition)
@@ -129,7 +138,7 @@ def test_a_task_that_kills_every_worker_hides_no_other_report(client, site):
 
     first = sync(site)
     with pytest.raises(PartitionsFailed, match="partition 1: KilledWorker") as failure:
-        run_partitions(client, function, 2)
+        run_partitions(doomed, function, 2)
     assert list(failure.value.errors) == [1]
     assert failure.value.reports[0].tables
 

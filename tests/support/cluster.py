@@ -14,14 +14,14 @@ from dlt_sinks import sink
 
 
 @contextmanager
-def running(workers, threads=1):
+def running(workers, threads=1, **scheduler):
     with (
         LocalCluster(
             n_workers=workers,
             threads_per_worker=threads,
             host="127.0.0.1",
             dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0", **scheduler},
             memory_limit=None,
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
