@@ -30,7 +30,9 @@ from dlt_sinks.dask import run_partitions
 def sync(partition):
     pipeline = dlt.pipeline("installed", destination=sink("print", partition=partition))
     pipeline.run([{"id": n} for n in range(9)], table_name="t", primary_key="id")
-with distributed.Client(processes=False, dashboard_address=None, host="127.0.0.1") as client:
+with distributed.Client(
+    processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+) as client:
     assert run_partitions(client, sync, 2).created == 9
 """
 

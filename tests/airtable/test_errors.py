@@ -46,10 +46,10 @@ def test_endless_throttling_ends_in_a_plain_error(site, airtable, pauses):
 
 
 def test_a_spent_quota_stops_at_once_and_the_next_month_resumes(site, airtable, pauses):
-    airtable.monthly_call_limit = 6
+    airtable.monthly_call_limit = 5
     with fails("this month's API calls", error=Fatal):
         site.sync(items(*range(35)), concurrency=1)
-    assert (len(airtable.requests), len(site.rows()), pauses) == (7, 20, [])
+    assert (len(airtable.requests), len(site.rows()), pauses) == (6, 20, [])
     airtable.calls_this_month = 0
     airtable.monthly_call_limit = None
     site.sync(items(*range(35)))

@@ -7,11 +7,12 @@ import json
 import os
 import random
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from datetime import date, datetime, timezone
 from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 from unittest import mock
 
 import dlt
@@ -24,6 +25,11 @@ from tests.support.plugins import Log
 
 HERE = Path(__file__).parent
 SINKS = ("notion", "airtable", "slack", "log")
+ID_MAKERS = {
+    "notion": "dlt_sinks_notion.emulator.ids",
+    "airtable": "dlt_sinks_airtable.emulator.model",
+    "slack": "dlt_sinks_slack.emulator.model",
+}
 THING = {
     "id": 1,
     "name": "é 🧬",
@@ -58,8 +64,8 @@ def resources():
 def target(name):
     """The emulator or plugin, and a sink for it. Its ids are the same every time."""
     choose = random.Random(0)
-    token_hex = lambda count: choose.randbytes(count).hex()  # noqa: E731
-    with mock.patch.multiple("secrets", choice=choose.choice, token_hex=token_hex):
+    seeded = SimpleNamespace(choice=choose.choice, token_hex=lambda n: choose.randbytes(n).hex())
+    with mock.patch(f"{ID_MAKERS[name]}.secrets", seeded) if name in ID_MAKERS else nullcontext():
         if name == "log":
             log = Log()
             yield log, sink(log, on_reject="warn")

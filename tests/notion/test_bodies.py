@@ -27,7 +27,8 @@ def block_id(site, text):
 def on_pages(notion):
     """The requests since the sync found its database and looked its rows up."""
     routes = [route(request) for request in notion.requests]
-    return routes[len(routes) - routes[::-1].index("POST data_sources/query") :]
+    reads = [n for n, one in enumerate(routes) if "data_sources" in one]
+    return routes[reads[-1] + 1 :]
 
 
 def test_a_body_that_fits_costs_one_request_and_no_property(site, notion, write):
