@@ -35,8 +35,8 @@ def test_random_loads_cost_what_they_cost_by_row(machine, seed):
     key = "id" if seed else None
     hints = {"id": {"data_type": "bigint"}, "gone": {"hard_delete": True, "data_type": "bool"}}
     hints |= {"value": {"dedup_sort": "desc"}} if seed == 2 else {}
-    for _ in range(7):
-        disposition = choose.choice(["merge", "merge", "replace", "append"])
+    # Appends come last: after them, only a log must send again a version that it returns to.
+    for disposition in [*choose.choices(["merge", "merge", "replace"], k=5), "append", "append"]:
         ids = (
             choose.choices(range(6), k=7)
             if disposition != "replace"
