@@ -66,7 +66,7 @@ def naive(servers, topic, keyed):
 
     @dlt.destination
     def naive(rows, table):
-        for row in rows:
+        for row in rows if isinstance(rows, list) else rows.to_pylist():
             producer.produce(topic, json.dumps(row, default=str), str(row["id"]) if keyed else None)
         producer.flush()
 

@@ -1,6 +1,8 @@
 """Turn a batch into messages. Pure."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pyarrow as pa
 
@@ -11,7 +13,8 @@ from dlt_sinks_kafka import avro
 from dlt_sinks_kafka.topics import Topic
 from dlt_sinks_kafka.writer import Part
 
-_PART = 10_000  # small enough that encoding overlaps with sending
+_PART = 12_500
+_ENCODERS = 2
 
 
 def json_row(row: Row, table: Table) -> Row:
@@ -24,20 +27,25 @@ def parts(batch: ColumnBatch, topic: Topic) -> Iterator[Part]:
     if topic.schema and batch.columns is not None:
         yield from _avro_parts(batch, topic)
         return
-    for start in range(0, len(batch), _PART):
-        rows = slice(start, start + _PART)
+    slices = [slice(start, start + _PART) for start in range(0, len(batch), _PART)]
+    # Arrow leaves Python's lock while it encodes, and the producer does not: so all of it first.
+    with ThreadPoolExecutor(_ENCODERS) as pool:
+        texts = list(pool.map(partial(_json, batch), slices))
+    for rows, text in zip(slices, texts, strict=True):
         indexes = range(len(batch))[rows]
         nothing = [None] * len(indexes)
-        values = nothing if batch.columns is None else _json(batch.columns[rows], batch.table)
+        values = nothing if text is None else _bytes(text)
         keys = nothing if batch.keys is None else _bytes(batch.keys[rows])
         ids = batch.delivery_ids[rows].to_pylist() if _has_id(topic) else nothing
         yield Part(indexes, values, keys, _headers(topic, ids))
 
 
-def _json(rows: pa.RecordBatch, table: Table) -> list[bytes]:
-    exact = _decimals(table)
+def _json(batch: ColumnBatch, part: slice) -> pa.Array | None:
+    if batch.columns is None:
+        return None
+    rows, exact = batch.columns[part], _decimals(batch.table)
     columns = {n: text_column(rows[n]) if n in exact else rows[n] for n in rows.schema.names}
-    return _bytes(json_objects(columns))
+    return json_objects(columns)
 
 
 def _avro_parts(batch: ColumnBatch, topic: Topic) -> Iterator[Part]:

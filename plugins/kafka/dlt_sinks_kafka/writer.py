@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
@@ -88,7 +89,13 @@ class Writer:
         """Queue the messages. Return the index and size of each that is too large."""
         produce, topic, headers = self._producer.produce, self._topic, part.headers
         too_large = []
-        for at, (value, key) in enumerate(zip(part.values, part.keys, strict=True)):
+        queued: list[None] = []
+        if headers is None:
+            # In C, up to the first message that needs a second look.
+            with suppress(BufferError, KafkaException):
+                queued.extend(map(produce, repeat(topic), part.values, part.keys))
+        for at in range(len(queued), len(part.values)):
+            value, key = part.values[at], part.keys[at]
             while True:
                 try:
                     if headers is None:
