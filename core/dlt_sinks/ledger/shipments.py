@@ -51,7 +51,7 @@ class Lane:
             if rest and not rest.startswith("0/"):
                 # Kept by load too, since another run may write before this load is resumed.
                 long_ago = f"{self.name}@{time.time() - _PROGRESS_SECONDS}"
-                old = lanes.c.lane.between(f"{self.name}@", long_ago)
+                old = (lanes.c.lane >= f"{self.name}@") & (lanes.c.lane <= long_ago)
                 self.database.run(lanes.delete().where(lanes.c.place == self.place, old))
                 self.database.put(lanes, [{**row, "lane": f"{self.name}@{load_id}"}])
 
