@@ -17,17 +17,12 @@ from tests.support.plugins import numbered
 ROWS = numbered(*range(400))
 
 
-@pytest.fixture(scope="module")
-def workers():
-    with cluster.running(workers=2) as client:
-        yield client
-
-
 @pytest.fixture
-def client(workers, machine):
-    workers.wait_for_workers(2)
-    cluster.share_disk(workers)
-    return workers
+def client(machine):
+    """A cluster of the test's own, since a killed worker may not come back."""
+    with cluster.running(workers=2) as client:
+        cluster.share_disk(client)
+        yield client
 
 
 def function(feed, ledger, *hints):
