@@ -5,7 +5,6 @@ import sys
 
 import dlt
 import pytest
-from dlt.normalize import Normalize
 
 from dlt_sinks import Fatal, report, sink
 from tests.support.machine import fails
@@ -121,21 +120,3 @@ def test_dlts_command_line_opens_the_pipeline(machine, destination):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "dlt_sinks.destination" in done.stdout
     assert "items" in done.stdout or "1 table" in done.stdout
-
-
-def test_a_kill_at_the_end_of_dlts_normalise_step_jams_nothing(machine, monkeypatch):
-    outbox = Outbox()
-    pipeline = machine.pipeline(sink(outbox))
-    pipeline.extract(numbered(1), table_name="items")
-    with monkeypatch.context() as patch:
-        patch.setattr("dlt.common.storages.PackageStorage.delete_package", lambda *_, **__: None)
-        patch.setattr("dlt.normalize.normalize.Normalize.run", once(Normalize.run))
-        pipeline.normalize()
-    assert pipeline.list_extracted_load_packages() == pipeline.list_normalized_load_packages()
-    machine.run(sink(outbox), None)
-    assert outbox.payloads == numbered(1)
-
-
-def once(run):
-    """A step that does not go round again for what is left."""
-    return lambda *arguments: run(*arguments)._replace(pending_items=0)

@@ -5,7 +5,6 @@ import re
 import pytest
 
 from dlt_sinks import ConfigError, fanout, sink
-from dlt_sinks.destination.factory import setups_of
 from tests.support.machine import fails
 from tests.support.plugins import Outbox, numbered
 from tests.support.services import UNPACED
@@ -48,10 +47,9 @@ def test_a_leg_whose_name_would_shift_is_refused_until_it_is_pinned(machine, not
     assert machine.run(fanout(leg(b, destination_name=name)), None).unchanged == 1
 
 
-def test_the_sinks_of_a_pipeline_are_listed_by_name(machine, duck):
-    assert list(setups_of(machine.pipeline(sink("print")))) == ["print"]
+def test_the_legs_are_reported_by_name(machine, duck):
     legs = fanout("print", duck, sink(Outbox(), destination_name="out"))
-    assert list(setups_of(machine.pipeline(legs))) == ["print", "out"]
+    assert list(machine.run(legs, numbered(1)).sinks) == ["print", "out", "duckdb"]
 
 
 def test_partitions_must_agree(machine, duck):

@@ -12,8 +12,8 @@ from dlt.pipeline.exceptions import PipelineStepFailed
 from dlt_sinks import SinkError, report, sink
 
 # Forked from a clean server with everything imported, a child starts in milliseconds.
-_PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(
     [
         "duckdb",
         "pandas",
@@ -53,7 +53,7 @@ class Machine:
 
     def start(self, name, options, *arguments, **keywords):
         """`run` with `sink(name, **options)` in a process of its own, to kill or signal."""
-        process = _PROCESSES.Process(
+        process = PROCESSES.Process(
             target=_run_in_child, args=(self, name, options, arguments, keywords), daemon=True
         )
         process.start()

@@ -119,7 +119,6 @@ class SinkClient(Client):
 
     def get_stored_state(self, pipeline_name: str) -> StateInfo | None:
         pipeline = dlt.current.pipeline()
-        _finish_normalising(pipeline)
         setup = self.factory.setup(pipeline)
         return state.state_to_restore(state.saved_state(setup, pipeline), setup, pipeline)
 
@@ -133,14 +132,6 @@ def is_last(pipeline: dlt.Pipeline, load_id: str) -> bool:
     """Whether no package is to be loaded after this one."""
     ready = pipeline.list_normalized_load_packages()
     return ready[-1] == load_id and not pipeline.list_extracted_load_packages()
-
-
-def _finish_normalising(pipeline: dlt.Pipeline) -> None:
-    """If dlt is killed after it normalises a package and before it removes the extract, it jams."""
-    for load_id in {*pipeline.list_extracted_load_packages()} & {
-        *pipeline.list_normalized_load_packages()
-    }:
-        pipeline._get_normalize_storage().extracted_packages.delete_package(load_id)
 
 
 def _close(pipeline: dlt.Pipeline, load_id: str, *, aborted: bool) -> None:

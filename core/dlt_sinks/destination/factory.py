@@ -16,6 +16,7 @@ from dlt.destinations import destination
 
 from dlt_sinks.destination.client import SinkClient, SinkConfiguration
 from dlt_sinks.destination.config import DLT_OPTIONS, set_up
+from dlt_sinks.destination.leftovers import Mender
 from dlt_sinks.destination.speed import prefer_speed
 from dlt_sinks.destination.tables import plan_packages
 from dlt_sinks.destination.task import admit
@@ -60,6 +61,7 @@ class Factory(destination):
                 **for_dlt,
             },
         )
+        Mender.follow(Factory)
 
     @abstractmethod
     def setups(self, pipeline: dlt.Pipeline) -> dict[str, Setup]:
@@ -152,8 +154,3 @@ def factory_of(pipeline: dlt.Pipeline) -> Factory:
             f"The pipeline {pipeline.pipeline_name!r} has no sink as its destination."
         )
     return pipeline.destination
-
-
-def setups_of(pipeline: dlt.Pipeline) -> dict[str, Setup]:
-    """The pipeline's sinks by name: its one sink, or those legs of its fan-out that are sinks."""
-    return factory_of(pipeline).setups(pipeline)

@@ -7,6 +7,7 @@ from typing import Any
 import dlt
 from dlt.pipeline.exceptions import PipelineStepFailed
 
+from dlt_sinks.destination.leftovers import mend
 from dlt_sinks.destination.runs import report
 from dlt_sinks.errors import RowsRejected, SinkError
 from dlt_sinks.reports import Report
@@ -36,6 +37,7 @@ def finish_then_run(
 ) -> Report:
     """`new_data` is called once nothing is pending. If it gives `None`, that is all."""
     older, error = None, None
+    mend(pipeline)
     if pipeline.has_pending_data:
         log.warning("Finishing the load that an earlier run left pending.")
         older, error = _once(pipeline, None, {})

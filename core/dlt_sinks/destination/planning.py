@@ -10,6 +10,7 @@ from typing import Any
 import dlt
 
 from dlt_sinks.destination.factory import factory_of
+from dlt_sinks.destination.leftovers import mend
 from dlt_sinks.plans import Plan
 
 
@@ -39,6 +40,7 @@ def rehearsed(
         )
         try:
             twin = dlt.attach(pipeline.pipeline_name, folder, destination=pipeline.destination)
+            mend(twin)
             if pipeline.config.restore_from_destination and not pipeline.dev_mode:
                 twin.sync_destination()
             if not (resumed := twin.has_pending_data) and data is not None:

@@ -78,7 +78,8 @@ def package_files(pipeline: dlt.Pipeline, load_id: str) -> Files:
 def idle_tables(pipeline: dlt.Pipeline, load_id: str, but: Collection[str]) -> list[TableLoad]:
     """The pipeline's other tables, with no rows."""
     loads = {}
-    for schema in (pipeline.schemas[name] for name in pipeline.schema_names):
+    stored = pipeline.schemas  # between a crash and the next run, dlt may list a stray file too
+    for schema in (stored[name] for name in pipeline.schema_names if stored.has_schema(name)):
         for name in _root_names(schema, schema.tables):
             if name not in but:
                 loads[name] = _table_load(Layout(schema, name, schema.tables[name]), load_id, {})

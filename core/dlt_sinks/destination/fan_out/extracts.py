@@ -1,7 +1,6 @@
 """Keep each package as it was extracted, for ordinary destinations to normalise their own way.
 
-dlt deletes it once it is normalised for the sinks, and calls no destination in between. It does
-call the modules that follow its trace.
+dlt deletes it once it is normalised for the sinks.
 """
 
 import shutil
@@ -17,10 +16,10 @@ from dlt.common import json
 from dlt.common.normalizers.json.relational import DataItemNormalizer
 from dlt.common.schema import Schema
 from dlt.common.storages import FileStorage, PackageStorage
-from dlt.pipeline import trace
 
 from dlt_sinks.destination.fan_out.folder import Folder, write
 from dlt_sinks.destination.fan_out.hints import Tables, declared_tables
+from dlt_sinks.destination.tracking import Tracker
 from dlt_sinks.errors import ConfigError
 
 _HINTS = "hints.json"
@@ -59,18 +58,13 @@ def nesting_for_sinks() -> int | None:
     return None if getattr(_thread, "is_extracting", False) else _FLAT
 
 
-def keep_for(destination_class: type) -> None:
-    if not any(isinstance(module, _Tracker) for module in trace.TRACKING_MODULES):
-        trace.TRACKING_MODULES.append(_Tracker(destination_class))
-
-
-class _Tracker:
+class Keeper(Tracker):
     def __init__(self, destination_class: type) -> None:
-        self._class = destination_class
+        super().__init__(destination_class)
         self._before: WeakKeyDictionary[dlt.Pipeline, dict[str, Tables]] = WeakKeyDictionary()
 
     def on_start_trace_step(self, trace: Any, step: str, pipeline: Any) -> None:
-        if not isinstance(pipeline.destination, self._class):
+        if not self.follows(pipeline):
             return
         if step == "extract":
             if not pipeline.has_pending_data:
@@ -93,12 +87,6 @@ class _Tracker:
             for load_id, metrics in info.metrics.items():
                 hints = {name: one for part in metrics for name, one in part["hints"].items()}
                 _keep(pipeline, load_id, before.get(metrics[0]["schema_name"], {}), hints)
-
-    def on_start_trace(self, *_: Any) -> None:
-        pass
-
-    def on_end_trace(self, *_: Any) -> None:
-        pass
 
 
 def _keep(pipeline: dlt.Pipeline, load_id: str, before: Tables | None, hints: Tables) -> None:

@@ -65,7 +65,7 @@ class Fanout(Factory):
         self._sinks = {name: leg for name, leg in (legs or {}).items() if isinstance(leg, Sink)}
         self._others = {name: leg for name, leg in (legs or {}).items() if name not in self._sinks}
         super().__init__("fanout", {k: v for k, v in for_dlt.items() if v is not None})
-        extracts.keep_for(Fanout)
+        extracts.Keeper.follow(Fanout)
 
     def setups(self, pipeline: dlt.Pipeline) -> dict[str, Setup]:
         if not (self._sinks or self._others):
