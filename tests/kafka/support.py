@@ -1,10 +1,11 @@
 """A topic of a test's own, and what a consumer sees in it."""
 
 import json
+import time
 from contextlib import closing
 from uuid import uuid4
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from dlt_sinks import sink
@@ -15,7 +16,7 @@ def read(servers, topic, isolation="read_committed"):
     # A commit shows a moment after it returns, so the end is asked of a reader that sees all.
     with closing(_consumer(servers, "read_uncommitted")) as consumer:
         numbers = consumer.list_topics(topic, timeout=30).topics[topic].partitions
-        ends = {n: consumer.get_watermark_offsets(TopicPartition(topic, n), 30)[1] for n in numbers}
+        ends = {number: _end(consumer, TopicPartition(topic, number)) for number in numbers}
     messages = []
     with closing(_consumer(servers, isolation)) as consumer:
         consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in ends])
@@ -28,6 +29,18 @@ def read(servers, topic, isolation="read_committed"):
             if message.offset() >= ends.get(message.partition(), 0):
                 ends.pop(message.partition(), None)
     return sorted(messages, key=lambda message: message.partition())
+
+
+def _end(consumer, partition):
+    """A new partition is listed a moment before its broker leads it."""
+    deadline = time.monotonic() + 30
+    while True:
+        try:
+            return consumer.get_watermark_offsets(partition, 30)[1]
+        except KafkaException:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
 
 
 def _consumer(servers, isolation):
@@ -46,9 +59,12 @@ class Feed:
 
     def create(self, partitions=1, **config):
         config = {name.replace("_", "."): value for name, value in config.items()}
-        self.admin.create_topics([NewTopic(self.topic, partitions, config=config)])[
-            self.topic
-        ].result()
+        new = NewTopic(self.topic, partitions, config=config)
+        self.admin.create_topics([new])[self.topic].result()
+        # The controller has answered, and the broker hears of it a moment later.
+        while self.admin.list_topics(self.topic, timeout=30).topics[self.topic].error:
+            time.sleep(0.02)
+        self.messages()
 
     def sink(self, **options):
         return sink("kafka", **{**self.options, **options})
