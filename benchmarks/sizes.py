@@ -59,12 +59,12 @@ class Case(NamedTuple):
 
 
 CASES = [
-    Case("bytes", text, 15_000, 30),
-    Case("bytes", text, 1_500_000, 1, fits_notion=False),
-    Case("columns", columns, 40, 50),
-    Case("columns", columns, 199, 15, fits_notion=False),
-    Case("levels", nesting, 10, 100),
-    Case("list items", items, 1000, 3),
+    Case("bytes", text, 15_000, 300),
+    Case("bytes", text, 1_500_000, 4, fits_notion=False),
+    Case("columns", columns, 40, 300),
+    Case("columns", columns, 199, 100, fits_notion=False),
+    Case("levels", nesting, 10, 1000),
+    Case("list items", items, 1000, 20),
 ]
 
 
@@ -132,15 +132,11 @@ def slack(row: Row, count: int) -> float:
 
 
 def ratio(measure: Callable[[Row, int], float], case: Case) -> str:
-    """The usual size is run with ten times the rows, so that both runs are long enough to time."""
+    def seconds(size: int) -> float:
+        return min(measure(case.make(size), case.rows) for _ in range(REPEATS))
 
-    def seconds(size: int, count: int) -> float:
-        return min(measure(case.make(size), count) for _ in range(REPEATS))
-
-    usual, large = (
-        (seconds(size, count) - seconds(0, count)) / count
-        for size, count in [(case.size, 10 * case.rows), (10 * case.size, case.rows)]
-    )
+    fixed = seconds(0)
+    usual, large = seconds(case.size) - fixed, seconds(10 * case.size) - fixed
     return f"{large / usual:.1f}" if min(usual, large) > 0 else "noise"
 
 

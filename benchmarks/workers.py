@@ -61,18 +61,23 @@ def kafka(server, rows=1_000_000, rounds=3):
         admin.create_topics([NewTopic(topic, 4)])[topic].result()
         with postgres.database(server) as ledger:
             options = {"bootstrap_servers": servers, "topic": topic, "ledger": ledger}
+            before = client.run(time.process_time)
             done, seconds = timed(client, partial(send_share, folder, options), workers)
+            cpu = max(now - before[worker] for worker, now in client.run(time.process_time).items())
         admin.delete_topics([topic])[topic].result()
         assert done.created == rows
-        return rows / seconds
+        return rows / seconds, cpu
 
     with empty_disk() as folder, broker.running() as servers, cluster.running(2) as client:
         admin = AdminClient({"bootstrap.servers": servers})
         write_shares(folder, rows)
         rate(2)  # the workers import, and the broker's compiler warms up
-        one, two = map(median, zip(*((rate(1), rate(2)) for _ in range(rounds)), strict=True))
+        runs = [(*rate(1), *rate(2)) for _ in range(rounds)]
+    one, alone, two, busier = map(median, zip(*runs, strict=True))
     print(f"Kafka, merge, first load of {rows:,} rows, on {os.cpu_count()} cores")
     print(f"One worker: {one:,.0f} rows/s. Two: {two:,.0f} rows/s, {two / one:.2f} times as many.")
+    # Where workers share their cores with the broker, only this shows how the work divides.
+    print(f"CPU: one takes {alone:.1f} s, {alone / busier:.2f} times the busier of two.")
 
 
 def notion(server, rows=1000):
