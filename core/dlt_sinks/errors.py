@@ -41,6 +41,10 @@ class ConfigError(Fatal):
     """An option, a plugin or a mapping is wrong. The load waits for the fix."""
 
 
+class PlaceChanged(ConfigError):
+    """Work on a table's records cannot go on, since its options lead to another place or none."""
+
+
 class LoadDiscarded(Fatal):
     """The load itself is at fault. It is dropped unwritten, and dlt's cursors are rewound."""
 

@@ -142,6 +142,14 @@ def visible(payload: Any, target: Any) -> Any:
 
 
 @hookspec
+def has_additions(client: Any, target: Any, remote_id: str) -> bool:
+    """Whether a record holds anything beside its mapped fields, which deleting it would lose.
+
+    A repair asks this of a copy. By default, any that is not `untouched` is taken to.
+    """
+
+
+@hookspec
 def new_fields(target: Any) -> Sequence[str]:
     """The names of the fields that `provision` would create. Pure. For `plan`."""
 

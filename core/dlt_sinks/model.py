@@ -29,7 +29,7 @@ class Description:
     patches: bool = False
     """Whether an update may name only some fields, and leaves the others as they are."""
     can_link: bool = False
-    """Whether it can write a `Column.link`. That needs `patches`."""
+    """Whether it can write a `Column.link`. That needs `patches`, and no `by_column`."""
     by_column: bool = False
     """`send` gets a `ColumnBatch`. For a service that knows records by key alone, and a plugin
     whose payloads depend only on the row and the `address`. It needs pyarrow and DuckDB."""

@@ -88,7 +88,10 @@ class Plugin:
 
     @cached_property
     def description(self) -> Description:
-        return self.call("describe") or Description()
+        told: Description = self.call("describe") or Description()
+        if told.can_link and (told.by_column or not told.patches):
+            raise ConfigError(f"{self.name}: `can_link` needs `patches`, and no `by_column`.")
+        return told
 
     @property
     def can_look(self) -> bool:

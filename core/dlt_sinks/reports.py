@@ -74,7 +74,7 @@ class TableReport(Counts):
     """What a run did to one table."""
 
     disposition: str = ""
-    """The one that was used, which may not be the one asked for."""
+    """dlt's `write_disposition`."""
     rejected_rows: list[RejectedRow] = field(default_factory=list)
     doubles: list[str] = field(default_factory=list)
     """The ids of copies that people made or edited, and that we therefore left."""
@@ -99,7 +99,7 @@ class Report(Counts):
             )
             for name, t in saved["tables"].items()
         }
-        sinks = {name: Report.from_dict(leg) for name, leg in saved.get("sinks", {}).items()}
+        sinks = {name: Report.from_dict(leg) for name, leg in saved["sinks"].items()}
         return replace(Report(**saved), tables=tables, sinks=sinks)
 
     def include(self, name: str, table: TableReport) -> None:

@@ -14,9 +14,11 @@ from dlt.sources import DltResource
 from dlt_sinks.destination import plan, sink
 from dlt_sinks.destination.factory import Sink
 from dlt_sinks.destination.finishing import finish_then_run
+from dlt_sinks.destination.leftovers import mend
 from dlt_sinks.destination.memo import without_functions
 from dlt_sinks.destination.past import folder_pipelines_dir, setup_of
-from dlt_sinks.errors import ConfigError
+from dlt_sinks.destination.repairs import check_places
+from dlt_sinks.errors import ConfigError, PlaceChanged
 from dlt_sinks.reports import Report
 from dlt_sinks.sources import files, open_source
 from dlt_sinks.sources.forgetting import forget_cursor, forget_key
@@ -69,6 +71,7 @@ def run(
         )
 
     pipeline = pipeline_in(folder_pipelines_dir())
+    mend(pipeline)
     setup = setup_of(pipeline)
     own_key = _key(rows.compute_table_schema())
     sink_key = setup.settings.for_table(table).shared.key
@@ -95,14 +98,17 @@ def run(
         "has_cursor": bool(cursor),
     }
     if cursor:  # dlt keeps a cursor under the resource's name
-        reader = digest([note["source"], note["target"], note["mapping"]])
-        rows = rows.with_name(f"{table}_{reader[:8]}")
+        # Versions that are read again are appended again, so no option may rename their cursor.
+        options = [setup.stream] if has_versions else [note["target"], note["mapping"]]
+        rows = rows.with_name(f"{table}_{digest([note['source'], *options])[:8]}")
+    if cursor and has_versions and _last(pipeline).get("target") not in (None, note["target"]):
+        _check_same_place(pipeline)
     if refresh:
         forget_cursor(rows)
     if mode == "append" and not own_key:
         forget_key(rows, table)
 
-    pending = _pending(pipeline)
+    pending = _last(pipeline) if pipeline.has_pending_data else None
     discards = pending is not None and (discard_pending or _is_for_another(pending, note))
     if dry_run and discards:
         with TemporaryDirectory(prefix="dlt-sinks-") as folder:  # the ledger restores the cursor
@@ -189,9 +195,19 @@ def _content(rows: DltResource, mode: Mode) -> str:
     return content.hexdigest()
 
 
-def _pending(pipeline: dlt.Pipeline) -> dict[str, Any] | None:
+def _last(pipeline: dlt.Pipeline) -> dict[str, Any]:
     local: Any = pipeline.state["_local"]
-    return local.get(_NOTE, {}) if pipeline.has_pending_data else None
+    return dict(local.get(_NOTE, {}))
+
+
+def _check_same_place(pipeline: dlt.Pipeline) -> None:
+    try:
+        check_places(pipeline)
+    except PlaceChanged:
+        raise ConfigError(
+            "The options now name another place, which would lack the rows behind --cursor. "
+            "Restore them, or give this run its own --pipeline NAME."
+        ) from None
 
 
 def _is_for_another(pending: dict[str, Any], note: dict[str, Any]) -> bool:
@@ -205,7 +221,7 @@ def _is_for_another(pending: dict[str, Any], note: dict[str, Any]) -> bool:
         return False
     same_target = pending["target"] == note["target"]
     if pending["has_cursor"]:  # which is then rewound, so its target misses nothing
-        return not same_target or pending.get("mapping") != note["mapping"]
+        return not same_target or pending["mapping"] != note["mapping"]
     if not same_target and any(pending[part] != note[part] for part in ("source", "content")):
         raise ConfigError(
             "A pending load of this table has other options, and other rows or another --mode. "

@@ -4,9 +4,11 @@ import base64
 import dataclasses
 import json
 import math
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from difflib import get_close_matches
 from enum import Enum
 from functools import lru_cache
 from hashlib import blake2b, md5
@@ -139,6 +141,18 @@ def similar_names(name: str, names: Iterable[str]) -> list[str]:
     """`name` itself if it is among `names`; else those equal but for case, spaces and `_`."""
     names, bare = names if isinstance(names, Collection) else list(names), _bare(name)
     return [name] if name in names else [other for other in names if _bare(other) == bare]
+
+
+def misspelt(name: str, names: Iterable[str]) -> str | None:
+    """The one of `names` that `name` seems a slip of the hand for. Other digits are no slip."""
+    bare = _bare(name)
+    alike = {
+        _bare(other): other
+        for other in names
+        if abs(len(_bare(other)) - len(bare)) <= 1
+        and re.findall(r"\d+", other) == re.findall(r"\d+", name)
+    }
+    return next((alike[close] for close in get_close_matches(bare, alike, 1, 0.75)), None)
 
 
 @lru_cache(maxsize=8192)  # a wide table compares each name with every other

@@ -221,3 +221,22 @@ def test_a_faulty_plugin_is_refused_at_once():
     for plugin, words in [(Misspelt, "map_rows"), (WrongArgument, "rows"), (Mute, "no `send`")]:
         with pytest.raises(ConfigError, match=words):
             sink(plugin())
+
+
+@pytest.mark.parametrize(
+    "options", [{"only": "itmes"}, {"only": "Item"}, {"tables": {"iterms": {"key": "id"}}}]
+)
+def test_a_misspelt_table_stops_the_run_and_loses_nothing(machine, options):
+    outbox = Outbox()
+    with fails("not one of the tables", "Did you mean 'items'?", error=ConfigError):
+        machine.run(sink(outbox, **options), [{"id": 1}])
+    assert outbox.payloads == []
+    machine.run(sink(outbox), None)
+    assert outbox.payloads == [{"id": 1}]
+
+
+@pytest.mark.parametrize(
+    "tables", [{"items_2": {"key": "n"}}, {"item_notes": {"key": "n"}}, {"item": {}, "items": {}}]
+)
+def test_options_may_be_for_a_table_that_is_yet_to_come(machine, tables):
+    assert machine.run(sink(Outbox(), tables=tables), [{"id": 1}]).created == 1

@@ -2,20 +2,11 @@ import dlt
 import pytest
 
 from tests.support import postgres
-from tests.support.data import unavailable
 
 
 @pytest.fixture
 def duck(machine):
     return dlt.destinations.duckdb(str(machine.root / "warehouse.duckdb"))
-
-
-@pytest.fixture(scope="session")
-def postgres_server():
-    if reason := postgres.lacking():
-        unavailable(reason)
-    with postgres.running() as url:
-        yield url
 
 
 @pytest.fixture

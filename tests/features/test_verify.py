@@ -76,6 +76,28 @@ def test_a_copy_that_people_changed_is_left_to_them(machine, service):
     assert (left["name"], left["_sync_key"]) == ("made from a copy", "")
 
 
+@pytest.mark.parametrize("field", ["note", "theirs"])
+def test_a_copy_with_work_in_a_field_that_we_leave_alone_is_kept(machine, service, field):
+    machine.run(service.sink(), [{**ROWS[0], "theirs": "x"}], "merge", "id")
+    ours = service.sink(fields={name: name for name in ROWS[0]}, create_only="note")
+    machine.run(ours, ROWS[1:3], "merge", "id")
+    bare, worked_on = service.duplicate("items", 2), service.duplicate("items", 3)
+    service.emulator.edit_row(worked_on, {field: "an hour's work"})
+    verify(machine.pipeline(ours), repair=True)
+    left = service.records("items")
+    assert bare not in left
+    assert (left[worked_on][field], left[worked_on]["_sync_key"]) == ("an hour's work", "")
+
+
+def test_a_copy_of_a_page_that_people_have_written_in_is_kept(machine):
+    with running("notion") as notion:
+        machine.run(notion.sink(), ROWS[:1], "merge", "id")
+        copy = notion.duplicate("items", 1)
+        notion.emulator.add_block(copy, "an hour's work")
+        assert verify(machine.pipeline(notion.sink()), repair=True).is_clean
+        assert notion.records("items")[copy]["_sync_key"] == ""
+
+
 def test_a_repair_mends_links(machine, service):
     rows = [{"id": 1, "next": 2}, {"id": 2, "next": 3}, {"id": 3, "next": 1}]
     machine.run(service.sink(links={"next": "items"}), rows, "merge", "id")

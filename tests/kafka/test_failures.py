@@ -8,7 +8,7 @@ import time
 import pytest
 from confluent_kafka import Producer
 
-from dlt_sinks import ConfigError, sink
+from dlt_sinks import ConfigError, Fatal, Outage, sink
 from dlt_sinks_kafka.writer import Writer
 from tests.support.broker import free_port
 from tests.support.data import rfam
@@ -34,7 +34,7 @@ def test_a_compacted_topic_needs_a_key(feed):
 
 def test_a_dead_broker_is_named_and_the_rows_wait(any_feed):
     nowhere = f"127.0.0.1:{free_port()}"
-    with fails("no broker answered", nowhere, "Connection refused"):
+    with fails("no broker answered", nowhere, "Connection refused", error=Outage):
         any_feed.sync(numbered(1), bootstrap_servers=nowhere, timeout=1)
     assert any_feed.machine.run(any_feed.sink(), []).created == 1
     assert any_feed.rows() == numbered(1)
@@ -86,6 +86,20 @@ def test_an_expired_transaction_names_both_causes(feed, monkeypatch):
     feed.sync(numbered(1, 2))
     assert feed.rows() == numbered(1, 2)
     assert len(feed.messages("read_uncommitted")) == 4
+
+
+def test_a_run_that_stops_in_a_transaction_holds_up_no_reader(feed, monkeypatch):
+    write = Writer.write
+
+    def stop(self, part):
+        write(self, part)
+        self._producer.flush()
+        raise Fatal("the ledger is gone")
+
+    with monkeypatch.context() as patch, fails("the ledger is gone"):
+        patch.setattr(Writer, "write", stop)
+        feed.sync(numbered(1), timeout=600)
+    assert (len(feed.messages("read_uncommitted")), feed.rows()) == (1, [])
 
 
 def test_a_lost_ledger_stops_the_run_until_resync(feed):

@@ -3,7 +3,7 @@
 import dlt
 import pytest
 
-from dlt_sinks import RowsRejected
+from dlt_sinks import RowsRejected, plan
 from tests.notion.support import counts, is_query, items, unmarked
 from tests.support.machine import fails
 
@@ -100,3 +100,21 @@ def test_two_tables_do_not_adopt_one_page_under_read_lag(site, notion, machine):
     tables = [dlt.resource(items(1, name=name), name=name) for name in "ab"]
     machine.run(site.sink(), tables, "merge", "id", table=None)
     assert site.column("name") == ["a 1", "b 1"]
+
+
+@pytest.mark.parametrize(
+    ("properties", "adopted"),
+    [({"name": "title"}, 0), ({"name": "title", "id": "rich_text"}, 1), ({"Task": "title"}, 1)],
+)
+def test_a_plan_for_a_database_with_no_markers_is_what_the_run_does(
+    site, notion, crowd, properties, adopted
+):
+    database, named_by = site.existing(properties), [*properties][-1]
+    crowd(database, lambda n: {named_by: str(n)})
+    notion.add_row(database, {named_by: "a"})
+    rows = [{"id": "a", "name": "One"}, {"id": "b", "name": "Two"}]
+    rows = rows if "name" in properties else [{"id": row["id"]} for row in rows]
+    how = {"table_name": "items", "write_disposition": "merge", "primary_key": "id"}
+    planned = plan(site.machine.pipeline(site.sink()), rows, **how)
+    assert notion.writes == []
+    assert counts(planned) == counts(site.sync(rows)) == (2 - adopted, adopted, 0)

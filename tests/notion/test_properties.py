@@ -157,3 +157,9 @@ def test_types_chooses_the_type_of_a_new_property(machine, notion):
     machine.run(destination, [{"name": "a", "tags": ["x", "y"], "team": "Web"}])
     properties = notion.properties(notion.databases(page)["items"])
     assert (properties["tags"], properties["team"]) == ("multi_select", "select")
+
+
+def test_a_misspelt_column_in_types_makes_no_property(site, notion):
+    with fails("`types` names 'stauts'", "Did you mean 'status'?", error=ConfigError):
+        site.sync([{"id": 1, "status": "open"}], types={"stauts": "select"})
+    assert notion.writes == []

@@ -41,7 +41,7 @@ class OpenBatch:
         parcels: Sequence[Parcel],
         arrived: Callable[[Arrivals], None],
         refused: Callable[[Parcel, Refusal], None],
-        check: Callable[[], None] = lambda: None,
+        check: Callable[[], None],
     ) -> None:
         self.table = table
         self.vanished: list[Parcel] = []

@@ -47,7 +47,7 @@ class Lookup:
         return consume(_under(self.history, prefix))
 
     def fetch(self, remote_ids: Sequence[str], values: bool = False) -> dict[str, Record]:
-        """Those of these records that exist. None, if the plugin cannot tell."""
+        """Those of these records that exist. Empty if the plugin has no `fetch`."""
         asked = chunks(
             sorted(set(remote_ids)) if self.service.plugin.has("fetch") else (), LOOKUP_SIZE
         )

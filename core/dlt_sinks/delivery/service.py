@@ -58,6 +58,11 @@ class Service:
     def fetch(self, target: Any, remote_ids: Sequence[str], values: bool) -> list[Record]:
         return self._read("fetch", list, target=target, remote_ids=remote_ids, values=values)
 
+    def has_additions(self, target: Any, record: Record) -> bool:
+        if not self.plugin.has("has_additions"):
+            return not record.untouched
+        return bool(self._read("has_additions", target=target, remote_id=record.remote_id))
+
     def check(self, target: Any) -> list[str]:
         return self._read("check", lambda remarks: list(remarks or ()), target=target)
 

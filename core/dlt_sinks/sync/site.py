@@ -8,7 +8,7 @@ from typing import Any
 
 from dlt_sinks.changes.markers import Owner
 from dlt_sinks.delivery.service import Service
-from dlt_sinks.errors import ConfigError, Fatal
+from dlt_sinks.errors import ConfigError, Fatal, PlaceChanged
 from dlt_sinks.ledger import Place, Stream
 from dlt_sinks.model import Table
 from dlt_sinks.sync.model import Load, TableLoad
@@ -124,7 +124,7 @@ class Site:
             self.wait_until((last.written_at or time.time()) + self.options.settle_seconds)
             self.target = self._prepare()
         if self.load.is_repair and self._last_address not in (None, self._address()):
-            raise ConfigError(
+            raise PlaceChanged(
                 "the place that it was sent to is gone, or the options now name another. Restore "
                 "it, or fill a new one with a run that brings the whole table."
             )

@@ -1,11 +1,14 @@
 """Which tables a load must look at, beside those that it has rows for."""
 
+from dlt_sinks.errors import ConfigError
 from dlt_sinks.ledger import Stream
 from dlt_sinks.sync.model import Load, TableLoad
 from dlt_sinks.sync.shape import links_of
+from dlt_sinks.values import misspelt, similar_names
 
 
 def tables_to_sync(load: Load, stream: Stream) -> list[TableLoad]:
+    _check_names(load)
     places, asks = stream.latest_places(), load.plugin.can_look
     unfinished = [
         table
@@ -16,6 +19,21 @@ def tables_to_sync(load: Load, stream: Stream) -> list[TableLoad]:
     ]
     tables = [table for table in [*load.tables, *unfinished] if load.settings.takes(table.name)]
     return with_linked(load, tables)
+
+
+def _check_names(load: Load) -> None:
+    """A slip in `tables` would send what it leaves out, and one in `only` would pass rows by."""
+    options = load.settings.shared
+    # dlt may yet meet a table, so only a near miss counts. Empty options vouch for a name.
+    vouched = [name for name, own in options.tables.items() if not own]
+    for option, names in (("tables", [*options.tables]), ("only", [*(options.only or ())])):
+        others = [t.name for t in load.tables if not similar_names(t.name, names + vouched)]
+        for name in names:
+            if not load.similar_table(name) and (meant := misspelt(name, others)):
+                raise ConfigError(
+                    f"`{option}` names {name!r}, which is not one of the tables. Did you mean "
+                    f"{meant!r}? If that is another table, add {meant!r}: {{}} to `tables`."
+                )
 
 
 def with_linked(load: Load, tables: list[TableLoad]) -> list[TableLoad]:

@@ -97,6 +97,11 @@ def visible(payload: Payload, target: Target) -> Payload:
 
 
 @hookimpl
+def has_additions(client: Api, target: Target, remote_id: str) -> bool:
+    return reads.has_additions(client, target, remote_id)
+
+
+@hookimpl
 def new_fields(target: Target) -> Sequence[str]:
     return [missing.name for missing in target.missing]
 

@@ -12,6 +12,7 @@ from dlt_sinks_airtable.values import WRITABLE
 
 _LABEL = "Key"
 _MOST_FIELDS = 500
+_FILLED_BY_HAND = {*WRITABLE, "singleCollaborator", "multipleCollaborators", "barcode"}
 
 
 def plan(table: Table, base: str, name: str, found: Mapping[str, Any] | None) -> Target:
@@ -39,6 +40,7 @@ def plan(table: Table, base: str, name: str, found: Mapping[str, Any] | None) ->
             "Choose columns with `fields`."
         )
     is_label = (primary.name, primary.type) == (_LABEL, LINE) and primary not in by_field.values()
+    ours = [*by_field.values(), *markers, *([primary] if is_label else [])]
     return Target(
         table=table,
         base=base,
@@ -48,6 +50,7 @@ def plan(table: Table, base: str, name: str, found: Mapping[str, Any] | None) ->
         sync_key=sync_key,
         sync_hash=sync_hash,
         label=primary if is_label else None,
+        spare=frozenset(f.ref for f in fields if f not in ours and f.type in _FILLED_BY_HAND),
         missing=tuple(field for field in fields if field.id is None),
     )
 

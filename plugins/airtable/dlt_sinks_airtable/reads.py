@@ -47,6 +47,14 @@ def by_id(api: Api, target: Target, ids: Sequence[str], *, values: bool) -> dict
     return found
 
 
+def has_additions(api: Api, target: Target, id_: str) -> bool:
+    """Airtable leaves empty cells out of a record."""
+    with suppress(Unreachable):
+        reply = api.read(f"{target.address}/{id_}", query={"returnFieldsByFieldId": "true"})
+        return bool(target.spare & reply["fields"].keys())
+    return False
+
+
 def check_readable(api: Api, target: Target) -> None:
     _page(api, target.address, {"maxRecords": 1})
 

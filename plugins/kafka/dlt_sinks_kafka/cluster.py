@@ -10,7 +10,7 @@ from urllib.parse import quote
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from dlt_sinks import ColumnBatch, ConfigError, Fatal
+from dlt_sinks import ColumnBatch, ConfigError, Fatal, Outage
 from dlt_sinks_kafka.errors import translated
 from dlt_sinks_kafka.options import KafkaOptions
 from dlt_sinks_kafka.writer import Part, Writer
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Client = TypeVar("Client")
 
 _CONNECT_SECONDS = 5
+_REFUSED = (KafkaError._AUTHENTICATION, KafkaError._SSL)
 _log = logging.getLogger("dlt_sinks_kafka.librdkafka")
 _log.addHandler(logging.NullHandler())  # it reports every reconnection, and we raise what matters
 
@@ -47,9 +48,9 @@ class Cluster:
         except KafkaException as error:
             self.admin.poll(0)  # only a callback tells a wrong password from a dead broker
             told = [t for t in self._troubles if t.code() != KafkaError._ALL_BROKERS_DOWN]
-            cause = (told or error.args)[-1].str()
-            raise Fatal(
-                f"no broker answered at {self._options.servers} ({cause}). Check "
+            cause = (told or error.args)[-1]
+            raise (Fatal if cause.code() in _REFUSED else Outage)(
+                f"no broker answered at {self._options.servers} ({cause.str()}). Check "
                 "`bootstrap_servers`, and 'security.protocol' and the credentials in `producer`."
             ) from error
 

@@ -79,7 +79,7 @@ class Writer:
             group = self._group.consumer_group_metadata()
             producer.send_offsets_to_transaction([offset], group, self._timeout)
             producer.commit_transaction(self._timeout)
-        except KafkaException:
+        except BaseException:
             # Readers wait for an open transaction. If this fails too, the next writer ends it.
             with suppress(KafkaException):
                 producer.abort_transaction(min(self._timeout, 5))

@@ -1,7 +1,7 @@
 """A page for each row, in a Notion database."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -41,15 +41,10 @@ def describe() -> Description:
 
 
 @hookimpl
-@contextmanager
 def connect(
     options: NotionOptions, base_url: str | None, timeout: float, requests: Requests
-) -> Iterator[Api]:
-    api = Api(options.token, base_url, timeout, requests)
-    try:
-        yield api
-    finally:
-        api.close()
+) -> AbstractContextManager[Api]:
+    return closing(Api(options.token, base_url, timeout, requests))
 
 
 @hookimpl
@@ -109,6 +104,11 @@ def match(client: Api, target: Target, changes: Sequence[Change]) -> Iterable[tu
 @hookimpl
 def visible(payload: Payload, target: Target) -> Payload:
     return records.visible(payload, target)
+
+
+@hookimpl
+def has_additions(client: Api, target: Target, remote_id: str) -> bool:
+    return records.has_additions(client, target, remote_id)
 
 
 @hookimpl

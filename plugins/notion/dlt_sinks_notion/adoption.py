@@ -34,8 +34,9 @@ def _candidates(
     fields = [column.field for column in target.table.columns if column.name in target.table.key]
     own = [target.by_field[name] for name in fields if name in target.by_field]
     own = own if len(own) == len(target.table.key) else []
-    names = list(dict.fromkeys(prop.name for prop in [target.title, *own]))
-    if own:
+    # A plan comes here with properties that are yet to be made, and so are empty on every page.
+    names = list(dict.fromkeys(prop.name for prop in [target.title, *own] if prop.id))
+    if own and all(prop.id for prop in own):
         wanted = {c: tuple(c.payload.get(prop.ref) for prop in own) for c in changes}
         keyed = _Unmarked(api, target, target.source, _all(own, "is_not_empty"), names)
         yield from _pairs(wanted, own, keyed.having(own, wanted.values()))
@@ -49,7 +50,7 @@ def _candidates(
 
 
 def _all(properties: list[Property], test: str) -> list[Json]:
-    return [_condition(prop, test, True) for prop in properties if prop.type in _FILTERABLE]
+    return [_condition(p, test, True) for p in properties if p.id and p.type in _FILTERABLE]
 
 
 def _condition(prop: Property, test: str, operand: Any) -> Json:
@@ -90,8 +91,8 @@ class _Unmarked:
         return list(cache[question])
 
     def _query(self, *conditions: Json) -> Iterator[Json]:
-        unmarked = _condition(self.target.properties[SYNC_KEY], "is_empty", True)
-        all_of = [unmarked, *self.conditions, *conditions]
+        unmarked = _all([self.target.properties[SYNC_KEY]], "is_empty")
+        all_of = [*unmarked, *self.conditions, *conditions]
         return queries.pages(self.api, self.source, all_of, self.names)
 
 

@@ -74,11 +74,12 @@ def _replies(
     api: Api, source: Source, all_of: list[Json], selector: Json, properties: list[str]
 ) -> Iterator[Json]:
     body: Json = {
-        "filter": all_of[0] if len(all_of) == 1 else {"and": all_of},
         "sorts": [{"timestamp": "created_time", "direction": "ascending"}],
         "page_size": 100,
         **selector,
     }
+    if all_of:
+        body["filter"] = all_of[0] if len(all_of) == 1 else {"and": all_of}
     while True:
         reply = api.query(source.id, body, properties)
         yield reply

@@ -8,8 +8,16 @@ from dlt_sinks.convert import as_moment
 from dlt_sinks_notion import queries
 from dlt_sinks_notion.api import Api, Json
 from dlt_sinks_notion.errors import Unreachable
-from dlt_sinks_notion.target import SYNC_BODY, SYNC_HASH, SYNC_KEY, Payload, Property, Target
-from dlt_sinks_notion.values import plain_text
+from dlt_sinks_notion.target import (
+    MARKERS,
+    SYNC_BODY,
+    SYNC_HASH,
+    SYNC_KEY,
+    Payload,
+    Property,
+    Target,
+)
+from dlt_sinks_notion.values import WRITABLE, plain_text
 
 _MOST_REFERENCES = 25  # that a page shows of one property
 
@@ -31,6 +39,21 @@ def fetch(api: Api, target: Target, page_id: str, values: bool) -> Record | None
     authors = {(page.get(role) or {}).get("id") for role in ("created_by", "last_edited_by")}
     untouched = None not in authors and authors == {api.me.get("id")}
     return _record(api, target, page, values, untouched)
+
+
+def has_additions(api: Api, target: Target, page_id: str) -> bool:
+    """A value in a property that no column fills, or any block."""
+    if (page := live_page(api, target, page_id)) is None:
+        return False
+    ours = {*MARKERS, *(prop.name for prop in [target.title, *target.by_field.values()])}
+    cells = (
+        _plain(prop.type, page["properties"].get(name, {}).get(prop.type))
+        for name, prop in target.properties.items()
+        if name not in ours and prop.type in WRITABLE
+    )
+    return any(cell is not None and cell is not False for cell in cells) or any(
+        api.children(page_id)
+    )
 
 
 def live_page(api: Api, target: Target, page_id: str) -> Json | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dlt_sinks import Column, ConfigError, Fatal, Rejected, Row, Table
-from dlt_sinks.values import as_text, similar_names
+from dlt_sinks.values import as_text, misspelt, similar_names
 from dlt_sinks_notion.body import markdown
 from dlt_sinks_notion.values import NEW_TYPES, REQUEST_BYTES, WRITABLE, convert
 
@@ -135,6 +135,7 @@ def plan(
 ) -> Target:
     """`schema` is the data source's `properties`, and empty for a database yet to be made."""
     properties = {name: _property(name, found) for name, found in schema.items()}
+    _check_types(table)
     body = _body_column(table)
     columns = [column for column in table.columns if column is not body]
     named = _naming_column([column for column in columns if not column.link], new=not schema)
@@ -194,6 +195,18 @@ def _body_column(table: Table) -> Column | None:
     if names and by_name[names[0]].link:
         raise ConfigError(f"the column {names[0]!r} is in both `body` and `links`. Choose one.")
     return by_name[names[0]] if names else None
+
+
+def _check_types(table: Table) -> None:
+    """A property keeps the type that it is made with. `types` may also be for other tables."""
+    types, columns = table.options.types, [column.name for column in table.columns]
+    untyped = [name for name in columns if not similar_names(name, types)] if types else []
+    for name in types:
+        if not similar_names(name, columns) and (meant := misspelt(name, untyped)):
+            raise ConfigError(
+                f"`types` names {name!r}, which is not one of the columns. Did you mean "
+                f"{meant!r}? An option for one table goes in `tables`."
+            )
 
 
 def _check_link(column: Column, linked: Source, prop: Property) -> None:

@@ -28,6 +28,7 @@ class Courier:
     held_ids: Mapping[int, str]
     """By position, for the rows that come from the quarantine."""
     _in_doubt: bool = field(default=False, init=False)
+    _held: set[str] = field(default_factory=set, init=False)
 
     def renew(self, empty: Cargo) -> None:
         """Have the service store the last receipt again. That is harmless, so needs no intent."""
@@ -80,6 +81,8 @@ class Courier:
                 id_ = self.held_ids.get(position) or held_id(site.rules.load_id, position)
                 held.append(Held(id_, key, row, self.mapper.by_row.key_values(row), refusal))
         site.place.quarantine.add(held)
+        self._held.update(one.id for one in held)
+        self.report.rejected = len(self._held)  # for a run that does not reach its end
 
     def _batch(self, cargo: Cargo, seal: Callable[[dict[int, Refusal]], str]) -> OpenColumnBatch:
         return OpenColumnBatch(

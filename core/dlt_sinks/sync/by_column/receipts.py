@@ -74,6 +74,6 @@ class Receipts:
                 "a run broke off, and the service no longer shows whether its last batch arrived"
             )
         return Fatal(
-            f"{cause}. Nothing was written. Bring back the right `ledger`, or run once with "
+            f"{cause}. Nothing more was written. Bring back the right `ledger`, or run once with "
             "resync=True, which sends everything again."
         )

@@ -28,6 +28,8 @@ class _Finding:
     record: Record | None
     position: int | None = None
     """Of its row, if a past load has it."""
+    is_bare: bool = False
+    """It is a copy, and holds nothing that the original lacks."""
 
 
 class Audit(RowSync):
@@ -112,7 +114,18 @@ class Audit(RowSync):
         if not is_marked or self._is_edited(record, stamp):
             yield self._finding("edited", key, known, record)
         for copy in shown.values():
-            yield self._finding("duplicated", key, known, copy)
+            finding = self._finding("duplicated", key, known, copy)
+            finding.is_bare = self._is_bare(copy, record)
+            yield finding
+
+    def _is_bare(self, copy: Record, original: Record) -> bool:
+        site = self.site
+        if self._is_edited(copy, Stamp.read(copy.sync_hash)):
+            return False
+        copied, kept = (self._by_column(one.row or {}) for one in (copy, original))
+        if any(copied.get(name) != kept.get(name) for name in site.rules.create_only):
+            return False
+        return not site.service.has_additions(site.target, copy)
 
     def _is_edited(self, record: Record, stamp: Stamp) -> bool:
         if stamp.content in ("", BEGUN):
@@ -177,8 +190,8 @@ class Audit(RowSync):
             known, record = one.known, one.record
             if record and one.drift.kind == "duplicated":
                 # A copy that people have changed is theirs now, and only loses our markers.
-                is_bare = not self._is_edited(record, Stamp.read(record.sync_hash))
-                yield remove_double(one.key, Double(known.number, str(record.remote_id), is_bare))
+                copy = Double(known.number, str(record.remote_id), one.is_bare)
+                yield remove_double(one.key, copy)
             elif record is None:
                 if one.position is not None:
                     stamp = known.stamp._replace(adopted=False)
