@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from dlt_sinks.drift import Drift, Verification
 from dlt_sinks.errors import (
+    Busy,
     ConfigError,
     Fatal,
     LoadDiscarded,
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Batch",
+    "Busy",
     "Change",
     "Check",
     "Column",

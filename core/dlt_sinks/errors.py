@@ -37,12 +37,12 @@ class Outage(Fatal):
     """The service stayed away for longer than a run waits. The same run may succeed later."""
 
 
+class Busy(Fatal):
+    """Another run of the stream holds its lock."""
+
+
 class ConfigError(Fatal):
     """An option, a plugin or a mapping is wrong. The load waits for the fix."""
-
-
-class PlaceChanged(ConfigError):
-    """Work on a table's records cannot go on, since its options lead to another place or none."""
 
 
 class LoadDiscarded(Fatal):

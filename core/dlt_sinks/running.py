@@ -17,8 +17,7 @@ from dlt_sinks.destination.finishing import finish_then_run
 from dlt_sinks.destination.leftovers import mend
 from dlt_sinks.destination.memo import without_functions
 from dlt_sinks.destination.past import folder_pipelines_dir, setup_of
-from dlt_sinks.destination.repairs import check_places
-from dlt_sinks.errors import ConfigError, PlaceChanged
+from dlt_sinks.errors import ConfigError
 from dlt_sinks.reports import Report
 from dlt_sinks.sources import files, open_source
 from dlt_sinks.sources.forgetting import forget_cursor, forget_key
@@ -79,14 +78,8 @@ def run(
     mode = _mode(mode, has_key, pipeline, table)
     arguments = {"table_name": table, "write_disposition": mode}
     by_position = mode == "append" and not (has_key or cursor)
-    # Only a table's primary key is surely unique. If a load has both old and new versions of a
-    # key, the sink appends them all.
+    # Only a table's primary key is surely unique.
     has_versions = mode == "append" and bool(key or sink_key)
-    if refresh and has_versions:
-        raise ConfigError(
-            "--refresh could double the rows that --mode append has put under one key. Use "
-            "--mode merge, or leave the key to the table's own primary key."
-        )
     if cursor and has_key:
         rows = read(repeat_last=not has_versions)
     note = {
@@ -98,17 +91,14 @@ def run(
         "has_cursor": bool(cursor),
     }
     if cursor:  # dlt keeps a cursor under the resource's name
-        # Versions that are read again are appended again, so no option may rename their cursor.
-        options = [setup.stream] if has_versions else [note["target"], note["mapping"]]
-        rows = rows.with_name(f"{table}_{digest([note['source'], *options])[:8]}")
-    if cursor and has_versions and _last(pipeline).get("target") not in (None, note["target"]):
-        _check_same_place(pipeline)
+        reader = digest([note["source"], note["target"], note["mapping"]])
+        rows = rows.with_name(f"{table}_{reader[:8]}")
     if refresh:
         forget_cursor(rows)
     if mode == "append" and not own_key:
         forget_key(rows, table)
 
-    pending = _last(pipeline) if pipeline.has_pending_data else None
+    pending = _pending(pipeline)
     discards = pending is not None and (discard_pending or _is_for_another(pending, note))
     if dry_run and discards:
         with TemporaryDirectory(prefix="dlt-sinks-") as folder:  # the ledger restores the cursor
@@ -195,19 +185,9 @@ def _content(rows: DltResource, mode: Mode) -> str:
     return content.hexdigest()
 
 
-def _last(pipeline: dlt.Pipeline) -> dict[str, Any]:
+def _pending(pipeline: dlt.Pipeline) -> dict[str, Any] | None:
     local: Any = pipeline.state["_local"]
-    return dict(local.get(_NOTE, {}))
-
-
-def _check_same_place(pipeline: dlt.Pipeline) -> None:
-    try:
-        check_places(pipeline)
-    except PlaceChanged:
-        raise ConfigError(
-            "The options now name another place, which would lack the rows behind --cursor. "
-            "Restore them, or give this run its own --pipeline NAME."
-        ) from None
+    return local.get(_NOTE, {}) if pipeline.has_pending_data else None
 
 
 def _is_for_another(pending: dict[str, Any], note: dict[str, Any]) -> bool:

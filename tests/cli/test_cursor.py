@@ -54,20 +54,17 @@ def test_an_append_doubles_no_version_of_a_key(cli):
     assert [cli.json(*append)["created"] for _ in range(2)] == [2, 0]
     execute("insert into items values (3, 'open', 3)")
     assert cli.json(*append)["created"] == 1
-    assert "could double" in cli.error(*append, "--refresh")
+    execute("insert into items values (4, 'open', 4)")
+    assert counts(cli.json(*append, "--refresh")) == [1, 0, 0, 3]
 
 
-def test_an_append_of_versions_keeps_its_cursor_when_options_change(cli, site):
+def test_an_append_doubles_no_version_when_an_option_rewinds_its_cursor(cli, site):
     append = (*RUN, "notion", "--mode", "append", "--key", "name")
     cli(*append)
     execute("insert into items values (3, 'open', 3)")
     cli(*append)
     execute("insert into items values (4, 'open', 4)")
-    assert cli.json(*append, "--set", 'types={"kind": "select"}')["created"] == 1
-
-    elsewhere = (*append, "--set", f"target={site.emulator.add_page('Other')}")
-    assert "its own --pipeline NAME" in cli.error(*elsewhere)
-    assert cli.json(*elsewhere, "--pipeline", "other")["created"] == 4
+    assert counts(cli.json(*append, "--set", 'types={"kind": "select"}')) == [1, 0, 0, 3]
 
 
 def test_refresh_fills_a_deleted_target(cli, site):

@@ -8,7 +8,7 @@ import dlt
 import pyarrow as pa
 import pytest
 
-from dlt_sinks import Fatal, RowsRejected, sink
+from dlt_sinks import Fatal, LoadDiscarded, RowsRejected, sink
 from tests.support.machine import fails
 from tests.support.plugins import Log, Outbox, Store, numbered, raising
 
@@ -139,3 +139,30 @@ def test_only_and_where_route_appended_rows(machine, kind):
 def test_a_where_that_fails_is_named(machine):
     with fails("`where` failed", "KeyError('state')"):
         machine.run(sink(Outbox(), where=lambda row: row["state"]), numbered(1))
+
+
+@pytest.mark.parametrize("kind", [Store, Log])
+def test_a_merge_key_is_refused_until_every_record_has_been_loaded_with_it(machine, kind):
+    plugin, rows = kind(), [{"id": 1, "day": 1}, {"id": 2, "day": 1}, {"id": 3, "day": 2}]
+    machine.run(sink(plugin), rows, "merge", "id")
+    with fails("2 records are from before", "as a replace", error=LoadDiscarded):
+        machine.run(sink(plugin), rows[:1], "merge", "id", columns=DAY)
+    machine.run(sink(plugin), rows, "replace", "id", columns=DAY)
+    machine.run(sink(plugin), rows[:1], "merge", "id", columns=DAY)
+    assert sorted(row["id"] for row in held(plugin)) == [1, 3]
+
+
+@pytest.mark.parametrize("kind", [Store, Log])
+def test_a_null_merge_key_reaches_no_other_row(machine, kind):
+    plugin, hints = kind(), {"day": {"merge_key": True, "nullable": True, "data_type": "bigint"}}
+    for id_ in (1, 2):
+        machine.run(sink(plugin), [{"id": id_, "day": None}], "merge", "id", columns=hints)
+    assert sorted(row["id"] for row in held(plugin)) == [1, 2]
+
+
+@pytest.mark.parametrize("kind", [Store, Log])
+def test_different_rows_with_one_row_version_are_rejected(machine, kind):
+    plugin, rows = kind(), numbered(1, 2, value="same") + numbered(3)
+    with fails("2 refused", "different rows have this row version", error=RowsRejected):
+        machine.run(sink(plugin), rows, merge("scd2", row_version_column_name="value"))
+    assert [row["id"] for row in held(plugin)] == [3]

@@ -155,3 +155,33 @@ def test_a_dropped_row_stays_dropped_when_a_worker_looks_for_its_place_again(mac
     drop_quarantine(machine.pipeline(destination))
     done = machine.run(destination, numbered(bad, value="bad") + numbered(good), "merge", "id")
     assert (done.created, done.rejected) == (1, 0)
+
+
+@pytest.mark.parametrize("kind", [Store, Log])
+def test_a_new_split_reads_old_versions_again_and_appends_none_of_them(machine, kind):
+    @dlt.resource(primary_key="id")
+    def events(last, _=dlt.sources.incremental("at")):  # noqa: B008
+        yield [{"id": 1, "at": at} for at in range(last)]
+
+    plugin = kind()
+    for total, last in [(1, 1), (1, 2), (2, 3)]:
+        for number in range(total):
+            machine.run(sink(plugin, partition=(number, total)), events(last))
+    assert ids(plugin) == [1, 1, 1]
+
+
+def test_small_partitions_share_the_shrink_guards_allowance(machine):
+    store, partition = Store(), Partition(0, 8)
+    own = [row for row in ROWS if partition.owns(row["id"])]
+    machine.run(sink(store, partition=partition), own, "replace", "id")
+    assert 2 < len(own) <= 10
+    with fails("allow_shrink", error=LoadDiscarded):
+        machine.run(sink(store, partition=partition), own[:1], "replace", "id")
+
+
+def test_a_new_split_clears_a_column_in_which_it_has_seen_only_nulls(machine, service):
+    machine.run(service.sink(), [{"id": 1, "note": "old"}], "merge", "id")
+    machine.wipe_working_dir()
+    [owner] = [one for one in (Partition(0, 2), Partition(1, 2)) if one.owns(1)]
+    machine.run(service.sink(partition=owner), [{"id": 1, "note": None}], "merge", "id")
+    assert not service.rows("items")["1"].get("note")

@@ -1,5 +1,6 @@
 """Legs that are down, guards, refused rows and the cursor."""
 
+import re
 import sys
 import threading
 
@@ -17,7 +18,7 @@ from dlt_sinks import (
     report,
     sink,
 )
-from tests.fanout.support import Leg, ids, incremental, two_sources
+from tests.fanout.support import Leg, connect, ids, incremental, two_sources
 from tests.support.machine import fails
 from tests.support.plugins import Store, numbered, raising
 
@@ -65,7 +66,7 @@ def test_a_leg_whose_ledger_is_down_holds_up_no_other(machine, duck):
 
     machine.wipe_working_dir()
     broken_ledger(machine)
-    with fails("only copy of the cursor"):
+    with fails("down: ", "past this run's cursor"):
         machine.run(destination, incremental(numbered(1, 2, 3)))
     assert ids(duck) == [1, 2]
 
@@ -91,15 +92,78 @@ def test_the_cursor_comes_back_with_no_sink_among_the_legs(machine, duck):
 
 
 @pytest.mark.slow
-def test_a_wipe_while_a_leg_is_behind_loses_nothing_but_repeats_a_warehouses_append(machine, duck):
+def test_after_a_wipe_while_a_leg_is_behind_a_warehouse_appends_nothing_twice(machine, duck):
     up, down = Leg("up"), Leg("down", down="send")
     destination = fanout(up.sink(), down.sink(), duck)
     with fails("down: "):
         machine.run(destination, incremental(numbered(1)))
     machine.wipe_working_dir()
     down.down = None
+    with fails("duckdb: ", "past this run's cursor", error=LoadDiscarded) as failure:
+        machine.run(destination, incremental(numbered(1, 2)))
+    load = re.search(r"delete the load (\S+)", str(failure.value.exception))[1]
+    with connect(duck) as sql:
+        sql.execute_sql(f"DELETE FROM items WHERE _dlt_load_id = '{load}'")
+        sql.execute_sql(f"DELETE FROM _dlt_loads WHERE load_id = '{load}'")
     machine.run(destination, incremental(numbered(1, 2)))
-    assert (up.ids, down.ids, ids(duck)) == ([1, 2], [1, 2], [1, 1, 2])
+    assert up.ids == down.ids == ids(duck) == [1, 2]
+
+
+def test_on_an_empty_disk_a_warehouse_stops_the_run_unless_it_gives_the_cursor(machine, duck):
+    leg = Leg("leg")
+    machine.run(fanout(duck, leg.sink()), incremental(numbered(1)))
+    machine.wipe()
+    with fails("cursor_from='duckdb'", error=LoadDiscarded):
+        machine.run(fanout(duck, leg.sink()), incremental(numbered(1, 2)))
+    for rows in (numbered(1, 2), numbered(1, 2, 3)):
+        machine.run(fanout(duck, leg.sink(), cursor_from="duckdb"), incremental(rows))
+        machine.wipe()
+    assert leg.ids == ids(duck) == [1, 2, 3]
+
+
+@pytest.mark.slow
+def test_a_warehouse_that_merges_or_has_missed_loads_is_not_stopped(machine, duck):
+    leg = Leg("leg")
+    for size, legs in [(1, [duck]), (2, []), (3, [duck])]:
+        machine.run(fanout(leg.sink(), *legs), incremental(numbered(*range(size))))
+    assert ids(duck) == [0, 2]
+    for _ in range(2):
+        machine.wipe()
+        machine.run(fanout(duck), incremental(numbered(1), "t"), "merge", "id", table="t")
+    assert ids(duck, "t") == [1]
+
+
+def test_cursor_from_must_name_an_ordinary_destination(duck):
+    for name in ("print", "duck"):
+        with pytest.raises(ConfigError, match=f"`cursor_from` is '{name}'"):
+            fanout(duck, "print", cursor_from=name)
+
+
+def test_a_second_run_at_the_same_time_writes_to_no_leg(machine, monkeypatch):
+    monkeypatch.setattr("dlt_sinks.ledger.stream._LOCK_SECONDS", 0.01)
+    free, busy = Leg("free"), Leg("busy")
+    pipeline = machine.pipeline(fanout(free.sink(), busy.sink()))
+    setup = pipeline.destination.setups(pipeline)["busy"]
+    with setup.open_stream() as stream, stream.locked(), fails("another run", "every leg"):
+        pipeline.run(numbered(1), table_name="items")
+    assert free.ids == []
+
+
+def test_legs_that_share_a_place_need_a_stream_each(machine, service):
+    def leg(name, rest, **options):
+        return service.sink(destination_name=name, where=lambda r: r["id"] % 2 == rest, **options)
+
+    def run(*legs):
+        machine.finish(fanout(*legs), numbered(1, 2), "merge", "id")
+
+    with fails("same place", "one alone first", error=ConfigError):
+        run(leg("even", 0), leg("odd", 1, stream="odd"))
+    assert service.emulator.writes == []
+    run(leg("even", 0))
+    with fails("same place", "its own `stream`", error=ConfigError):
+        run(leg("even", 0), leg("odd", 1))
+    run(leg("even", 0), leg("odd", 1, stream="odd"))
+    assert sorted(service.rows("items")) == ["1", "2"]
 
 
 def test_a_plugins_guard_stops_every_leg_and_the_load_waits(machine, duck):

@@ -212,3 +212,12 @@ def test_files_and_a_custom_destination_are_legs_too(machine):
         machine.run(fanout(custom, files), [{"code": code}])
     assert seen == ["A1", "7"]
     assert len(list(machine.root.glob("lake/sync_dataset/items/*"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("row", "key"), [({"user": {"id": 1}}, "user__id"), ({"userId": 1}, "user_id")]
+)
+def test_a_key_may_name_a_column_as_the_warehouse_spells_it(machine, duck, row, key):
+    for value in ("old", "new"):
+        machine.run(fanout(duck), [{**row, "value": value}], "merge", key)
+    assert query(duck, f"SELECT {key}, value FROM items") == [(1, "new")]

@@ -180,6 +180,13 @@ def test_an_older_load_that_ends_in_rejections_is_followed_too(client, site):
     assert ids(site) == list(range(12))
 
 
+def test_a_load_left_by_one_split_never_undoes_that_of_a_later_one(client, site):
+    fail_once(client, site, sync(site, numbered(*range(6), value="old")))
+    run_partitions(client, sync(site, numbered(*range(6), value="new")), 2)
+    run_partitions(client, sync(site, numbered(6, value="new")), 1)
+    assert [row["value"] for row in site.records("items").values()] == ["new"] * 7
+
+
 def test_a_load_left_on_one_machine_never_undoes_a_later_one(client, site, shared_ledger, tmp_path):
     fail_once(client, site, sync(site, numbered(*range(6), value="old"), ledger=shared_ledger))
     away = sync(site, numbered(*range(6), value="new"), ledger=shared_ledger)

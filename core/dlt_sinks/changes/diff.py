@@ -11,6 +11,7 @@ from dlt_sinks.values import digest
 Pair = tuple[Entry, Known]
 
 _CLASH = Refusal("the load has different rows under this key. Use merge, or a key that is unique")
+_SAME_VERSION = Refusal("different rows have this row version. Make it a hash of the whole row")
 _UNSORTABLE = "its values under this key are of types that cannot be sorted together"
 
 
@@ -36,6 +37,8 @@ def diff(
     else:
         work.append(entries)
     work.remove(doubles)
+    if not entries and rules.sweeps_by_scope and (rules.validity or not rules.keep_deleted):
+        work.decision.unscoped = sum(map(_lacks_scope, records))
     return work.decision
 
 
@@ -98,6 +101,8 @@ class _Diff:
 
     def keep_versions(self, entries: Sequence[Entry], boundary: str) -> None:
         """scd2. The key names a version, and its records are the times that it was valid."""
+        if len({entry.stamp.content for entry in _sendable(entries)}) > 1:
+            entries = [entry._replace(refusal=_SAME_VERSION) for entry in entries]
         good = self._good(entries)
         active = [record for record in self.records if not record.stamp.until]
         if self.rules.mirror:  # a refresh starts the history anew
@@ -126,11 +131,14 @@ class _Diff:
                 self.decision.steps.append(remove_double(self.key, double))
 
     def _already_sent(self, entries: Sequence[Entry], records: Sequence[Known]) -> list[Known]:
-        """The newest records, as far as they came from these same appended rows."""
+        """The records that may have come from these same appended rows: mostly the newest."""
         sent = _last_of(records, self.group)  # by an attempt that may have crashed
         earlier = records[: len(records) - len(sent)]
         if self.rules.resend or not earlier:
             return sent
+        if self.rules.has_cursor and len(entries) > 1:
+            # A version comes past a cursor twice only if that was rewound, as for a new partition.
+            return list(records)
         # If one of a group was refused, the others come again with its fix.
         siblings = _last_of(earlier, earlier[-1].stamp.group)
         if self.key in self.rules.held and siblings:
@@ -161,7 +169,7 @@ class _Diff:
 
     def _good(self, entries: Sequence[Entry]) -> list[Entry]:
         self.decision.refused += [entry for entry in entries if entry.refusal]
-        return [entry for entry in entries if not entry.refusal and not entry.delete]
+        return _sendable(entries)
 
     def _mirror(self, entries: Sequence[Entry]) -> list[Known]:
         """Give each entry a record, with the fewest writes. Return the records left over."""
@@ -209,6 +217,14 @@ def remove_double(key: str, double: Double) -> Step:
 def _last_of(records: Sequence[Known], group: str) -> list[Known]:
     """The newest records, as far back as they are of this group."""
     return list(takewhile(lambda record: group and record.stamp.group == group, records[::-1]))
+
+
+def _sendable(entries: Sequence[Entry]) -> list[Entry]:
+    return [entry for entry in entries if not entry.refusal and not entry.delete]
+
+
+def _lacks_scope(record: Known) -> bool:
+    return _is_whole(record) and not (record.stamp.scope or record.stamp.until)
 
 
 def _is_whole(record: Known) -> bool:

@@ -69,6 +69,10 @@ class Rules:
         """Whether every record must be looked at, and not only those of the load's keys."""
         return self.mirror or self.sweeps
 
+    @property
+    def sweeps_by_scope(self) -> bool:
+        return self.sweeps and bool(self.merge_key) and not self.mirror
+
     def reaches(self, record: "Known") -> bool:
         """Whether the load, by lacking this record's row, says that it is gone."""
         return not self.keep_absent and (self.mirror or self.sweeps_away(record.stamp.scope))
@@ -153,3 +157,5 @@ class Decision:
     collapsed: int = 0
     absent: int = 0
     """How many of the deletes are for rows that the load merely lacks."""
+    unscoped: int = 0
+    """Records from before the table had a `merge_key`, which it may or may not reach."""

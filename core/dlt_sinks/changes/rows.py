@@ -86,6 +86,10 @@ class Mapper:
         names = self.rules.merge_key
         return fingerprint({name: row.get(name) for name in names}) if names else ""
 
+    def has_scope(self, row: Row) -> bool:
+        """As in SQL, a null equals nothing."""
+        return None not in map(row.get, self.rules.merge_key)
+
     def key_values(self, row: Row) -> Row:
         return {column: row.get(column) for column in self.table.key}
 

@@ -14,7 +14,7 @@ from dlt_sinks.destination.tables import idle_tables, package_files
 from dlt_sinks.drift import Verification
 from dlt_sinks.model import Row
 from dlt_sinks.reports import Report
-from dlt_sinks.sync import Load, Progress, plan_loads, sync_load, verify_stream
+from dlt_sinks.sync import Load, Progress, sync_load, verify_stream
 
 
 def replay(pipeline: dlt.Pipeline, *, sink: str | None = None) -> Report:
@@ -33,12 +33,6 @@ def verify(
     load = _empty_load(pipeline, sink)
     tables = [replace(t, past_rows=partial(_past_rows, pipeline, t.name)) for t in load.idle_tables]
     return verify_stream(replace(load, idle_tables=tables), repair)
-
-
-def check_places(pipeline: dlt.Pipeline) -> None:
-    """`PlaceChanged` unless each table would still go where it last went. Writes nothing."""
-    load = _empty_load(pipeline, None)
-    plan_loads([replace(load, tables=load.idle_tables, idle_tables=[])])
 
 
 def _empty_load(pipeline: dlt.Pipeline, sink: str | None) -> Load:

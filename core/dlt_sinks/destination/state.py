@@ -43,15 +43,18 @@ def state_to_restore(
             f"the pending load belongs to partition {local.get(_PARTITION) or '0-of-1'}. "
             "Finish it with that `partition`, or discard it with pipeline.abort_packages()."
         )
-    # The working directory has another partition's cursors. dlt takes a state that is newer.
+    # The working directory has another partition's cursors.
     state: Any = decompress_state(stored["state"]) if stored else {**local, "sources": {}}
-    state |= {
-        _PARTITION: str(setup.settings.shared.partition),
-        "_state_version": local["_state_version"],
-    }
-    state |= {"_version_hash": "", "_local": local["_local"]}
+    return StateInfo(**newer(pipeline, state | {_PARTITION: str(setup.settings.shared.partition)}))
+
+
+def newer(pipeline: dlt.Pipeline, state: Any) -> dict[str, Any]:
+    """The state as stored, and with a version that makes dlt take it over its own."""
+    local = pipeline.state
+    state = state | {"_state_version": local["_state_version"], "_version_hash": ""}
+    state["_local"] = local["_local"]
     bump_pipeline_state_version_if_modified(state)
-    return StateInfo(**state_doc(state, ""))
+    return dict(state_doc(state, ""))
 
 
 def check_partition(pipeline: dlt.Pipeline, partition: Partition) -> None:

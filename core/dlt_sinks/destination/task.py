@@ -123,8 +123,10 @@ class Task:
 
 def _has_later_load(setup: Setup, pipeline: dlt.Pipeline) -> bool:
     """A load's id is the time at which it began."""
-    state = setup.document(f"{pipeline.pipeline_name}/state")
-    finished = float(json.typed_loads(state)["_dlt_load_id"]) if state else 0
+    name = f"{pipeline.pipeline_name}/state"
+    with setup.open_stream() as stream:
+        states = filter(None, [stream.document(name), *stream.documents_of_other_splits(name)])
+    finished = max((float(json.typed_loads(state)["_dlt_load_id"]) for state in states), default=0)
     pending = [*pipeline.list_extracted_load_packages(), *pipeline.list_normalized_load_packages()]
     return finished > max(map(float, pending))
 

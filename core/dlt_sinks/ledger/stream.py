@@ -3,11 +3,11 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from dlt_sinks.errors import Fatal
+from dlt_sinks.errors import Busy
 from dlt_sinks.ledger.database import Database
 from dlt_sinks.ledger.place import Place
 from dlt_sinks.ledger.schema import documents, places, writers
@@ -82,6 +82,10 @@ class Stream:
         query = sa.select(documents.c.content).where(self._ours(documents), this)
         return next((row.content for row in self.database.run(query)), None)
 
+    def documents_of_other_splits(self, name: str) -> list[str]:
+        found = (replace(self, partition=other).document(name) for other in self.other_splits())
+        return [text for text in found if text]
+
     def save_documents(self, contents: Mapping[str, str]) -> None:
         owner = {"sink": self.sink, "stream": self.name}
         named = {self._document_name(name): text for name, text in contents.items()}
@@ -94,7 +98,7 @@ class Stream:
     def _lock(self, part: object, seconds: float) -> Iterator[None]:
         with self.database.lock((self.sink, self.name, str(part)), seconds) as taken:
             if not taken:
-                raise Fatal(
+                raise Busy(
                     f"another run of the stream {self.name!r} is using the ledger "
                     f"{self.database.name}. Nothing was written. Run again when it has finished."
                 )

@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 
 from dlt_sinks.changes.markers import Owner, read_sync_key
+from dlt_sinks.changes.model import Rules
 from dlt_sinks.delivery.lookup import Lookup
 from dlt_sinks.errors import ConfigError, LoadDiscarded
 from dlt_sinks.ledger import Place
 from dlt_sinks.model import Record
+from dlt_sinks.partitions import Partition
 
 _SMALL_SHRINK = 10
 
@@ -39,8 +41,19 @@ def check_key(place: Place, key: tuple[str, ...]) -> None:
         )
 
 
-def check_shrink(absent: int, place: Place) -> None:
-    if absent > _SMALL_SHRINK and absent * 2 > (total := place.count()):
+def check_scopes(unscoped: int, rules: Rules) -> None:
+    if unscoped:
+        fix = "without the merge_key, then with it" if rules.validity else "as a replace with it"
+        raise LoadDiscarded(
+            f"{unscoped:,} records are from before the table had its merge_key, so it is unknown "
+            f"which of them this load replaces. Load the whole table once {fix}."
+        )
+
+
+def check_shrink(absent: int, place: Place, partition: Partition) -> None:
+    """The workers share the allowance, or many small partitions could empty a table."""
+    small = max(_SMALL_SHRINK / partition.total, 1)
+    if absent > small and absent * 2 > (total := place.count()):
         raise LoadDiscarded(
             f"this load would delete {absent:,} of {total:,} records, so nothing was written. "
             "If that is meant, run it again with allow_shrink=True."

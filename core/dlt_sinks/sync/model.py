@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from dlt_sinks.changes.model import Rules
 from dlt_sinks.ledger import Stream, ledger_exists, open_database
@@ -59,6 +59,15 @@ class TableLoad:
         )
 
 
+class Claim(NamedTuple):
+    """Equal for two sinks that would take each other's records, or both make one place."""
+
+    table: str
+    place: str
+    stream: str | None
+    """`None` if the place is yet to be made."""
+
+
 @dataclass
 class Progress:
     """Written by the sync, and read by whoever watches it."""
@@ -66,6 +75,7 @@ class Progress:
     tables: dict[str, TableReport] = field(default_factory=dict)
     to_send: dict[str, int] = field(default_factory=dict)
     stop: threading.Event = field(default_factory=threading.Event)
+    claims: set[Claim] = field(default_factory=set)
     vetoed: bool = False
     """The plugin's `guard` stopped the load, which its error alone does not tell from an outage."""
 

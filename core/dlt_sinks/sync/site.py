@@ -8,10 +8,10 @@ from typing import Any
 
 from dlt_sinks.changes.markers import Owner
 from dlt_sinks.delivery.service import Service
-from dlt_sinks.errors import ConfigError, Fatal, PlaceChanged
+from dlt_sinks.errors import ConfigError, Fatal
 from dlt_sinks.ledger import Place, Stream
 from dlt_sinks.model import Table
-from dlt_sinks.sync.model import Load, TableLoad
+from dlt_sinks.sync.model import Claim, Load, TableLoad
 from dlt_sinks.sync.shape import shape
 from dlt_sinks.values import digest
 
@@ -43,6 +43,14 @@ class Site:
     @property
     def exists(self) -> bool:
         return self._address() is not None
+
+    @property
+    def claim(self) -> Claim | None:
+        plugin = self.service.plugin
+        if not plugin.has("address"):
+            return None
+        place = digest([plugin.name, self._address() or self._options_digest()])
+        return Claim(self.table.name, place, self.owner.stream if self.exists else None)
 
     @cached_property
     def held_keys(self) -> set[str]:
@@ -124,7 +132,7 @@ class Site:
             self.wait_until((last.written_at or time.time()) + self.options.settle_seconds)
             self.target = self._prepare()
         if self.load.is_repair and self._last_address not in (None, self._address()):
-            raise PlaceChanged(
+            raise ConfigError(
                 "the place that it was sent to is gone, or the options now name another. Restore "
                 "it, or fill a new one with a run that brings the whole table."
             )
@@ -146,6 +154,9 @@ class Site:
 
     def _address(self) -> str | None:
         if not self.service.plugin.has("address"):
-            return digest({**self.settings.public(), "base_url": self.options.base_url})
+            return self._options_digest()
         address: str | None = self.service.plugin.call("address", target=self.target)
         return address
+
+    def _options_digest(self) -> str:
+        return digest({**self.settings.public(), "base_url": self.options.base_url})

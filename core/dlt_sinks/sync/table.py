@@ -19,12 +19,14 @@ class Outline:
 
     ops: Counter[Op] = field(default_factory=Counter)
     absent: int = 0
+    unscoped: int = 0
     unchanged: int = 0
     collapsed: int = 0
 
     def add(self, decision: Decision) -> None:
         self.ops.update(step.op for step in decision.steps)
         self.absent += decision.absent
+        self.unscoped += decision.unscoped
         self.unchanged += decision.unchanged
         self.collapsed += decision.collapsed
 
@@ -57,8 +59,9 @@ class TableSync(ABC):
         if site.rules.merges and not (site.rules.mirror or site.rules.validity):
             guards.check_key(site.place, site.table.key)
         self._plan()
+        guards.check_scopes(self.outline.unscoped, site.rules)
         if not site.options.allow_shrink:
-            guards.check_shrink(self.outline.absent, site.place)
+            guards.check_shrink(self.outline.absent, site.place, site.rules.partition)
 
     def provision(self) -> None:
         site = self.site

@@ -1,7 +1,11 @@
 """Which tables a load must look at, beside those that it has rows for."""
 
+import json
+from dataclasses import replace
+
 from dlt_sinks.errors import ConfigError
 from dlt_sinks.ledger import Stream
+from dlt_sinks.model import Column
 from dlt_sinks.sync.model import Load, TableLoad
 from dlt_sinks.sync.shape import links_of
 from dlt_sinks.values import misspelt, similar_names
@@ -18,7 +22,21 @@ def tables_to_sync(load: Load, stream: Stream) -> list[TableLoad]:
         and (len(place.quarantine) or (asks and (place.intents() or place.watched())))
     ]
     tables = [table for table in [*load.tables, *unfinished] if load.settings.takes(table.name)]
+    if load.plugin.description.patches:
+        tables = [_with_others_columns(table, stream) for table in tables]
     return with_linked(load, tables)
+
+
+def _with_others_columns(table: TableLoad, stream: Stream) -> TableLoad:
+    """dlt forgets a column of nulls, and an earlier split may have filled it for our keys."""
+    name = f"columns/{table.name}"
+    theirs = {c for text in stream.documents_of_other_splits(name) for c in json.loads(text)}
+    columns = {
+        **table.columns,
+        **{c: Column(c, c, None) for c in sorted(theirs - {*table.columns})},
+    }
+    stream.save_documents({name: json.dumps([*columns])})
+    return replace(table, columns=columns)
 
 
 def _check_names(load: Load) -> None:

@@ -16,7 +16,7 @@ class FanoutClient(Client):
         cursor = Cursor(pipeline, legs)
         if not Folder(pipeline).any_begun():  # it discards the load
             cursor.check_partition()
-        Delivery(pipeline, legs, self._by_leg()).deliver(load_id)
+        Delivery(pipeline, legs, cursor, self._by_leg()).deliver(load_id)
         if last:
             cursor.save(load_id)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import dlt
 from dlt.common.destination.client import StateInfo, StorageSchemaInfo
+from dlt.common.versioned_state import decompress_state
 
 from dlt_sinks.destination import state
 from dlt_sinks.destination.config import set_up
@@ -46,40 +47,42 @@ class Cursor:
                 + "\nEvery leg has the load. The next run saves its cursor, and repeats nothing."
             )
 
+    def saved_load(self) -> float:
+        """When the last load that reached every leg began, as far as the ledgers know."""
+        _, stored = self._newest()
+        return float(stored["_dlt_load_id"]) if stored else 0
+
     def restore(self) -> StateInfo | None:
-        # Legs may hold a pending load already, so its cursor must stand.
-        stored = None if self._pipeline.has_pending_data else self._newest()[1]
+        stored = None
+        if not self._pipeline.has_pending_data:  # legs may hold that load, so its cursor stands
+            stored = self._of_leader() or self._newest()[1]
         return state.state_to_restore(stored, self._homes[0], self._pipeline)
 
     def schema(self, name: str) -> StorageSchemaInfo | None:
         home, _ = self._newest()
         return state.stored_schema(home, self._pipeline.pipeline_name, name) if home else None
 
+    def _of_leader(self) -> dict[str, Any] | None:
+        leader = self._legs.leader
+        theirs = leader and in_thread(leader.stored_state).result()
+        if not theirs or float(theirs._dlt_load_id or 0) <= self.saved_load():
+            return None
+        sources = decompress_state(theirs.state).get("sources", {})
+        return state.newer(self._pipeline, {**self._pipeline.state, "sources": sources})
+
     def _newest(self) -> tuple[Setup | None, dict[str, Any] | None]:
         asked = [in_thread(partial(state.saved_state, h, self._pipeline)) for h in self._homes]
-        saved, errors = [], []
+        saved = []
         for home, answer in zip(self._homes, asked, strict=True):
             try:
                 if stored := answer.result():
                     saved.append((home, stored))
             except ConfigError:
                 raise
-            except Fatal as error:
-                errors.append(error)
-        if saved:
-            return max(saved, key=lambda one: (one[1]["version"], one[1]["created_at"]))
-        if errors and self._would_double():
-            raise Fatal(
-                f"{errors[0]}\nThat ledger may hold the only copy of the cursor, and reading the "
-                "source from its start would repeat rows on another leg. Nothing was written."
-            )
-        return None, None
-
-    def _would_double(self) -> bool:
-        """Whether there is no local cursor either, and an ordinary destination has rows."""
-        warehouses = self._legs.warehouses.values()
-        return self._pipeline.first_run and any(
-            in_thread(warehouse.may_have_loads).result() for warehouse in warehouses
+            except Fatal:
+                pass  # its leg fails later, by name
+        return max(
+            saved, key=lambda one: (one[1]["version"], one[1]["created_at"]), default=(None, None)
         )
 
 

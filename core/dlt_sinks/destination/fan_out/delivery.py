@@ -7,13 +7,14 @@ import dlt
 from dlt.common.runtime import signals
 
 from dlt_sinks.destination.client import is_last
+from dlt_sinks.destination.fan_out.cursor import Cursor
 from dlt_sinks.destination.fan_out.folder import Folder
 from dlt_sinks.destination.fan_out.gate import Gate, Halted
 from dlt_sinks.destination.fan_out.legs import Legs
 from dlt_sinks.destination.fan_out.names import check_not_shifted
 from dlt_sinks.destination.tables import package_load
 from dlt_sinks.destination.watch import side_by_side
-from dlt_sinks.errors import ConfigError, Fatal, LoadDiscarded
+from dlt_sinks.errors import Busy, ConfigError, Fatal, LoadDiscarded
 from dlt_sinks.reports import Report, TableReport
 from dlt_sinks.sync import Progress, sync_load
 
@@ -22,7 +23,10 @@ Send = Callable[[Progress, Callable[[], None]], None]
 
 
 class Delivery:
-    def __init__(self, pipeline: dlt.Pipeline, legs: Legs, reports: dict[str, Report]) -> None:
+    def __init__(
+        self, pipeline: dlt.Pipeline, legs: Legs, cursor: Cursor, reports: dict[str, Report]
+    ) -> None:
+        self._cursor = cursor
         self._pipeline = pipeline
         self._legs = legs
         self._reports = {name: reports.setdefault(name, Report()) for name in legs.names}
@@ -64,7 +68,7 @@ class Delivery:
 
     def _send(self, name: str, load_id: str) -> Send:
         if name in self._legs.warehouses:
-            return partial(self._legs.warehouses[name].load, load_id)
+            return partial(self._legs.warehouses[name].load, load_id, self._cursor.saved_load)
         setup, pipeline = self._legs.sinks[name], self._pipeline
         done = self._reports[name].tables
         load = package_load(setup, pipeline, load_id, done, is_last(pipeline, load_id))
@@ -78,6 +82,7 @@ class Delivery:
 
     def _run(self, name: str, load_id: str, send: Send, progress: Progress, gate: Gate) -> None:
         def pass_gate() -> None:
+            gate.claim(name, progress.claims)
             gate.wait(name)
             if progress.stop.is_set():
                 raise Halted
@@ -88,7 +93,7 @@ class Delivery:
             self._folder.note_done(name, load_id, Report(tables=progress.tables))
         except BaseException as error:
             is_down = isinstance(error, Exception) and not (
-                progress.vetoed or isinstance(error, ConfigError | LoadDiscarded)
+                progress.vetoed or isinstance(error, Busy | ConfigError | LoadDiscarded)
             )
             gate.leave(name, shut=not is_down)
             raise

@@ -16,6 +16,7 @@ from dlt.common import json
 from dlt.common.normalizers.json.relational import DataItemNormalizer
 from dlt.common.schema import Schema
 from dlt.common.storages import FileStorage, PackageStorage
+from dlt.common.versioned_state import json_decode_state
 
 from dlt_sinks.destination.fan_out.folder import Folder, write
 from dlt_sinks.destination.fan_out.hints import Tables, declared_tables
@@ -34,6 +35,9 @@ class Extract:
     tables: Tables
     """What the source declares, without what dlt inferred from rows."""
     state: Any
+    """The package's."""
+    state_before: Any
+    """The pipeline's, with the cursors from which the source was read."""
     files: list[Path]
 
 
@@ -49,6 +53,7 @@ def read_extract(pipeline: dlt.Pipeline, load_id: str) -> Extract:
         packages.load_schema(load_id),
         json.typed_loadb((path / _HINTS).read_bytes()),
         packages.get_load_package_state(load_id),
+        json_decode_state(packages.load_pipeline_state(load_id)[0] or "{}"),
         sorted((path / load_id / PackageStorage.NEW_JOBS_FOLDER).iterdir()),
     )
 
@@ -87,6 +92,15 @@ class Keeper(Tracker):
             for load_id, metrics in info.metrics.items():
                 hints = {name: one for part in metrics for name, one in part["hints"].items()}
                 _keep(pipeline, load_id, before.get(metrics[0]["schema_name"], {}), hints)
+                _leave_keys_to_legs(pipeline.schemas[metrics[0]["schema_name"]])
+
+
+def _leave_keys_to_legs(schema: Schema) -> None:
+    """A key such as `user__id` may name a column only as a warehouse flattens or spells them."""
+    for table in schema.data_tables(include_incomplete=True):
+        for column in table["columns"].values():
+            if (column.get("primary_key") or column.get("merge_key")) and "data_type" not in column:
+                column["nullable"] = True
 
 
 def _keep(pipeline: dlt.Pipeline, load_id: str, before: Tables | None, hints: Tables) -> None:

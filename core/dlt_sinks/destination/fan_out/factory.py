@@ -26,16 +26,24 @@ from dlt_sinks.sync import Setup
 _FOR_ALL_SINKS = ("loader_file_format", "naming_convention")
 
 
-def fanout(*destinations: TDestinationReferenceArg, **options: Any) -> "Fanout":
+def fanout(
+    *destinations: TDestinationReferenceArg, cursor_from: str | None = None, **options: Any
+) -> "Fanout":
     """A dlt destination that gives each load to all of these sinks and dlt destinations.
 
-    The options are dlt's own, for all the sinks: `naming_convention` and `loader_file_format`.
+    `cursor_from` names an ordinary destination whose cursor counts if it is ahead of the ledger's.
+    The others are dlt's own, for all the sinks: `naming_convention` and `loader_file_format`.
     """
     if unknown := sorted(options.keys() - set(_FOR_ALL_SINKS)):
         raise ConfigError(f"fanout: unknown option {unknown[0]!r}. Set it on a leg.")
     if not destinations:
         raise ConfigError("fanout: give it at least one destination.")
-    return Fanout(named([_leg(destination) for destination in destinations]), **options)
+    legs = named([_leg(destination) for destination in destinations])
+    if cursor_from is not None and (cursor_from not in legs or isinstance(legs[cursor_from], Sink)):
+        raise ConfigError(
+            f"fanout: `cursor_from` is {cursor_from!r}. Name a leg that is an ordinary destination."
+        )
+    return Fanout(legs, cursor_from, **options)
 
 
 def _leg(reference: TDestinationReferenceArg) -> Any:
@@ -60,10 +68,13 @@ def _leg(reference: TDestinationReferenceArg) -> Any:
 
 
 class Fanout(Factory):
-    def __init__(self, legs: Mapping[str, Any] | None = None, /, **for_dlt: Any) -> None:
+    def __init__(
+        self, legs: Mapping[str, Any] | None = None, leader: str | None = None, /, **for_dlt: Any
+    ) -> None:
         """dlt makes one with no legs when it attaches to the pipeline from another process."""
         self._sinks = {name: leg for name, leg in (legs or {}).items() if isinstance(leg, Sink)}
         self._others = {name: leg for name, leg in (legs or {}).items() if name not in self._sinks}
+        self._leader = leader
         super().__init__("fanout", {k: v for k, v in for_dlt.items() if v is not None})
         extracts.Keeper.follow(Fanout)
 
@@ -84,7 +95,8 @@ class Fanout(Factory):
 
     def legs(self, pipeline: dlt.Pipeline) -> Legs:
         unnamed = {n: s for n, s in self._sinks.items() if "destination_name" not in s.for_dlt}
-        return Legs(self.setups(pipeline), self._warehouses(pipeline), unnamed)
+        warehouses = self._warehouses(pipeline)
+        return Legs(self.setups(pipeline), warehouses, unnamed, warehouses.get(self._leader or ""))
 
     def plan(self, twin: dlt.Pipeline, setups: dict[str, Setup]) -> Plan:
         folder, ids = Folder(twin), twin.list_normalized_load_packages()

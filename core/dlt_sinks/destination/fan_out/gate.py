@@ -3,6 +3,9 @@
 import threading
 from collections.abc import Iterable
 
+from dlt_sinks.errors import ConfigError
+from dlt_sinks.sync import Claim
+
 
 class Halted(BaseException):
     """Unwinds a leg that must not write. No `except Exception` can hold it."""
@@ -12,7 +15,17 @@ class Gate:
     def __init__(self, legs: Iterable[str]) -> None:
         self._awaited = set(legs)
         self._changed = threading.Condition()
+        self._claims: dict[Claim, str] = {}
         self.is_shut = False
+
+    def claim(self, leg: str, claims: Iterable[Claim]) -> None:
+        for claim in claims:
+            if (other := self._claims.setdefault(claim, leg)) != leg:
+                first = "" if claim.stream else ", and run one alone first, to make the place"
+                raise ConfigError(
+                    f"the leg {other!r} sends {claim.table!r} to the same place. Give each its own "
+                    f"`stream`, or they would delete each other's records{first}."
+                )
 
     def wait(self, leg: str) -> None:
         """Return once every leg has passed its guards or is down."""

@@ -13,6 +13,8 @@ class Legs:
     warehouses: dict[str, Warehouse]
     unnamed: dict[str, Sink]
     """The sinks whose names we chose."""
+    leader: Warehouse | None
+    """The leg whose cursor counts, if it is ahead of the ledgers'."""
 
     @property
     def names(self) -> list[str]:

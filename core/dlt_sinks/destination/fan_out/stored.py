@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import dlt
 from dlt.common import json
-from dlt.common.destination.client import WithStateSync
+from dlt.common.destination.client import StateInfo, WithStateSync
 from dlt.common.destination.exceptions import DestinationUndefinedEntity
 from dlt.common.schema import Schema
 from dlt.destinations.job_client_impl import SqlJobClientBase
@@ -31,9 +31,8 @@ def has_load(inner: dlt.Pipeline, schema_name: str, load_id: str) -> bool:
     return False
 
 
-def may_have_loads(inner: dlt.Pipeline) -> bool:
+def stored_state(inner: dlt.Pipeline) -> StateInfo | None:
     with suppress(DestinationUndefinedEntity), inner.destination_client() as client:
-        if not isinstance(client, WithStateSync):
-            return True
-        return client.get_stored_state(inner.pipeline_name) is not None
-    return False
+        if isinstance(client, WithStateSync):
+            return client.get_stored_state(inner.pipeline_name)
+    return None

@@ -17,7 +17,7 @@ from dlt.common import json
 from dlt.common.configuration import inject_section
 from dlt.common.configuration.container import Container
 from dlt.common.configuration.specs import ConfigSectionContext
-from dlt.common.destination.client import WithStateSync
+from dlt.common.destination.client import StateInfo, WithStateSync
 from dlt.common.pipeline import PipelineContext
 from dlt.common.runtime.collector import NULL_COLLECTOR
 from dlt.common.schema import Schema
@@ -29,6 +29,7 @@ from dlt_sinks.destination.fan_out.extracts import read_extract
 from dlt_sinks.destination.fan_out.failures import explained_for
 from dlt_sinks.destination.fan_out.folder import Folder, write
 from dlt_sinks.destination.fan_out.package import install
+from dlt_sinks.destination.fan_out.repeats import check_not_ahead
 from dlt_sinks.destination.watch import in_thread
 from dlt_sinks.errors import Fatal
 from dlt_sinks.plans import Plan, TablePlan
@@ -51,7 +52,13 @@ class Warehouse:
         self._destination.config_params = dict(destination.config_params)
         pipeline._on_set_destination(self._destination)
 
-    def load(self, load_id: str, progress: Progress, gate: Callable[[], None]) -> None:
+    def load(
+        self,
+        load_id: str,
+        saved_load: Callable[[], float],
+        progress: Progress,
+        gate: Callable[[], None],
+    ) -> None:
         work = self._folder.workspace(self._name, load_id)
         work.parent.mkdir(parents=True, exist_ok=True)
         # A signal may have left an earlier thread of this process at work.
@@ -63,6 +70,9 @@ class Warehouse:
                     write(work / _READY, json.dumps(self._normalize(inner, load_id, ask=True)))
                 rows = json.loadb((work / _READY).read_bytes())
                 is_there = stored.has_load(inner, self._schema_name(load_id), load_id)
+                if not is_there:
+                    extract = read_extract(self._outer, load_id)
+                    check_not_ahead(self._name, inner, extract, saved_load)
                 gate()
                 if is_there:
                     return
@@ -88,9 +98,9 @@ class Warehouse:
                 result.include(table, TablePlan(disposition=disposition, loaded=count))
         return result
 
-    def may_have_loads(self) -> bool:
+    def stored_state(self) -> StateInfo | None:
         with TemporaryDirectory() as folder, self._inner(Path(folder)) as inner:
-            return stored.may_have_loads(inner)
+            return stored.stored_state(inner)
 
     @contextmanager
     def _inner(self, folder: Path) -> Iterator[dlt.Pipeline]:

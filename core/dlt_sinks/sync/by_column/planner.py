@@ -58,7 +58,9 @@ class Planner:
             jobs += [partial(self._stage_records, site.place.bulk.all())] * whole
             work_through(jobs, lambda job: job(), len(jobs), site.service.pacer.stop)
         if site.rules.merge_key and site.rules.sweeps:
-            stage.add("scopes", (pa.record_batch({"s": mapper.scopes(r)}) for _, r in self._rows()))
+            # As in SQL, a null equals nothing.
+            whole_keys = (rows.select(site.rules.merge_key).drop_null() for _, rows in self._rows())
+            stage.add("scopes", (pa.record_batch({"s": mapper.scopes(r)}) for r in whole_keys))
         if site.held_keys:
             self._stage_retries(list(site.held_keys))
         if stage.is_used:

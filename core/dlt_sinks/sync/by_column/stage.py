@@ -129,8 +129,9 @@ class Stage:
         unchanged = self.count("entries ANTI JOIN odd USING (key)") - self.count("steps")
         if rules.reaches_all:
             absent = "INSERT INTO odd SELECT key FROM known ANTI JOIN entries USING (key)"
-            scoped = " WHERE regexp_extract(stamp, ';scope=(\\w+)', 1) IN (FROM scopes)"
-            self._db.execute(absent + (scoped if rules.merge_key and not rules.mirror else ""))
+            scope = "regexp_extract(stamp, ';scope=(\\w+)', 1)"
+            scoped = f" WHERE {scope} IN (FROM scopes) OR {scope} = ''"
+            self._db.execute(absent + (scoped if rules.sweeps_by_scope else ""))
         return unchanged
 
     def odd_keys(self) -> Iterator[tuple[str, list[Entry], list[Known]]]:

@@ -33,7 +33,7 @@ def stage_rows(
             ]
         )
         if mapper.rules.merge_key:
-            stage.scopes.add(mapper.scope(row) for _, row in chunk)
+            stage.scopes.add(mapper.scope(row) for _, row in chunk if mapper.has_scope(row))
         if held:
             stage.covered.add(key for key, _, _ in read)
         if any_keyless:
