@@ -21,7 +21,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run the exhaustive sweeps")
+    parser.addoption("--slow", action="store_true", help="also run the sweeps and long tests")
 
 
 @pytest.hookimpl(tryfirst=True)

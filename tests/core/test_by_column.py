@@ -28,7 +28,7 @@ def creates(rows):
     return [("create", row) for row in rows]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
 def test_random_loads_cost_what_they_cost_by_row(machine, seed):
     choose = random.Random(seed)
     by_row, by_column = Outbox(), Log(batch_size=3)

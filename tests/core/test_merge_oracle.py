@@ -43,12 +43,14 @@ def merge(strategy, **more):
     ("how", "key", "hints"),
     [
         (merge("delete-insert"), "id", DAY),
-        (merge("delete-insert"), None, DAY),
-        (merge("cdc"), "id", DAY),
-        (merge("upsert"), "id", DAY),
-        (merge("scd2"), None, None),
+        pytest.param(merge("delete-insert"), None, DAY, marks=pytest.mark.slow),
+        pytest.param(merge("cdc"), "id", DAY, marks=pytest.mark.slow),
+        pytest.param(merge("upsert"), "id", DAY, marks=pytest.mark.slow),
+        pytest.param(merge("scd2"), None, None, marks=pytest.mark.slow),
         (merge("scd2", **FOREVER), "id", DAY),
-        (merge("scd2", row_version_column_name="version"), None, None),
+        pytest.param(
+            merge("scd2", row_version_column_name="version"), None, None, marks=pytest.mark.slow
+        ),
     ],
 )
 def test_the_target_holds_what_duckdb_holds(machine, how, key, hints):

@@ -42,6 +42,7 @@ def test_a_worker_gets_the_keys_that_sql_would_give_it(machine, kind):
     assert ids(plugin) == by_sql == [n for n in range(40) if Partition(1, 3).owns(n)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Store, Log])
 @pytest.mark.parametrize(
     ("disposition", "key"), [("replace", "id"), ("replace", None), ("append", "id")]

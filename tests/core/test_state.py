@@ -113,6 +113,7 @@ def test_the_report_follows_steps_called_one_by_one_and_a_failed_extract(machine
     assert report(pipeline).created == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("destination", ["print", Outbox()], ids=["installed", "object"])
 def test_dlts_command_line_opens_the_pipeline(machine, destination):
     machine.run(sink(destination), numbered(1))

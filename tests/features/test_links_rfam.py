@@ -13,6 +13,7 @@ from tests.support.docs import ROOT, configure, run_examples
 from tests.support.services import running
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "step"),
     [

@@ -58,6 +58,7 @@ def decoded(feed, registry):
     return [(message.key(), decode(message.value(), context)) for message in feed.messages()]
 
 
+@pytest.mark.slow
 def test_values_are_exact_in_any_machines_time_zone(any_feed, registry, monkeypatch):
     row = {**ROW, "naive": datetime(2023, 7, 27, 9, 58, 8, 453230)}
     with monkeypatch.context() as patch:

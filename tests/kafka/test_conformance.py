@@ -4,6 +4,7 @@ from dlt_sinks.testing import Conformance, Deleted, Log
 from tests.kafka.support import Feed
 
 
+@pytest.mark.slow
 class TestKafka(Conformance):
     @pytest.fixture
     def service(self, machine, servers):

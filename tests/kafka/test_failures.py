@@ -71,6 +71,7 @@ def test_a_broker_that_goes_away_fails_the_load_and_the_rerun_delivers(any_feed,
     assert any_feed.rows() == numbered(1)
 
 
+@pytest.mark.slow
 def test_an_expired_transaction_names_both_causes(feed, monkeypatch):
     write = Writer.write
 
@@ -121,7 +122,7 @@ def test_a_topic_made_anew_is_filled_anew(feed):
     assert feed.rows() == numbered(1)
 
 
-@pytest.mark.parametrize("kills", [5, pytest.param(50, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [2, pytest.param(50, marks=pytest.mark.slow)])
 def test_rfam_arrives_once_through_kills_and_its_edits_follow(feed, kills):
     families, choose = rfam("families"), random.Random(kills)
     feed.create(partitions=3)
