@@ -58,6 +58,7 @@ def test_the_same_input_costs_only_a_few_reads(synced, machine, run, record_prop
     assert len(synced.airtable.requests) == report.requests <= RERUN
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ledger", ["current", "stale", "lost"])
 def test_five_changes_and_three_removals_write_eight_records(
     synced, machine, ledger, record_property
@@ -81,6 +82,7 @@ def test_five_changes_and_three_removals_write_eight_records(
     assert synced.rows() == synced.source
 
 
+@pytest.mark.slow
 def test_kills_and_faults_under_read_lag_double_and_lose_nothing(
     site, airtable, machine, monkeypatch
 ):
@@ -108,6 +110,7 @@ def test_kills_and_faults_under_read_lag_double_and_lose_nothing(
     assert site.rows() == rows
 
 
+@pytest.mark.slow
 def test_one_refused_row_among_peoples_records_stops_no_other(site, airtable):
     # The costliest first sync: fields to add, and many records that could be a row's.
     rows = families()[:500]

@@ -49,6 +49,7 @@ def test_an_append_doubles_nothing(cli, site, flags):
     assert cli.json(*append)["created"] == 0
 
 
+@pytest.mark.slow
 def test_an_append_doubles_no_version_of_a_key(cli):
     append = (*RUN, "print", "--mode", "append", "--key", "name")
     assert [cli.json(*append)["created"] for _ in range(2)] == [2, 0]
@@ -58,6 +59,7 @@ def test_an_append_doubles_no_version_of_a_key(cli):
     assert counts(cli.json(*append, "--refresh")) == [1, 0, 0, 3]
 
 
+@pytest.mark.slow
 def test_an_append_doubles_no_version_when_an_option_rewinds_its_cursor(cli, site):
     append = (*RUN, "notion", "--mode", "append", "--key", "name")
     cli(*append)
@@ -75,6 +77,7 @@ def test_refresh_fills_a_deleted_target(cli, site):
     assert names(site) == ["old", "open"]
 
 
+@pytest.mark.slow
 def test_refresh_deletes_nothing_and_beats_the_cursor_in_the_ledger(cli):
     execute("insert into items values (3, 'gone', 1)")
     cli(*RUN, "print")
@@ -91,6 +94,7 @@ def test_a_lost_ledger_leaves_the_cursor_where_it_was(cli):
     assert "'old'" in cli(*RUN, "print", "--refresh").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ['fields={"name": "Title"}', "key=id"])
 def test_a_new_mapping_reads_from_the_start(cli, option):
     cli(*RUN, "print")

@@ -58,6 +58,7 @@ def test_random_loads_cost_what_they_cost_by_row(machine, seed):
         assert reports[0] == reports[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("disposition", "key"), ALL)
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_a_crash_around_a_commit_doubles_and_loses_nothing(machine, disposition, key, when):
@@ -116,6 +117,7 @@ def test_the_shrink_guard_holds(machine):
     assert log.take() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("disposition", "key"), KEYED)
 @pytest.mark.parametrize("ledger", ["lost", "stale"])
 def test_a_ledger_that_is_behind_stops_the_run_until_resync(machine, disposition, key, ledger):
@@ -182,6 +184,7 @@ def test_a_repeat_has_the_same_delivery_id(machine, disposition, key):
     assert len({delivery_id for _, delivery_id in ids}) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("disposition", "key"), [("merge", "id"), ("append", None)])
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_a_refused_row_is_held_once_through_a_crash(machine, disposition, key, when):

@@ -47,7 +47,7 @@ def merge(strategy, **more):
         pytest.param(merge("cdc"), "id", DAY, marks=pytest.mark.slow),
         pytest.param(merge("upsert"), "id", DAY, marks=pytest.mark.slow),
         pytest.param(merge("scd2"), None, None, marks=pytest.mark.slow),
-        (merge("scd2", **FOREVER), "id", DAY),
+        pytest.param(merge("scd2", **FOREVER), "id", DAY, marks=pytest.mark.slow),
         pytest.param(
             merge("scd2", row_version_column_name="version"), None, None, marks=pytest.mark.slow
         ),

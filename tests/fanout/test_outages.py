@@ -149,6 +149,7 @@ def test_a_second_run_at_the_same_time_writes_to_no_leg(machine, monkeypatch):
     assert free.ids == []
 
 
+@pytest.mark.slow
 def test_legs_that_share_a_place_need_a_stream_each(machine, service):
     def leg(name, rest, **options):
         return service.sink(destination_name=name, where=lambda r: r["id"] % 2 == rest, **options)

@@ -58,6 +58,7 @@ def test_earlier_rows_are_found_from_an_empty_disk(load, service, machine):
     assert service.links("people", "team", "teams") == LINKED
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by_hand", [True, False])
 def test_a_record_made_anew_is_linked_again(load, service, machine, by_hand):
     load(people=PEOPLE, teams=TEAMS)
@@ -111,6 +112,7 @@ def test_peoples_records_are_adopted_and_then_linked_to(load, service):
     assert service.rows("people")["10"]["team"] == [theirs]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [Drop(commit=True), Refuse(401)])
 def test_a_fault_while_filling_in_links_loses_none(load, service, fault):
     load(people=PEOPLE)

@@ -97,6 +97,7 @@ def test_an_old_ledger_does_not_bring_an_old_link_back(load, service, machine):
     assert teams_of(service) == {"10": ["2"]}
 
 
+@pytest.mark.slow
 def test_an_old_ledger_does_not_bring_one_back_by_way_of_a_third_table(load, service, machine):
     options = {"links": {"team": "teams"}}
     load(options, people=[{"id": 10, "team": 1}], rooms=[{"id": 5, "team": 2}], teams=TEAMS[1:])
@@ -106,6 +107,7 @@ def test_an_old_ledger_does_not_bring_one_back_by_way_of_a_third_table(load, ser
     assert teams_of(service) == {"10": ["2"], "11": ["2"]}
 
 
+@pytest.mark.slow
 def test_an_old_ledger_fills_in_what_a_failed_run_left_waiting(load, service, machine):
     load(people=[{"id": 10, "team": 1}], teams=TEAMS[:1])
     with machine.ledger_rolled_back():
@@ -118,6 +120,7 @@ def test_an_old_ledger_fills_in_what_a_failed_run_left_waiting(load, service, ma
     assert teams_of(service) == {"10": ["1"], "11": ["2"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stale", [False, True])
 def test_a_deleted_link_field_is_made_and_filled_again(load, service, machine, stale):
     load(people=[{"id": 10, "team": 1}], teams=TEAMS)
@@ -135,6 +138,7 @@ def test_a_deleted_link_field_is_made_and_filled_again(load, service, machine, s
     assert teams_of(service) == {"10": ["1"], "11": ["2"], "12": ["1"]}
 
 
+@pytest.mark.slow
 @only_notion
 def test_over_100_links_reject_their_row_until_it_has_fewer(load, service):
     teams = [{"id": n} for n in range(101)]
@@ -193,6 +197,7 @@ def test_an_appended_record_that_people_deleted_stays_deleted(load, service):
     assert service.records("people") == {} and service.emulator.writes == []
 
 
+@pytest.mark.slow
 def test_a_link_to_a_deleted_appended_record_is_mended_by_its_next_version(load, service):
     options = LINKS | {"on_reject": "warn"}
     load(options, "append", teams=TEAMS)

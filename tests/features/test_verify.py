@@ -123,6 +123,7 @@ def test_replay_sends_the_quarantine_without_the_source(machine):
     assert (report.created, report.rejected, log.take()) == (1, 0, [("create", {"id": 1})])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("disposition", ["merge", "replace"])
 def test_a_dropped_row_is_given_up_until_it_changes(machine, service, disposition):
     def run(size):

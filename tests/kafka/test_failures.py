@@ -122,16 +122,16 @@ def test_a_topic_made_anew_is_filled_anew(feed):
     assert feed.rows() == numbered(1)
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(50, marks=pytest.mark.slow)])
-def test_rfam_arrives_once_through_kills_and_its_edits_follow(feed, kills):
-    families, choose = rfam("families"), random.Random(kills)
+@pytest.mark.slow
+def test_rfam_arrives_once_through_50_kills_and_its_edits_follow(feed):
+    families, choose = rfam("families"), random.Random(50)
     feed.create(partitions=3)
     options = {**feed.options, "batch_size": 5}
 
     def offsets():
         return len(feed.messages("read_uncommitted"))
 
-    for _ in range(kills):
+    for _ in range(50):
         before = offsets()
         process = feed.machine.start("kafka", options, families, "replace", "id")
         # Most kills fall among the transactions, and the rest wherever the run then is.

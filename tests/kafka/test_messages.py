@@ -120,6 +120,7 @@ def test_an_oversized_row_is_held_and_arrives_once_fixed(any_feed, transactions)
     assert by_id(any_feed.rows()) == numbered(1, 2, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("producer", [{}, {"message.max.bytes": 10**6, "compression.type": "none"}])
 def test_the_topics_own_limit_refuses_only_the_large_row(feed, producer):
     feed.create(max_message_bytes=5000)
@@ -142,6 +143,7 @@ def test_keys_and_tombstones_land_where_java_puts_them(feed):
     ]
 
 
+@pytest.mark.slow
 def test_versions_of_a_key_keep_their_order(feed):
     rows = [{"id": n % 7, "version": n} for n in range(300)]
     feed.sync(rows, "append", batch_size=64, topic_partitions=3)

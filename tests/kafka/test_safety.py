@@ -16,6 +16,7 @@ def plant(machine, monkeypatch, capfd):
     return Plant(machine, monkeypatch, capfd)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", EVERY_SOURCE)
 def test_a_sasl_password_shows_nowhere(plant, any_feed, source):
     producer = {
@@ -39,6 +40,7 @@ def test_a_sasl_password_shows_nowhere(plant, any_feed, source):
     plant.assert_hidden(PASSWORD)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", EVERY_SOURCE)
 def test_the_registrys_password_shows_nowhere(plant, any_feed, source):
     def run(url, **options):

@@ -55,6 +55,7 @@ def test_one_fault(site, run, at, fault):
     assert site.rows() == rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_at_every_request(site, notion, fault):
     tried = set()

@@ -83,6 +83,7 @@ def test_an_empty_disk_costs_only_reads(synced, machine, record_property):
     assert len(synced.site.notion.requests) == report.requests <= 0.02 * len(synced.rows) + 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ledger", ["current", "stale", "lost"])
 def test_five_changes_and_three_removals_cost_eight_writes(
     synced, machine, ledger, record_property

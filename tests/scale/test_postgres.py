@@ -22,6 +22,7 @@ def cutting(url, on):
     return lambda *_: next(calls) == on and cut_off(url)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wiped", [pytest.param(False, marks=pytest.mark.slow), True])
 @pytest.mark.parametrize("moment", ["before", "after"])
 @pytest.mark.parametrize("kind", [Store, Log])
