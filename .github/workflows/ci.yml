@@ -25,6 +25,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           repository: RNAcentral/rnacentral-import-pipeline
+          ref: 61ad6600dbca719a5e2bc92064fdd3963ee124d5
           sparse-checkout: data/rfam
           path: rfam
       - run: |
