@@ -55,7 +55,7 @@ def notion():
         yield emulator
 
 
-@pytest.fixture(params=["notion", "airtable"])
+@pytest.fixture(params=["notion", pytest.param("airtable", marks=pytest.mark.slow)])
 def service(request):
     with services.running(request.param) as made:
         yield made

@@ -83,6 +83,7 @@ class TestSlack(Conformance):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 class TestSlackWebhook(Conformance):
     """It can neither read nor edit, so it is a log, and at least once."""
 

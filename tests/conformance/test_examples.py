@@ -29,6 +29,7 @@ def queue(monkeypatch, tmp_path):
         yield made
 
 
+@pytest.mark.slow
 class TestWebhook(Conformance):
     @pytest.fixture
     def service(self, receiver, monkeypatch):
@@ -41,6 +42,7 @@ class TestWebhook(Conformance):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.slow
 class TestSqs(Conformance):
     @pytest.fixture

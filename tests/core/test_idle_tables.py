@@ -7,7 +7,7 @@ from dlt_sinks import Rejected, RowsRejected, sink
 from tests.support.machine import fails
 from tests.support.plugins import Log, Outbox, numbered, raising
 
-pytestmark = pytest.mark.parametrize("kind", [Outbox, Log])
+pytestmark = pytest.mark.parametrize("kind", [Outbox, pytest.param(Log, marks=pytest.mark.slow)])
 DAY = {"day": {"merge_key": True}}
 
 

@@ -92,6 +92,7 @@ def test_a_worker_minds_only_its_own_quarantine(machine):
         machine.run(sink(log, partition=owner), [], "merge", "id")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wiped", [False, True])
 def test_each_partition_has_a_cursor_of_its_own(machine, wiped):
     store, starts = Store(), []
@@ -158,6 +159,7 @@ def test_a_dropped_row_stays_dropped_when_a_worker_looks_for_its_place_again(mac
     assert (done.created, done.rejected) == (1, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Store, Log])
 def test_a_new_split_reads_old_versions_again_and_appends_none_of_them(machine, kind):
     @dlt.resource(primary_key="id")

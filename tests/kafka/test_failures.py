@@ -57,6 +57,7 @@ def test_wrong_settings_fail_before_connecting(machine, producer, words):
     assert SECRET not in str(failure.value)
 
 
+@pytest.mark.slow
 def test_a_broker_that_goes_away_fails_the_load_and_the_rerun_delivers(any_feed, monkeypatch):
     make = Writer.__init__
 

@@ -109,6 +109,7 @@ def test_headers_arrive_and_the_id_is_among_them_without_transactions(any_feed, 
     assert report.at_least_once is not transactions
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transactions", [True, False])
 def test_an_oversized_row_is_held_and_arrives_once_fixed(any_feed, transactions):
     rows = [*numbered(1), *numbered(2, value="x" * 1_000_000), *numbered(3)]

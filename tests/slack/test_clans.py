@@ -32,6 +32,7 @@ def test_a_first_sync_costs_a_request_a_row_and_a_rerun_two(room, slack, machine
         assert not report.at_least_once
 
 
+@pytest.mark.slow
 def test_five_changes_and_three_removals_cost_eight_writes(room, slack, machine, clans):
     def edit(mark):
         del clans[30:33]
@@ -51,6 +52,7 @@ def test_five_changes_and_three_removals_cost_eight_writes(room, slack, machine,
     assert (current, stale, edit("...")) == (10, 13, 10)
 
 
+@pytest.mark.slow
 def test_faults_of_every_kind_double_and_lose_nothing(room, slack, machine, clans):
     room.lag(0.02)
     room.killed(clans, at=40)
@@ -63,6 +65,7 @@ def test_faults_of_every_kind_double_and_lose_nothing(room, slack, machine, clan
     assert room.rows() == filled(clans)
 
 
+@pytest.mark.slow
 def test_one_refused_row_stops_no_other(room, slack, machine, clans):
     refusal = NotOk("msg_blocks_too_long")
     slack.fail(refusal, when=lambda request: b"CL00003" in request.content, times=None)

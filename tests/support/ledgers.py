@@ -20,7 +20,7 @@ def shared_ledger(postgres_server):
         yield url
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def ledger(request, tmp_path):
     """It is not on the machine's disk, so it outlives `machine.wipe()`."""
     if request.param == "sqlite":
