@@ -3,7 +3,9 @@
 import os
 import random
 import signal
+import threading
 import time
+from itertools import count
 
 import pytest
 from confluent_kafka import Producer
@@ -12,7 +14,7 @@ from dlt_sinks import ConfigError, Fatal, Outage, sink
 from dlt_sinks_kafka.writer import Writer
 from tests.support.broker import free_port
 from tests.support.data import rfam
-from tests.support.machine import fails
+from tests.support.machine import PROCESSES, fails
 from tests.support.plugins import numbered
 
 SECRET = "hunter2-hunter2"
@@ -123,26 +125,41 @@ def test_a_topic_made_anew_is_filled_anew(feed):
     assert feed.rows() == numbered(1)
 
 
+def run_until_killed(machine, options, rows, turn, delay):
+    """Die `delay` seconds after transaction number `turn` begins, or else the run."""
+    kill = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGKILL))
+    transaction, turns = Writer.transaction, count()
+
+    def doomed(*arguments):
+        now = next(turns)
+        if now == turn:
+            kill.start()
+        if now == 8:  # however fast the machine, 50 runs leave rows to send
+            kill.join()
+        return transaction(*arguments)
+
+    Writer.transaction = doomed
+    os.environ.update(machine.environment)
+    if turn is None:
+        kill.start()
+    machine.run(sink("kafka", **options), rows, "replace", "id")
+
+
 @pytest.mark.slow
 def test_rfam_arrives_once_through_50_kills_and_its_edits_follow(feed):
     families, choose = rfam("families"), random.Random(50)
     feed.create(partitions=3)
     options = {**feed.options, "batch_size": 5}
-
-    def offsets():
-        return len(feed.messages("read_uncommitted"))
-
     for _ in range(50):
-        before = offsets()
-        process = feed.machine.start("kafka", options, families, "replace", "id")
         # Most kills fall among the transactions, and the rest wherever the run then is.
-        if choose.random() < 0.8:
-            while process.is_alive() and offsets() == before:
-                time.sleep(0.02)
-        time.sleep(choose.uniform(0, 0.2))
-        os.kill(process.pid, signal.SIGKILL)
+        among = choose.randrange(6), choose.uniform(0, 0.05)
+        moment = among if choose.random() < 0.8 else (None, choose.uniform(0, 1))
+        arguments = feed.machine, options, families, *moment
+        process = PROCESSES.Process(target=run_until_killed, args=arguments, daemon=True)
+        process.start()
         process.join()
         assert process.exitcode == -signal.SIGKILL
+    assert 0 < len(feed.messages("read_uncommitted")) < len(families)
     feed.sync(families, "replace")
     assert sorted(feed.pairs()) == sorted((row["id"], row) for row in families)
 
