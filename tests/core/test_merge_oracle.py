@@ -154,6 +154,20 @@ def test_a_merge_key_is_refused_until_every_record_has_been_loaded_with_it(machi
     assert sorted(row["id"] for row in held(plugin)) == [1, 3]
 
 
+@pytest.mark.parametrize(("kind", "wiped"), [(Store, False), (Store, True), (Log, False)])
+def test_a_change_of_the_merge_keys_columns_is_refused_likewise(machine, kind, wiped):
+    plugin, hints = kind(), DAY | {"shop": {"merge_key": True}}
+    rows = [{"id": n, "day": 1, "shop": shop} for n, shop in enumerate("aab")]
+    machine.run(sink(plugin), rows, "merge", "id", columns=DAY)
+    if wiped:
+        machine.wipe()
+    with fails("2 records are from before", "as a replace", error=LoadDiscarded):
+        machine.run(sink(plugin), rows[:1], "merge", "id", columns=hints)
+    machine.run(sink(plugin), rows, "replace", "id", columns=hints)
+    machine.run(sink(plugin), rows[:1], "merge", "id", columns=hints)
+    assert sorted(row["id"] for row in held(plugin)) == [0, 2]
+
+
 @pytest.mark.parametrize("kind", [Store, Log])
 def test_a_null_merge_key_reaches_no_other_row(machine, kind):
     plugin, hints = kind(), {"day": {"merge_key": True, "nullable": True, "data_type": "bigint"}}

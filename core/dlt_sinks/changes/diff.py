@@ -38,7 +38,7 @@ def diff(
         work.append(entries)
     work.remove(doubles)
     if not entries and rules.sweeps_by_scope and (rules.validity or not rules.keep_deleted):
-        work.decision.unscoped = sum(map(_lacks_scope, records))
+        work.decision.unscoped = sum(_lacks_scope(record, rules) for record in records)
     return work.decision
 
 
@@ -223,8 +223,9 @@ def _sendable(entries: Sequence[Entry]) -> list[Entry]:
     return [entry for entry in entries if not entry.refusal and not entry.delete]
 
 
-def _lacks_scope(record: Known) -> bool:
-    return _is_whole(record) and not (record.stamp.scope or record.stamp.until)
+def _lacks_scope(record: Known, rules: Rules) -> bool:
+    stamp = record.stamp
+    return _is_whole(record) and not (stamp.scope.startswith(rules.scope_prefix) or stamp.until)
 
 
 def _is_whole(record: Known) -> bool:

@@ -76,7 +76,7 @@ class Stamp(NamedTuple):
     seen: str = ""
     """A digest of what should read back, if that is not `content`."""
     scope: str = ""
-    """A digest of the row's `merge_key`."""
+    """Digests of the `merge_key`: eight digits for its columns' names, then one of its values."""
     links: str = ""
     since: str = ""
     """Under scd2, when the version became valid."""

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from dlt_sinks.changes.markers import Stamp
 from dlt_sinks.model import Op, Row
 from dlt_sinks.partitions import WHOLE, Partition
+from dlt_sinks.values import fingerprint
 
 Strategy = Literal["append", "replace", "delete-insert", "upsert", "insert-only", "cdc", "scd2"]
 Slot = tuple[str, int]
@@ -72,6 +74,11 @@ class Rules:
     @property
     def sweeps_by_scope(self) -> bool:
         return self.sweeps and bool(self.merge_key) and not self.mirror
+
+    @cached_property
+    def scope_prefix(self) -> str:
+        """Names the `merge_key` columns, so that a change of them shows in the records."""
+        return fingerprint(sorted(self.merge_key))[:8]
 
     def reaches(self, record: "Known") -> bool:
         """Whether the load, by lacking this record's row, says that it is gone."""
@@ -158,4 +165,4 @@ class Decision:
     absent: int = 0
     """How many of the deletes are for rows that the load merely lacks."""
     unscoped: int = 0
-    """Records from before the table had a `merge_key`, which it may or may not reach."""
+    """Records from before the table had this `merge_key`, which it may or may not reach."""

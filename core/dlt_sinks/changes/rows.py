@@ -83,8 +83,8 @@ class Mapper:
         return fingerprint(self._visible(self._own_payload(row)))
 
     def scope(self, row: Row) -> str:
-        names = self.rules.merge_key
-        return fingerprint({name: row.get(name) for name in names}) if names else ""
+        values = {name: row.get(name) for name in self.rules.merge_key}
+        return self.rules.scope_prefix + fingerprint(values) if values else ""
 
     def has_scope(self, row: Row) -> bool:
         """As in SQL, a null equals nothing."""

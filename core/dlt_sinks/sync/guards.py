@@ -45,7 +45,7 @@ def check_scopes(unscoped: int, rules: Rules) -> None:
     if unscoped:
         fix = "without the merge_key, then with it" if rules.validity else "as a replace with it"
         raise LoadDiscarded(
-            f"{unscoped:,} records are from before the table had its merge_key, so it is unknown "
+            f"{unscoped:,} records are from before the table had this merge_key, so it is unknown "
             f"which of them this load replaces. Load the whole table once {fix}."
         )
 

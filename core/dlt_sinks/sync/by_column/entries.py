@@ -95,7 +95,8 @@ class ColumnMapper:
         return entries.filter(pc.invert(pc.and_(pc.starts_with(keys, UNKNOWN), columns[-1])))
 
     def scopes(self, rows: pa.RecordBatch) -> pa.Array:
-        return _digests(rows, list(self.by_row.rules.merge_key))
+        rules = self.by_row.rules
+        return joined(rules.scope_prefix, _digests(rows, list(rules.merge_key)))
 
     def unknown_keys(self, rows: pa.RecordBatch) -> pa.Array:
         rest = [name for name in _own(rows) if name not in self.by_row.table.key]

@@ -130,7 +130,7 @@ class Stage:
         if rules.reaches_all:
             absent = "INSERT INTO odd SELECT key FROM known ANTI JOIN entries USING (key)"
             scope = "regexp_extract(stamp, ';scope=(\\w+)', 1)"
-            scoped = f" WHERE {scope} IN (FROM scopes) OR {scope} = ''"
+            scoped = f" WHERE {scope} IN (FROM scopes) OR NOT {scope} ^@ '{rules.scope_prefix}'"
             self._db.execute(absent + (scoped if rules.sweeps_by_scope else ""))
         return unchanged
 
