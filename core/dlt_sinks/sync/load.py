@@ -19,7 +19,7 @@ def sync_load(load: Load, progress: Progress, gate: Callable[[], None] = lambda:
         if tables := tables_to_sync(load, stream):
             with open_session(load, tables, stream, progress, engine(load)) as session:
                 plan(session)
-                progress.claims = {site.claim for site in session.sites.values() if site.claim}
+                progress.claims = {claim for s in session.sites.values() if (claim := s.claim)}
                 gate()
                 deliver(session)
         else:

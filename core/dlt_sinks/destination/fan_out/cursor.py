@@ -49,23 +49,23 @@ class Cursor:
 
     def saved_load(self) -> float:
         """When the last load that reached every leg began, as far as the ledgers know."""
-        _, stored = self._newest()
-        return float(stored["_dlt_load_id"]) if stored else 0
+        return _began(self._newest()[1])
 
     def restore(self) -> StateInfo | None:
         stored = None
         if not self._pipeline.has_pending_data:  # legs may hold that load, so its cursor stands
-            stored = self._of_leader() or self._newest()[1]
+            _, stored = self._newest()
+            stored = self._of_leader(after=_began(stored)) or stored
         return state.state_to_restore(stored, self._homes[0], self._pipeline)
 
     def schema(self, name: str) -> StorageSchemaInfo | None:
         home, _ = self._newest()
         return state.stored_schema(home, self._pipeline.pipeline_name, name) if home else None
 
-    def _of_leader(self) -> dict[str, Any] | None:
+    def _of_leader(self, after: float) -> dict[str, Any] | None:
         leader = self._legs.leader
         theirs = leader and in_thread(leader.stored_state).result()
-        if not theirs or float(theirs._dlt_load_id or 0) <= self.saved_load():
+        if not theirs or float(theirs._dlt_load_id or 0) <= after:
             return None
         sources = decompress_state(theirs.state).get("sources", {})
         return state.newer(self._pipeline, {**self._pipeline.state, "sources": sources})
@@ -89,3 +89,7 @@ class Cursor:
 def _save(home: Setup, documents: Mapping[str, str]) -> None:
     with home.open_stream() as stream:
         stream.save_documents(documents)
+
+
+def _began(stored: dict[str, Any] | None) -> float:
+    return float(stored["_dlt_load_id"]) if stored else 0
