@@ -83,7 +83,6 @@ class TestSlack(Conformance):
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 class TestSlackWebhook(Conformance):
     """It can neither read nor edit, so it is a log, and at least once."""
 

@@ -43,7 +43,6 @@ class TestWebhook(Conformance):
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 class TestSqs(Conformance):
     @pytest.fixture
     def service(self, queue, monkeypatch):

@@ -12,7 +12,6 @@ import pytest
 
 from dlt_sinks import fanout, hookimpl, report, sink
 from tests.fanout.support import ids
-from tests.support.machine import PROCESSES
 
 CHANGES = ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link")
 LEFTOVERS = {
@@ -52,8 +51,7 @@ def destination(fans_out):
 
 def killed(machine, fans_out, pattern, skip=0):
     """Die ahead of a change that matches. Return whether there was one."""
-    process = PROCESSES.Process(target=_run, args=(machine, fans_out, pattern, skip), daemon=True)
-    process.start()
+    process = machine.spawn(_run, fans_out, pattern, skip)
     process.join()
     assert process.exitcode in (0, -signal.SIGKILL)
     return bool(process.exitcode)
@@ -68,8 +66,6 @@ def _run(machine, fans_out, pattern, skip):
                 os.kill(os.getpid(), signal.SIGKILL)
 
     matches = count()
-    os.environ.update(machine.environment)
-    os.chdir(machine.root)
     sys.addaudithook(strike)
     machine.pipeline(destination(fans_out)).run(source(2))
     os._exit(0)

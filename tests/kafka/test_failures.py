@@ -14,7 +14,7 @@ from dlt_sinks import ConfigError, Fatal, Outage, sink
 from dlt_sinks_kafka.writer import Writer
 from tests.support.broker import free_port
 from tests.support.data import rfam
-from tests.support.machine import PROCESSES, fails
+from tests.support.machine import fails
 from tests.support.plugins import numbered
 
 SECRET = "hunter2-hunter2"
@@ -139,7 +139,6 @@ def run_until_killed(machine, options, rows, turn, delay):
         return transaction(*arguments)
 
     Writer.transaction = doomed
-    os.environ.update(machine.environment)
     if turn is None:
         kill.start()
     machine.run(sink("kafka", **options), rows, "replace", "id")
@@ -154,9 +153,7 @@ def test_rfam_arrives_once_through_50_kills_and_its_edits_follow(feed):
         # Most kills fall among the transactions, and the rest wherever the run then is.
         among = choose.randrange(6), choose.uniform(0, 0.05)
         moment = among if choose.random() < 0.8 else (None, choose.uniform(0, 1))
-        arguments = feed.machine, options, families, *moment
-        process = PROCESSES.Process(target=run_until_killed, args=arguments, daemon=True)
-        process.start()
+        process = feed.machine.spawn(run_until_killed, options, families, *moment)
         process.join()
         assert process.exitcode == -signal.SIGKILL
     assert 0 < len(feed.messages("read_uncommitted")) < len(families)

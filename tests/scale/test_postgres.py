@@ -23,7 +23,7 @@ def cutting(url, on):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("wiped", [pytest.param(False, marks=pytest.mark.slow), True])
+@pytest.mark.parametrize("wiped", [False, True])
 @pytest.mark.parametrize("moment", ["before", "after"])
 @pytest.mark.parametrize("kind", [Store, Log])
 def test_losing_the_database_loses_and_doubles_nothing(machine, shared_ledger, kind, moment, wiped):

@@ -12,8 +12,8 @@ from dlt.pipeline.exceptions import PipelineStepFailed
 from dlt_sinks import SinkError, report, sink
 
 # Forked from a clean server with everything imported, a child starts in milliseconds.
-PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(
+_PROCESSES = multiprocessing.get_context("forkserver")
+_PROCESSES.set_forkserver_preload(
     [
         "duckdb",
         "pandas",
@@ -53,9 +53,11 @@ class Machine:
 
     def start(self, name, options, *arguments, **keywords):
         """`run` with `sink(name, **options)` in a process of its own, to kill or signal."""
-        process = PROCESSES.Process(
-            target=_run_in_child, args=(self, name, options, arguments, keywords), daemon=True
-        )
+        return self.spawn(_run_sink, name, options, arguments, keywords)
+
+    def spawn(self, function, *arguments):
+        """Start `function(machine, *arguments)` on this disk, in a process of its own."""
+        process = _PROCESSES.Process(target=_enter, args=(self, function, arguments), daemon=True)
         process.start()
         return process
 
@@ -84,9 +86,13 @@ class Machine:
         copy.rename(self.ledger_dir)
 
 
-def _run_in_child(machine, name, options, arguments, keywords):
+def _enter(machine, function, arguments):
     os.environ.update(machine.environment)
     os.chdir(machine.root)
+    function(machine, *arguments)
+
+
+def _run_sink(machine, name, options, arguments, keywords):
     machine.run(sink(name, **options), *arguments, **keywords)
 
 
