@@ -97,6 +97,6 @@ def read_log(
 @hookimpl
 def send(batch: ColumnBatch, client: Cluster, target: Topic) -> None:
     with client.writing(target, batch) as write:
-        for part in messages.parts(batch, target):
+        for part in messages.parts(batch, target, client.encoders):
             for index, size in dict(write(part)).items():
                 batch.reject(batch[index], target.too_large(size))

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from string import punctuation
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -41,6 +42,8 @@ class Cluster:
         self.settings = options.settings()
         self.timeout = timeout
         self.registry = Registry(options, timeout)
+        self.encoders = ThreadPoolExecutor(2)
+        """Kept for the whole load, since Arrow gives each new thread fresh memory."""
         self._options = options
         self._troubles: list[KafkaError] = []
         self._writers: dict[str, Writer] = {}
@@ -49,6 +52,7 @@ class Cluster:
 
     def close(self) -> None:
         self.registry.close()
+        self.encoders.shutdown(cancel_futures=True)
         for writer in self._writers.values():
             writer.close()
         for group in self._groups.values():
@@ -178,6 +182,9 @@ class Cluster:
     def _client(self, kind: Callable[[dict[str, Any]], Client], defaults: dict[str, Any]) -> Client:
         # Without the last, asking about a misspelt topic would create it.
         common = {"client.id": "dlt-sinks", "logger": _log, "allow.auto.create.topics": False}
+        common["reconnect.backoff.ms"] = (
+            20  # half of it passes between a client's first connections
+        )
         try:
             return kind({**common, **defaults, **self.settings})
         except KafkaException as error:

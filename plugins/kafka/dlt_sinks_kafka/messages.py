@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor
 from functools import cached_property
 from typing import Any
 
@@ -16,18 +16,16 @@ from dlt_sinks_kafka import avro, fields, json_schema, keys
 from dlt_sinks_kafka.topics import Topic
 from dlt_sinks_kafka.writer import Part
 
-_PART = 12_500
-_ENCODERS = 2
+_PART = 5000
 
 
-def parts(batch: ColumnBatch, topic: Topic) -> Iterator[Part]:
+def parts(batch: ColumnBatch, topic: Topic, encoders: Executor) -> Iterator[Part]:
     """Yield the batch's messages in order, and reject the rows that can have none."""
     if batch.columns is None and topic.shape.message_key:
         return  # no message has the row's key, so a tombstone would delete nothing
     slices = [_Slice(batch, topic, start) for start in range(0, len(batch), _PART)]
     # Arrow leaves Python's lock while it encodes, and the producer does not: so all of it first.
-    with ThreadPoolExecutor(_ENCODERS) as pool:
-        encoded = list(pool.map(_Slice.values, slices))
+    encoded = list(encoders.map(_Slice.values, slices))
     for one, values in zip(slices, encoded, strict=True):
         part = one.part(values)
         for index, error in sorted(one.refused.items()):

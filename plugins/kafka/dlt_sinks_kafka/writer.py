@@ -21,6 +21,7 @@ _SETTINGS = {
     "partitioner": "murmur2_random",  # Java's; the default puts most keys elsewhere
     "compression.type": "lz4",
     "linger.ms": 50,  # a flush does not wait for it
+    "batch.num.messages": 2000,  # so that little is left to send at the commit
     "retry.backoff.ms": 20,  # the broker asks for a retry after every commit
 }
 
@@ -78,9 +79,11 @@ class Writer:
             settings["error_cb"] = self._troubles.append
         self._producer = make(settings)
         if group is not None:
-            # With no connection yet, librdkafka would wait half a second before it tries again.
+            # With no connection, librdkafka would wait half a second before it tries again.
+            # It closes its first connection after one answer, so ask twice.
             with suppress(KafkaException):
-                self._producer.list_topics(topic.name, timeout=min(timeout, 1))
+                for _ in range(2):
+                    self._producer.list_topics(topic.name, timeout=min(timeout, 1))
             self._producer.init_transactions(timeout)
 
     def close(self) -> None:
