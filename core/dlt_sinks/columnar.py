@@ -5,8 +5,10 @@ as themselves. Every other value is its JSON text, in a column of type `pyarrow.
 """
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
+from functools import lru_cache
+from itertools import chain, repeat
 from typing import Any
 
 import pyarrow as pa
@@ -20,6 +22,7 @@ from dlt_sinks.values import Unparsed, as_json, as_text, encodable
 JSON = pa.json_()
 # Only a double is ever spelt with a small `e`.
 _EXACT = json.JSONDecoder(parse_float=lambda text: float(text) if "e" in text else Decimal(text))
+_AT_ONCE = 1024
 _ESCAPED = bytes([*range(32), *b'"\\'])
 _NOT_RARE = bytes([*range(32, 256), *b"\n\r\t"])
 
@@ -70,7 +73,7 @@ def json_objects(
             parts += [text, quote]
     if ragged:  # any member may come first, so each has brought its comma
         parts = ["{", pc.ascii_ltrim(joined(*parts[1:]), ","), ""]
-    return joined(*parts[:-1], parts[-1] + "}")
+    return _woven([*parts[:-1:2], parts[-1] + "}"], parts[1::2])
 
 
 def json_texts(column: pa.Array) -> pa.Array:
@@ -82,10 +85,17 @@ def json_texts(column: pa.Array) -> pa.Array:
 def fingerprints(columns: Mapping[str, pa.Array], count: int) -> pa.Array:
     """`fingerprint` of each row."""
     texts = json_objects(dict(sorted(columns.items())), nulls=False) if columns else None
-    rows = [b"{}"] * count if texts is None else texts.view(pa.binary()).to_pylist()
+    rows = repeat(b"{}", count) if texts is None else each_as_bytes(texts)
     digits = b"".join(map(xxh3_128_digest, rows)).hex().encode()
     fixed = pa.Array.from_buffers(pa.binary(32), count, [None, pa.py_buffer(digits)])
     return fixed.cast(pa.binary()).view(pa.string())
+
+
+def each_as_bytes(texts: pa.Array) -> Iterator[bytes]:
+    """Yield a column's texts as UTF-8. Few are made at once, so that their memory is used again."""
+    data = texts.view(pa.binary())
+    parts = (data[start : start + _AT_ONCE] for start in range(0, len(data), _AT_ONCE))
+    return chain.from_iterable(part.to_pylist() for part in parts)
 
 
 def joined(*parts: Any) -> pa.Array:
@@ -122,6 +132,26 @@ def python_rows(batch: pa.RecordBatch) -> list[Row]:
 def parse_json(text: str) -> Any:
     """Return a value that `as_json` spells as this text, if it made it: the reverse of that."""
     return _EXACT.decode(text)
+
+
+def _woven(labels: list[str], columns: list[pa.Array]) -> pa.Array:
+    """`joined`, of columns with no nulls, between labels. One `take` does it in half the time."""
+    count, width = len(columns[0]), 2 * len(columns) + 1
+    pieces = pa.concat_arrays([pa.array(labels, pa.string()), *columns])
+    _, ends, data = pc.take(pieces, _weave(count, len(columns)), boundscheck=False).buffers()
+    row_ends = memoryview(ends)[: 4 * (count * width + 1)].cast("i")[::width].tobytes()
+    return pa.Array.from_buffers(pa.string(), count, [None, pa.py_buffer(row_ends), data])
+
+
+@lru_cache(maxsize=4)
+def _weave(count: int, columns: int) -> pa.Array:
+    """Return the order in which `_woven` takes its pieces."""
+    width = 2 * columns + 1
+    first_row = [columns + 1 + i // 2 * count if i % 2 else i // 2 for i in range(width)]
+    rows = pc.divide(pa.arange(0, count * width), width)
+    places = pc.subtract(pa.arange(0, count * width), pc.multiply(rows, width))
+    steps = pc.multiply(rows, pc.bit_wise_and(places, 1))
+    return pc.add(pa.array(first_row).take(places), steps).cast(pa.int32())
 
 
 def _parsed(text: str) -> Any:
