@@ -5,7 +5,6 @@ python -m benchmarks.workers notion [rows]           four workers on one token, 
 python -m benchmarks.workers ledger [operations]     what the ledger costs, and so what it bounds
 """
 
-import json
 import os
 import sys
 import time
@@ -128,7 +127,7 @@ def ledger(server, operations=1000):
 
     numbers, stamp, size = count(), digest(0), 100 * operations
     keys = sorted(digest(-n) for n in range(1, size + 1))
-    stamps = json.dumps(dict.fromkeys(keys, stamp))
+    pages = [(keys, [stamp] * size)]
     with postgres.database(server) as url, open_database(url) as database:
         stream = Stream(database, "s", "s", Partition(0, 100))
         place, large = stream.place("rows", "here", 0), stream.place("columns", "here", 0)
@@ -137,7 +136,7 @@ def ledger(server, operations=1000):
             "Record one write: intent and outcome": seconds(write),
             "Look up 100 keys": seconds(partial(place.records, keys[:100])),
             "Connect and take the lock": seconds(start, max(operations // 50, 1)),
-            "Store one record, in bulk": seconds(partial(large.put_hashes, 0, stamps), 1) / size,
+            "Store one record, in bulk": seconds(partial(large.put_hashes, pages, size), 1) / size,
             "Find one record, in bulk": seconds(partial(large.hashes_of, keys), 1) / size,
             "Read one record and test its owner": seconds(large.count, 1) / size,
         }

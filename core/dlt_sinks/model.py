@@ -15,6 +15,7 @@ Op = Literal["create", "update", "delete"]
 OnDelete = Literal["delete", "keep", "resolve"]
 Guarantee = Literal["markers", "receipts", "idempotent", "at least once"]
 T = TypeVar("T")
+U = TypeVar("U")
 
 GUARANTEES: dict[Guarantee, str] = {
     "markers": "once, even if the ledger is lost",

@@ -1,73 +1,32 @@
 """The primitives of `pages.py` for Arrow arrays, with DuckDB as the scratch database."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dlt_sinks import columnar
-from dlt_sinks._engine.pacing import prefetch
+from dlt_sinks._engine.duck import DuckScratch
+from dlt_sinks._engine.pacing import map_ahead, prefetch
 from dlt_sinks._engine.pages import Layout, Page, Scratch, Vector
 from dlt_sinks.columnar import JSON
 from dlt_sinks.limits import DEEPEST, LARGEST_ROW, is_too_deep
-from dlt_sinks.model import T
-
-_ROWS_AN_INSERT = 100_000
-
-
-class DuckScratch(Scratch):
-    def __init__(self, schema: str) -> None:
-        import duckdb
-
-        self._folder = TemporaryDirectory(prefix="dlt-sinks-")
-        settings: Any = {
-            "memory_limit": "150MB",
-            "threads": 2,  # each needs memory of its own
-            "temp_directory": self._folder.name,
-        }
-        self._duck = duckdb.connect(config=settings)
-        self._duck.execute("SET enable_progress_bar = false;" + schema)
-        self._waiting: dict[tuple[str, pa.Schema], list[pa.RecordBatch]] = {}
-
-    def close(self) -> None:
-        self._duck.close()
-        self._folder.cleanup()
-
-    def add(self, table: str, page: Page) -> None:
-        batch = ARROW.export(page)
-        waiting = self._waiting.setdefault((table, batch.schema), [])
-        waiting.append(batch)
-        if sum(map(len, waiting)) >= _ROWS_AN_INSERT:
-            self._flush()
-
-    def run(self, statement: str, *values: Any) -> list[Any]:
-        self._flush()
-        return self._duck.execute(statement, values).fetchall()
-
-    def pages(self, query: str) -> Iterator[Page]:
-        self._flush()
-        with self._duck.cursor() as cursor:
-            batches: Any = cursor.sql(query).to_arrow_reader(ARROW.page_size)
-            yield from map(ARROW.adopt, batches)
-
-    def _flush(self) -> None:
-        while self._waiting:
-            (table, _), batches = self._waiting.popitem()
-            self._duck.register("page", pa.Table.from_batches(batches))
-            self._duck.execute(f"INSERT INTO {table} BY NAME FROM page").unregister("page")
+from dlt_sinks.model import T, U
 
 
 class ArrowLayout(Layout):
     page_size = 50_000
 
     def scratch(self, schema: str) -> Scratch:
-        return DuckScratch(schema)
+        return DuckScratch(schema, self)
 
     def ahead(self, items: Iterable[T]) -> Iterator[T]:
         return prefetch(items)
+
+    def map_ahead(self, work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+        return map_ahead(work, prefetch(items), workers=2)
 
     def adopt(self, rows: pa.RecordBatch) -> Page:
         return Page(self, dict(zip(rows.schema.names, rows.columns, strict=True)), rows.num_rows)
@@ -134,11 +93,6 @@ class ArrowLayout(Layout):
         if vector.type in (JSON, pa.float64(), pa.binary()):  # their JSON would sort otherwise
             return super().dumped(vector)
         return columnar.json_objects({"value": vector})
-
-    def json_object(self, names: Vector, texts: Vector) -> str:
-        members = columnar.joined(columnar.json_texts(names), ":", columnar.json_texts(texts))
-        whole = pc.binary_join(pa.ListArray.from_arrays([0, len(members)], members), ",")
-        return f"{{{whole[0].as_py()}}}"
 
     def suspects(self, page: Page) -> Iterator[int]:
         vectors = page.columns.values()

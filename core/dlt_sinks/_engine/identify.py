@@ -1,6 +1,6 @@
 """Identify a page of rows: give each its key, its payload and its hash."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -85,15 +85,33 @@ class Mapper:
             plugin.takes(hook, "target") for hook in ("map_row", "visible")
         )
 
-    def identify(
-        self, rows: Page, start: int, known: Sequence[str] = (), unrecorded: bool = False
-    ) -> Identified:
+    def identify(self, rows: Page, start: int, known: Sequence[str] = ()) -> Identified:
         """Identify the rows from the position `start` on.
 
         Args:
             known: For rows from the quarantine, the keys under which they were held.
+        """
+        return self._hashed(self._sorted_out(rows, start, known, unrecorded=False))
+
+    def identify_load(self, pages: Iterable[Page], unrecorded: bool) -> Iterator[Identified]:
+        """Identify a load's pages. Only the hashing may run on several at once.
+
+        Args:
             unrecorded: Whether rows that are known by position alone need no records.
         """
+
+        def sorted_out() -> Iterator[Identified]:
+            start = 0
+            for rows in pages:
+                yield self._sorted_out(rows, start, (), unrecorded)
+                start += len(rows)
+
+        return self._binding.layout.map_ahead(self._hashed, sorted_out())
+
+    def _sorted_out(
+        self, rows: Page, start: int, known: Sequence[str], unrecorded: bool
+    ) -> Identified:
+        """Give the rows their keys, and find those that delete or are refused."""
         unwanted = self._unwanted(rows)
         page = self._with_keys(rows, start, known, unwanted, unrecorded)
         flags = rows.values(column) if (column := self._rules.hard_delete) else ()
@@ -106,6 +124,10 @@ class Mapper:
                 page.refused.setdefault(index, refusal)
         if not page.is_unrecorded:
             self._refuse_given_up(page)
+        return page
+
+    def _hashed(self, page: Identified) -> Identified:
+        if not page.is_unrecorded:
             self._hash(page)
         return page
 

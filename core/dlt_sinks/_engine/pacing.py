@@ -3,6 +3,7 @@
 import random
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
@@ -10,7 +11,7 @@ from typing import Protocol
 
 from dlt_sinks import clock
 from dlt_sinks.errors import Fatal, Outage, Rejected, Retry, SendAgain
-from dlt_sinks.model import T
+from dlt_sinks.model import T, U
 from dlt_sinks.plugin import is_bug
 
 _FIRST_DELAY = 0.5
@@ -158,6 +159,18 @@ def prefetch(items: Iterable[T]) -> Iterator[T]:
         while taken := coming.result():
             coming = pool.submit(list, islice(remaining, 1))
             yield taken[0]
+
+
+def map_ahead(work: Callable[[T], U], items: Iterable[T], workers: int) -> Iterator[U]:
+    """Yield `work` of each item in order, made in other threads that keep a few items ahead."""
+    with ThreadPoolExecutor(workers) as pool:
+        coming: deque[Future[U]] = deque()
+        for item in items:
+            coming.append(pool.submit(work, item))
+            if len(coming) > workers:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
 
 
 def work_through(

@@ -6,7 +6,7 @@ A page holds a few thousand rows by column. `Layout` has the primitives for Pyth
 
 import json
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import chain, islice, repeat
@@ -16,7 +16,7 @@ from xxhash import xxh3_128_hexdigest
 
 from dlt_sinks._ledger.formats import dump_row
 from dlt_sinks.limits import LARGEST_ROW
-from dlt_sinks.model import Row, T
+from dlt_sinks.model import Row, T, U
 from dlt_sinks.values import as_columns, fingerprint, spell_rows
 
 Vector = Any
@@ -97,6 +97,9 @@ class Scratch:
         statement = f"INSERT INTO {table} ({names}) VALUES ({marks})"
         self._db.executemany(statement, page.tuples(page.columns))
 
+    def empty(self, table: str) -> None:
+        self.run(f"DELETE FROM {table}")
+
     def run(self, statement: str, *values: Any) -> list[Any]:
         return self._db.execute(statement, values).fetchall()
 
@@ -118,6 +121,10 @@ class Layout:
     def ahead(self, items: Iterable[T]) -> Iterator[T]:
         """Yield the items, made in another thread if this layout's work can run beside Python's."""
         return iter(items)
+
+    def map_ahead(self, work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+        """Like `ahead` of a `map`, for work that may run on several items at once."""
+        return map(work, items)
 
     # Pages
 
@@ -223,9 +230,6 @@ class Layout:
     def dumped(self, vector: Vector) -> Vector:
         """Return each value as the text that `load_row` reads as `{"value": ...}`."""
         return self.vector([dump_row({"value": value}) for value in self.values(vector)])
-
-    def json_object(self, names: Vector, texts: Vector) -> str:
-        return json.dumps(dict(zip(names, texts, strict=True)))
 
     def suspects(self, page: Page) -> Iterable[int]:
         """Return the indexes of the rows that may be past `limits.check_values`."""

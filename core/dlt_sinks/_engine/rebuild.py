@@ -125,7 +125,8 @@ class Rebuild:
         if forgets_lost:
             is_shown += f" OR starts_with(key, '{self._kind}')"
         with ledger.transaction():
-            for page in db.pages(f"SELECT key, number FROM known WHERE {differs} AND ({is_shown})"):
+            wrong = f"SELECT key, number FROM known WHERE {differs} AND ({is_shown}) ORDER BY key"
+            for page in db.pages(wrong):
                 ledger.forget(page.tuples(page.columns))
             for page in db.pages(f"SELECT * FROM held WHERE {differs} ORDER BY key, number"):
                 rows = list(page.tuples(_LOG[:4]))

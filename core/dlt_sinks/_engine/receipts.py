@@ -35,6 +35,9 @@ class BatchJournal(Journal):
         binding, ledger = self.binding, self.binding.ledger
         if not binding.exists:
             return
+        if binding.rules.partition.total > 1:
+            with binding.stream.placing(binding.table.name):
+                ledger.unpack_segments()
         for partition in binding.stream.other_splits():
             # What they left open is about our keys too.
             with binding.stream.placing(binding.table.name):
@@ -65,7 +68,9 @@ class BatchJournal(Journal):
 
     def finish(self) -> None:
         self._record_arrivals(self._log)
-        for page in self._stage.query("SELECT key, number FROM writes WHERE op = 'forget'"):
+        for page in self._stage.query(
+            "SELECT key, number FROM writes WHERE op = 'forget' ORDER BY key"
+        ):
             self.binding.ledger.forget(page.tuples(["key", "number"]))
 
     def with_changes(self, batch: PendingBatch) -> PendingBatch:
@@ -216,8 +221,8 @@ class BatchJournal(Journal):
             stage.put("arrived", layout.unpack(packed))
         bare = "number = 0 AND stamp IS NOT NULL AND key_values IS NULL"
         pages = stage.query(f"SELECT key, stamp FROM arrived WHERE {bare} ORDER BY key")
-        for hashes in layout.ahead(layout.json_object(p["key"], p["stamp"]) for p in pages):
-            ledger.put_hashes(0, hashes)
+        hashes = ((page.values("key"), page.values("stamp")) for page in pages)
+        ledger.put_hashes(layout.ahead(hashes), stage.count("arrived", bare))
         for page in stage.query(f"SELECT * FROM arrived WHERE NOT ({bare}) ORDER BY key"):
             rows = list(page.tuples(page.columns))
             ledger.put(

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property, partial
-from itertools import groupby
+from itertools import compress, groupby
 from operator import itemgetter
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -60,7 +60,8 @@ INSERT INTO writes (op, key, number, sync_hash, position)
 SELECT CASE WHEN records.key IS NULL THEN 'create' ELSE 'update' END,
     entries.key, 0, entries.sync_hash, position
 {_SINGLE} AND (records.key IS NULL
-    OR substr(entries.sync_hash, 1, {{0}}) <> substr(records.sync_hash, 1, {{0}}))
+    OR entries.sync_hash <> records.sync_hash
+    AND substr(entries.sync_hash, 1, {{0}}) <> substr(records.sync_hash, 1, {{0}}))
 """
 _ABSENT = """
 INSERT INTO odd SELECT records.key
@@ -69,7 +70,8 @@ FROM records LEFT JOIN entries ON entries.key = records.key WHERE entries.key IS
 _SCOPE = "substr(records.sync_hash, instr(records.sync_hash, ';scope=') + 7, {})"
 _ODD_ENTRIES = """
 SELECT keys.key, position, sync_hash, row_digest, rank, deletes, reason, column_name, filtered
-FROM (SELECT DISTINCT key FROM odd) AS keys LEFT JOIN entries ON entries.key = keys.key
+FROM (SELECT DISTINCT key FROM odd) AS keys
+LEFT JOIN (SELECT * FROM entries WHERE key IN (SELECT key FROM odd)) AS own ON own.key = keys.key
 ORDER BY keys.key, position NULLS FIRST
 """
 _CONTENT_LENGTH, _SCOPE_LENGTH, _WHOLE = 32, 40, 1_000_000
@@ -164,12 +166,18 @@ class Stage:
         self.empty("asked")
         return {key: text[:_CONTENT_LENGTH] for key, text in found}
 
+    def count(self, table: str, which: str = "true") -> int:
+        [(count,)] = self._run(f"SELECT count(*) FROM {table} WHERE {which}") or [(0,)]
+        return int(count)
+
     def empty(self, table: str) -> None:
-        self._run(f"DELETE FROM {table}")
+        if "_db" in vars(self):
+            self._db.empty(table)
 
     def key_pages(self, table: str = "entries") -> Iterator[list[str]]:
-        """Yield a table's keys, a page at a time."""
-        return (page.values("key") for page in self.query(f"SELECT DISTINCT key FROM {table}"))
+        """Yield a table's keys, in order and a page at a time."""
+        pages = self.query(f"SELECT DISTINCT key FROM {table} ORDER BY key")
+        return (page.values("key") for page in pages)
 
     def leave_out(self, keys: Iterable[str], scope_kind: str) -> None:
         """Have no say on these keys, nor on the scopes among them: those of `scope_kind`."""
@@ -223,9 +231,8 @@ class Stage:
         if subtle or not updates:
             self._run("INSERT INTO odd SELECT key FROM writes WHERE op = 'update'")
             self._run("DELETE FROM writes WHERE op = 'update'")
-        odd = "SELECT count(*) FROM entries WHERE key IN (SELECT key FROM odd)"
-        [(left,)] = self._run(odd) if self._run("SELECT * FROM odd LIMIT 1") else [(0,)]
-        [(written,)] = self._run("SELECT count(*) FROM writes") or [(0,)]
+        left = self.count("odd") and self.count("entries", "key IN (SELECT key FROM odd)")
+        written = self.count("writes")
         if rules.sweeps_by_scope:
             # Also the records of another `merge_key`, for the guard to count.
             scope, prefix = _SCOPE.format(_SCOPE_LENGTH), _SCOPE.format(len(rules.scope_prefix))
@@ -236,11 +243,12 @@ class Stage:
         if rules.is_late:
             ours = "SELECT key FROM entries"
             self._run(f"DELETE FROM odd WHERE key IN (SELECT key FROM newer EXCEPT {ours})")
-        return int(self.entries - left - written)
+        return self.entries - left - written
 
     def odd_keys(self) -> Iterator[tuple[str, list[Entry]]]:
         """Yield each key that is left to decide, with its entries in source order."""
-        rows = (row for page in self.query(_ODD_ENTRIES) for row in page.tuples(page.columns))
+        pages = self.query(_ODD_ENTRIES) if self.count("odd") else ()
+        rows = (row for page in pages for row in page.tuples(page.columns))
         for key, group in groupby(rows, itemgetter(0)):
             yield key, [_entry(*row[1:]) for row in group if row[2] is not None]
 
@@ -274,12 +282,12 @@ class Stage:
 
     def planned(self, which: str) -> Iterator[PlannedWrite]:
         """Yield the writes that meet an SQL condition, without their rows."""
-        for page in self.query(_select_writes(which)):
+        for page in self.query(self._select_writes(which)):
             yield from map(PlannedWrite._make, page.tuples(PlannedWrite._fields))
 
     def batches(self, which: str) -> Iterator[PendingBatch]:
         """Yield the writes that meet an SQL condition with their rows, in source order."""
-        return self.with_rows(_select_writes(which))
+        return self.with_rows(self._select_writes(which))
 
     def writes(self, wave: int | None = None) -> Iterator[PendingBatch]:
         """Yield the creates and updates, of one wave or of all."""
@@ -303,9 +311,18 @@ class Stage:
     def query(self, query: str) -> Iterator[Page]:
         return self._db.pages(query) if "_db" in vars(self) else iter(())
 
+    def _select_writes(self, which: str) -> str:
+        """Columns of nulls are left out, since the sort would carry them."""
+        counts = ", ".join(f"count({name})" for name in PlannedWrite._fields)
+        [filled] = self._run(f"SELECT {counts} FROM writes WHERE {which}") or [()]
+        names = ", ".join(compress(PlannedWrite._fields, filled)) or "op"
+        return (
+            f"SELECT {names} FROM writes WHERE {which} ORDER BY position NULLS FIRST, key, number"
+        )
+
     def _drop_entries(self, which: str) -> None:
         self._run(f"DELETE FROM entries WHERE {which}")
-        [(self.entries,)] = self._run("SELECT count(*) FROM entries") or [(0,)]
+        self.entries = self.count("entries")
 
     def _unsent(self) -> Iterator[tuple[int, Sequence[int]]]:
         for start, indexes in self._unrecorded:
@@ -349,11 +366,6 @@ class Stage:
     def _file(self) -> IO[bytes]:
         """It has no name, so only our own pickles are ever read back."""
         return self._opened.enter_context(TemporaryFile(prefix="dlt-sinks-"))
-
-
-def _select_writes(which: str) -> str:
-    order = "position NULLS FIRST, key, number"
-    return f"SELECT {', '.join(PlannedWrite._fields)} FROM writes WHERE {which} ORDER BY {order}"
 
 
 def _batch(writes: Page, rows: Page) -> PendingBatch:

@@ -305,7 +305,10 @@ class TableSync:
         self._planned_target, self._lacks_key = binding.target, False
         held = binding.held_keys
         any_keyless = any(key.startswith(UNKNOWN) for key in held)
-        for page in binding.layout.ahead(self._identified()):
+        # A receipt says how far such rows have got, if they leave in order.
+        unrecorded = binding.plugin.is_by_key and binding.workers == 1
+        pages = binding.service.pacer.until_stopped(binding.pages())
+        for page in mapper.identify_load(pages, unrecorded):
             rows = page.rows
             self._stage(page)
             self._lacks_key |= page.lacks_key
@@ -324,14 +327,6 @@ class TableSync:
             if any_keyless:
                 stage.add_keys("covered", rows.layout.values(mapper.unknown_keys(rows)))
         order.leave_newer_keys(binding, stage)
-
-    def _identified(self) -> Iterator[Identified]:
-        binding, start = self.binding, 0
-        # A receipt says how far such rows have got, if they leave in order.
-        unrecorded = binding.plugin.is_by_key and binding.workers == 1
-        for rows in binding.service.pacer.until_stopped(binding.pages()):
-            yield self.mapper.identify(rows, start, unrecorded=unrecorded)
-            start += len(rows)
 
     def _stage_retries(self) -> None:
         """Stage the quarantined rows that the load does not replace, ahead of its own."""

@@ -7,10 +7,12 @@ import sqlalchemy as sa
 
 from dlt_sinks._ledger.database import Database
 from dlt_sinks._ledger.opening import ledger_exists, open_database
-from dlt_sinks._ledger.schema import BY_PLACE, BY_STREAM, change_log, places, shipments
+from dlt_sinks._ledger.schema import BY_PLACE, BY_STREAM, change_log, places, segments, shipments
 from dlt_sinks.errors import ConfigError
 
 _PAGE = 5000
+_LARGE_ROWS = {shipments: 1, segments: 50}
+"""The size of a page of the tables whose rows each hold many records."""
 
 
 def copy_ledger(source_url: str, copy_url: str) -> int:
@@ -73,7 +75,7 @@ def _pages(
 ) -> Iterator[list[dict[str, Any]]]:
     order = list(table.primary_key.columns)
     query = table.select().where(*conditions).order_by(*order)
-    query = query.limit(1 if table is shipments else _PAGE)  # each holds a whole batch
+    query = query.limit(_LARGE_ROWS.get(table, _PAGE))
     page = source.run(query)
     while page:
         yield [dict(row._mapping) for row in page]

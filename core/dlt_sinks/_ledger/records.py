@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain, groupby, takewhile
 from typing import Any
 
 import sqlalchemy as sa
@@ -42,6 +42,7 @@ from dlt_sinks._ledger.schema import (
     versions,
     watched,
 )
+from dlt_sinks._ledger.segments import Hashes, Segments, overlay
 from dlt_sinks.model import Row
 from dlt_sinks.partitions import Partition
 
@@ -63,8 +64,10 @@ WHERE run IS NOT NULL AND {}
 _PUT_HASHES = """
 INSERT INTO dlt_sinks_records (place, key, number, stamp, key_values)
 SELECT :place, key, :number, value, '{{}}' FROM {members} WHERE true
-ON CONFLICT (place, key, number) DO UPDATE SET stamp = excluded.stamp
+ON CONFLICT (place, key, number) DO {action}
 """
+_BARE = "number = 0 AND remote_id IS NULL AND key_values = '{}'"
+_SEGMENTS_A_ROW = 8
 _STAMP = """
 SELECT record.stamp FROM dlt_sinks_records AS record
 WHERE record.place = :place AND record.key = dlt_sinks_watched.key ORDER BY number DESC LIMIT 1
@@ -80,8 +83,6 @@ RecordRow = tuple[str, int, str, str | None, str]
 """A record's key, number, hash, remote id and key values."""
 IntentRow = tuple[str, int, str, str, str, str, LogEntry | None]
 """An intent's key, number, op, hash, delivery id, key values and entry for the change log."""
-Hashes = tuple[list[str], list[int], list[str]]
-"""The keys, numbers and hashes of some records."""
 
 
 class TableLedger:
@@ -104,6 +105,7 @@ class TableLedger:
         """When our last write ended, or `None` if that run crashed or was one of several."""
         self.quarantine = Quarantine(database, row.id, self.owns)
         self.log = TableLog(database, row.id)
+        self._segments = Segments(database, row.id)
         self.transaction = database.transaction
 
     def owns(self, key: str) -> bool:
@@ -156,14 +158,16 @@ class TableLedger:
     # Reading records
 
     def count(self) -> int:
-        if self._partition.total > 1:
-            return sum(len(keys) for keys, _, _ in self.hashes())
+        if self._partition.total > 1 or self._segments.count():
+            return sum(len(page.keys) for page in self.hashes())
         query = sa.select(sa.func.count()).where(records.c.place == self.id)
         return int(self._database.run(query)[0][0])
 
     def has_more_than(self, count: int) -> bool:
+        """A record that has changed since its segment was written counts twice."""
         query = sa.select(records.c.number).where(records.c.place == self.id)
-        return bool(self._database.run(query.offset(count).limit(1)))
+        count -= self._segments.count()
+        return count < 0 or bool(self._database.run(query.offset(count).limit(1)))
 
     def is_empty(self) -> bool:
         return not self.has_more_than(0)
@@ -173,47 +177,77 @@ class TableLedger:
 
     def foreign_keys(self) -> list[str]:
         """Return the keys of the records that wait to be re-keyed, whoever's they are."""
-        which = "key > :kind AND key < :end"
-        return list(self._read(["key"], which, kind=FOREIGN, end=FOREIGN + "\x7f")[0])
+        end = FOREIGN + "\x7f"
+        rows = self._read(["key"], "key > :kind AND key < :end", kind=FOREIGN, end=end)[0]
+        later = (key for page in self._segments.pages(after=FOREIGN) for key in page.keys)
+        return [*rows, *{key for key in takewhile(end.__gt__, later) if key > FOREIGN} - {*rows}]
 
     def hashes(self) -> Iterator[Hashes]:
         """Yield every record's key, number and hash, a page at a time and in key order."""
-        return ((keys, numbers, hashes) for keys, numbers, hashes in self._pages(_RECORD[:3]))
+        pages = overlay(self._segments.pages(), map(Hashes._make, self._pages(_RECORD[:3])))
+        return (Hashes._make(self._owned(page)) for page in pages)
 
     def hashes_of(self, keys: Sequence[str]) -> Hashes:
-        found, numbers, hashes = self._read(_RECORD[:3], self._listed, keys=json.dumps(keys))
-        return found, numbers, hashes
+        return Hashes._make(self._find(_RECORD[:3], keys))
 
     def records(self, keys: Sequence[str]) -> defaultdict[str, list[LedgerRecord]]:
         """Return each key's records, by number."""
         found = defaultdict(list)
-        page = self._read(_RECORD, f"{self._listed} ORDER BY number", keys=json.dumps(keys))
-        for key, record in _as_records(page):
+        for key, record in _as_records(self._find(_RECORD, keys)):
             found[key].append(record)
         return found
 
     def linking(self) -> Iterator[tuple[str, LedgerRecord]]:
         """Yield the records that have links."""
         for page in self._pages(_RECORD, "stamp LIKE :links AND", links="%;links=%"):
-            yield from _as_records(page)
+            yield from _as_records(self._owned(page))
 
     # Writing records
 
     def put(self, rows: Iterable[RecordRow]) -> None:
         self._database.put_tuples(records, ("place", *_RECORD), [(self.id, *r) for r in rows])
 
-    def put_hashes(self, number: int, hashes: str) -> None:
-        """Store the records of one number, given as a JSON object of hashes by key."""
-        members = self._database.EACH_MEMBER.format(":hashes")
-        self._run(_PUT_HASHES.format(members=members), number=number, hashes=hashes)
+    def put_hashes(self, pages: Iterable[tuple[list[str], list[str]]], count: int) -> None:
+        """Store `count` records of the number 0, given as pages of sorted keys and their hashes.
+
+        They become rows, until those are an eighth of what the segments hold: then all go there.
+        Workers keep to rows, since a segment has the keys of them all.
+        """
+        if self._partition.total > 1 or not count:
+            bare = None
+        else:
+            [(bare,)] = self._run(
+                f"SELECT count(*) FROM {records} WHERE place = :place AND {_BARE}"
+            )
+        if bare is None or (bare + count) * _SEGMENTS_A_ROW < self._segments.count():
+            for keys, hashes in pages:
+                self._put_rows(0, dict(zip(keys, hashes, strict=True)))
+            return
+        has_rows = self._run(f"SELECT key FROM {records} WHERE place = :place LIMIT 1")
+        rest = ((keys, hashes) for keys, _, hashes in self._pages(_RECORD[:3], f"{_BARE} AND"))
+        for keys, hashes in chain(pages, rest):
+            with self.transaction():
+                self._segments.put(keys, hashes)
+                self._delete(records, ((key, 0) for key in keys) if has_rows else ())
+
+    def unpack_segments(self) -> None:
+        """Give every record a row of its own, for workers, or for many writes in no order."""
+        with self.transaction():
+            for keys, _, hashes in self._segments.pages():
+                self._put_rows(0, dict(zip(keys, hashes, strict=True)), replaces=False)
+            self._segments.clear()
 
     def forget(self, slots: Iterable[Slot]) -> None:
-        self._delete(records, slots)
+        if gone := list(slots):
+            with self.transaction():
+                self._delete(records, gone)
+                self._segments.forget(key for key, number in gone if number == 0)
 
     def correct(self, truth: Mapping[str, Sequence[LedgerRecord]]) -> None:
         """Replace all the records of these keys."""
         if truth:
             with self.transaction():
+                self.unpack_segments()
                 statement = f"DELETE FROM {records} WHERE place = :place AND {self._listed}"
                 self._run(statement, keys=json.dumps(list(truth)))
                 self.put(
@@ -225,7 +259,7 @@ class TableLedger:
     def doubt(self, slots: Iterable[Slot]) -> None:
         """Keep these records' keys, and forget what they hold."""
         for number, keys in _by_number(slots).items():
-            self.put_hashes(number, json.dumps(dict.fromkeys(keys, "")))
+            self._put_rows(number, dict.fromkeys(keys, ""))
 
     # Intents
 
@@ -374,14 +408,37 @@ class TableLedger:
         return f"key {self._database.AMONG.format(keys)}"
 
     def _pages(self, names: Sequence[str], only: str = "", **values: str) -> Iterator[list[Any]]:
-        """Yield columns of this partition's records. `names` starts with `key` and `number`."""
+        """Yield columns of the records table. `names` starts with `key` and `number`."""
         last = {"key": "", "number": 0}
         while (page := self._read(names, f"{only} {_AFTER}", size=_PAGE, **last, **values))[0]:
             last = {"key": page[0][-1], "number": page[1][-1]}
-            if self._partition.total > 1:
-                ours = [index for index, key in enumerate(page[0]) if self.owns(key)]
-                page = [[column[index] for index in ours] for column in page]
             yield page
+
+    def _owned(self, page: Sequence[list[Any]]) -> Sequence[list[Any]]:
+        """Return this partition's part of a page, whose first column has the keys."""
+        if self._partition.total == 1:
+            return page
+        ours = [index for index, key in enumerate(page[0]) if self.owns(key)]
+        return [[column[index] for index in ours] for column in page]
+
+    def _find(self, names: Sequence[str], keys: Sequence[str]) -> list[list[Any]]:
+        """Return the first columns of `_RECORD` for the records of these keys, by number."""
+        rows = self._read(names, f"{self._listed} ORDER BY number", keys=json.dumps(keys))
+        found = self._segments.find(set(keys).difference(rows[0][: rows[1].count(0)]))
+        bare = [
+            [*found],
+            [0] * len(found),
+            [*found.values()],
+            [None] * len(found),
+            ["{}"] * len(found),
+        ]
+        return [first + rest for first, rest in zip(bare, rows, strict=False)]
+
+    def _put_rows(self, number: int, hashes: Mapping[str, str], replaces: bool = True) -> None:
+        members = self._database.EACH_MEMBER.format(":hashes")
+        action = "UPDATE SET stamp = excluded.stamp" if replaces else "NOTHING"
+        statement = _PUT_HASHES.format(members=members, action=action)
+        self._run(statement, number=number, hashes=json.dumps(hashes))
 
     def _read(self, names: Sequence[str], which: str, **values: object) -> list[Any]:
         arrays = ", ".join(map(self._database.ARRAY_OF.format, names))

@@ -59,6 +59,17 @@ records = Table(
     sqlite_with_rowid=False,
 )
 
+# More records, many to a row: see `segments.py`.
+segments = Table(
+    "dlt_sinks_segments",
+    metadata,
+    Column("place", Integer, primary_key=True),
+    Column("last_key", Key, primary_key=True),
+    Column("size", Integer, nullable=False),
+    Column("packed_keys", LargeBinary, nullable=False),
+    Column("packed_stamps", LargeBinary, nullable=False),
+)
+
 intents = Table(
     "dlt_sinks_intents",
     metadata,
@@ -257,6 +268,6 @@ documents = Table(
 
 BY_STREAM = (cursors, loads, documents, writers, run_log)
 BY_PLACE = (
-    *(records, intents, watched, quarantine, lanes, shipments),
+    *(records, segments, intents, watched, quarantine, lanes, shipments),
     *(versions, newer, deleted, change_log),
 )

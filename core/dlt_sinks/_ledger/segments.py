@@ -1,0 +1,152 @@
+"""Keep records that are only a key and a hash in sorted segments, a thousand to a SQL row.
+
+A million of them are then written or read in a fraction of a second. Each has the number 0. A row
+of the records table with its key and number is newer, and counts in its place.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from dlt_sinks._ledger.database import Database
+from dlt_sinks._ledger.schema import segments
+
+SIZE = 1024
+"""The most records in a segment. Finding one key reads this many."""
+_A_QUERY = 48
+
+
+class Hashes(NamedTuple):
+    """The keys, numbers and hashes of some records."""
+
+    keys: list[str]
+    numbers: list[int]
+    stamps: list[str]
+
+    def part(self, start: int, stop: int | None = None) -> "Hashes":
+        return Hashes(self.keys[start:stop], self.numbers[start:stop], self.stamps[start:stop])
+
+
+class Segments:
+    """One table's segments. Each has the keys after the one before it, up to its `last_key`."""
+
+    def __init__(self, database: Database, place: int) -> None:
+        self._database = database
+        self._place = place
+        self._ours = segments.c.place == place
+
+    def count(self) -> int:
+        query = sa.select(sa.func.sum(segments.c.size)).where(self._ours)
+        return int(self._database.run(query)[0][0] or 0)
+
+    def pages(self, after: str = "") -> Iterator[Hashes]:
+        """Yield the records in key order, from the first segment that has a key past `after`."""
+        query = segments.select().where(self._ours).order_by(segments.c.last_key).limit(_A_QUERY)
+        while rows := self._database.run(query.where(segments.c.last_key > after)):
+            yield _unpack(rows)
+            after = rows[-1].last_key
+
+    def find(self, keys: Iterable[str]) -> dict[str, str]:
+        """Return the hashes of those of these keys that are here."""
+        asked, found = sorted(keys), {}
+        for _, held, span in self._holding(asked):
+            for key in asked[span]:
+                if held.keys[at := bisect_left(held.keys, key)] == key:
+                    found[key] = held.stamps[at]
+        return found
+
+    def put(self, keys: list[str], stamps: list[str]) -> None:
+        """Store records, in place of any that have their keys. The keys must be sorted."""
+        done = 0
+        with self._database.transaction():
+            for last_key, held, span in self._holding(keys):
+                merged = dict(zip(held.keys + keys[span], held.stamps + stamps[span], strict=True))
+                self._replace(last_key, merged)
+                done = span.stop
+            self._insert(keys[done:], stamps[done:])
+
+    def forget(self, keys: Iterable[str]) -> None:
+        asked = sorted(keys)
+        with self._database.transaction():
+            for last_key, held, span in self._holding(asked):
+                kept = dict(zip(held.keys, held.stamps, strict=True))
+                for key in asked[span]:
+                    kept.pop(key, None)
+                self._replace(last_key, kept)
+
+    def clear(self) -> None:
+        self._database.run(segments.delete().where(self._ours))
+
+    def _holding(self, keys: Sequence[str]) -> Iterator[tuple[str, Hashes, slice]]:
+        """Yield each segment in whose range some of these sorted keys lie, and where those are."""
+        if not keys:
+            return
+        query = sa.select(segments.c.last_key).where(self._ours, segments.c.last_key >= keys[0])
+        spans, done = {}, 0
+        for (last_key,) in self._database.run(query.order_by(segments.c.last_key)):
+            if (stop := bisect_right(keys, last_key, done)) > done:
+                spans[last_key], done = slice(done, stop), stop
+        wanted = list(spans)
+        for start in range(0, len(wanted), _A_QUERY):
+            which = segments.c.last_key.in_(wanted[start : start + _A_QUERY])
+            query = segments.select().where(self._ours, which).order_by(segments.c.last_key)
+            for row in self._database.run(query):
+                yield row.last_key, _unpack([row]), spans[row.last_key]
+
+    def _replace(self, last_key: str, stamps: dict[str, str]) -> None:
+        self._database.run(segments.delete().where(self._ours, segments.c.last_key == last_key))
+        keys = sorted(stamps)
+        self._insert(keys, list(map(stamps.__getitem__, keys)))
+
+    def _insert(self, keys: list[str], stamps: list[str]) -> None:
+        """Add segments of even sizes, so that one more record does not get one of its own."""
+        count = -(-len(keys) // SIZE)
+        spans = (slice(len(keys) * i // count, len(keys) * (i + 1) // count) for i in range(count))
+        rows = [
+            (self._place, keys[s.stop - 1], s.stop - s.start, _pack(keys[s]), _pack(stamps[s]))
+            for s in spans
+        ]
+        self._database.put_tuples(segments, segments.columns.keys(), rows)
+
+
+def overlay(older: Iterable[Hashes], newer: Iterable[Hashes]) -> Iterator[Hashes]:
+    """Merge the pages of segments with those of the records table, both in key order."""
+    older, newer = iter(older), iter(newer)
+    old, new = next(older, None), next(newer, None)
+    while old and new:
+        last_key = min(old.keys[-1], new.keys[-1])
+        olds, news = bisect_right(old.keys, last_key), bisect_right(new.keys, last_key)
+        yield _merge(old.part(0, olds), new.part(0, news))
+        old = old.part(olds) if olds < len(old.keys) else next(older, None)
+        new = new.part(news) if news < len(new.keys) else next(newer, None)
+    yield from filter(None, chain([old, new], older, newer))
+
+
+def _merge(old: Hashes, new: Hashes) -> Hashes:
+    merged, done = Hashes([], [], []), 0
+    for key, number, stamp in zip(*new, strict=True):
+        end = bisect_right(old.keys, key, done)
+        is_replaced = number == 0 and end > done and old.keys[end - 1] == key
+        kept = slice(done, end - is_replaced)
+        merged.keys.extend([*old.keys[kept], key])
+        merged.numbers.extend([*old.numbers[kept], number])
+        merged.stamps.extend([*old.stamps[kept], stamp])
+        done = end
+    rest = old.part(done)
+    return Hashes(
+        merged.keys + rest.keys, merged.numbers + rest.numbers, merged.stamps + rest.stamps
+    )
+
+
+def _pack(texts: list[str]) -> bytes:
+    """No key or hash has a NUL. A stored format."""
+    return "\0".join(texts).encode()
+
+
+def _unpack(rows: Sequence[Any]) -> Hashes:
+    keys = b"\0".join(row.packed_keys for row in rows).decode().split("\0")
+    stamps = b"\0".join(row.packed_stamps for row in rows).decode().split("\0")
+    return Hashes(keys, [0] * len(keys), stamps)
