@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 PAYLOAD = "\0payload"
 """The column that holds what `map_row` made of a row when it was identified."""
-_MOST_BYTES = 32_000_000
+_MOST_BYTES = 10_000_000
 
 
 @dataclass(eq=False, slots=True)
