@@ -1,16 +1,19 @@
 """Whole pipelines into a real broker: the Kafka sink beside hand-written destinations.
 
-python -m benchmarks.kafka [rows] [rounds]     the comparison
-python -m benchmarks.kafka floor [rows]        what the parts of a load cost by themselves
-python -m benchmarks.kafka scale               one and ten million rows
+python -m benchmarks.kafka [rows] [rounds]         the comparison
+python -m benchmarks.kafka floor [rows] [rounds]   the peer, with only what exactly once needs
+python -m benchmarks.kafka scale                   one and ten million rows
 """
 
 import json
 import os
+import sqlite3
 import sys
 import time
 from collections import deque
-from itertools import repeat
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product, repeat
+from pathlib import Path
 from statistics import median
 from uuid import uuid4
 
@@ -18,13 +21,15 @@ import dlt
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
-from confluent_kafka import Producer
+import pyarrow.parquet as pq
+from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.common import empty_disk, in_own_process, peak_megabytes
 from dlt_sinks import report, sink
 from dlt_sinks._dlt.batches import _regular
 from dlt_sinks.columnar import fingerprints
+from dlt_sinks_kafka import writer
 from tests.support import broker
 
 os.environ["RUNTIME__LOG_LEVEL"] = "ERROR"  # dlt warns of each Arrow table under a primary key
@@ -128,16 +133,63 @@ def by_orjson(servers, topic, keyed):
     return by_orjson
 
 
-def nowhere(servers, topic, keyed):
-    """dlt by itself."""
-    return dlt.destination(lambda rows, table: None, batch_size=0, loader_file_format="parquet")()
+def least(servers, topic, keyed):
+    """The Polars peer, with the least that it takes to send each row once, and later only changes.
+
+    Each batch is a transaction with a receipt. With keys, the load is first searched for repeated
+    ones, and each row gets the ledger's digest. Those are on disk before their batch is sent, and
+    are sorted by key at the end. Nothing is checked or compared, and the load must fit in memory.
+    """
+    import polars as pl
+
+    def digests(rows):
+        columns = {name: _regular(rows[name], None) for name in rows.schema.names}
+        return pl.Series(fingerprints(columns, len(rows)))
+
+    def store(ledger, records):
+        with ledger:
+            packed = records.select(pl.all().str.join("\0").cast(pl.Binary)).row(0)
+            ledger.execute("INSERT INTO records VALUES (?, ?)", packed)
+
+    @dlt.destination(batch_size=0, loader_file_format="parquet")
+    def least(path, table):
+        settings = {"bootstrap.servers": servers, "reconnect.backoff.ms": 20}
+        group = Consumer({**settings, "group.id": topic})
+        producer = Producer({**settings, **writer._SETTINGS, "transactional.id": topic})
+        for _ in range(2):
+            producer.list_topics(topic)
+        producer.init_transactions()
+        ledger = sqlite3.connect(Path(os.environ["DLT_DATA_DIR"], "least.db"))
+        ledger.executescript("PRAGMA journal_mode = WAL; CREATE TABLE records (keys, digests)")
+        frame = pl.from_arrow(arrow := pq.read_table(path), rechunk=False)
+        if keyed:
+            assert frame["id"].n_unique() == len(frame)
+            with ThreadPoolExecutor(2) as pool:
+                stamps = pl.concat(pool.map(digests, arrow.to_batches(16_384)))
+            records = pl.DataFrame({"key": frame["id"].cast(pl.String), "digest": stamps})
+        for start in range(0, len(frame), CHUNK):
+            texts = pl.struct(pl.all()).struct.json_encode().cast(pl.Binary)
+            values = frame.slice(start, CHUNK).lazy().select(texts).collect().to_series().to_list()
+            keys = repeat(None)
+            if keyed:
+                store(ledger, batch := records.slice(start, CHUNK))
+                keys = batch["key"].cast(pl.Binary).to_list()
+            producer.begin_transaction()
+            deque(map(producer.produce, repeat(topic), values, keys), 0)
+            receipt = [TopicPartition(topic, 0, 0, "receipt")]
+            producer.send_offsets_to_transaction(receipt, group.consumer_group_metadata())
+            producer.commit_transaction()
+        for batch in records.sort("key").iter_slices(CHUNK) if keyed else ():
+            store(ledger, batch)
+
+    return least
 
 
 def ours(servers, topic, keyed):
     return sink("kafka", bootstrap_servers=servers, topic=topic)
 
 
-METHODS = {"sink": ours, "polars": polars, "orjson": by_orjson, "nowhere": nowhere}
+METHODS = {"sink": ours, "polars": polars, "orjson": by_orjson, "least": least}
 
 
 def timed(action):
@@ -145,28 +197,6 @@ def timed(action):
     action()
     seconds = {"seconds": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
     return {**seconds, "megabytes": peak_megabytes()}
-
-
-def bare(servers, topic, load, shape, count):
-    """The producer by itself, with nothing to read or encode."""
-    rows = [part.to_pylist() for part in chunks(count, shape=shape)]
-    values = [[orjson.dumps(row, default=str) for row in part] for part in rows]
-    keys = [[None if load == "append" else str(row["id"]) for row in part] for part in rows]
-    producer = tuned(servers, [])
-
-    def send():
-        for part in zip(values, keys, strict=True):
-            deque(map(producer.produce, repeat(topic), *part), 0)
-            producer.flush()
-
-    return timed(send)
-
-
-def digests(shape, count):
-    """Hashing each row, with nothing to read, store or send."""
-    parts = [part.to_batches()[0] for part in chunks(count, shape=shape)]
-    parts = [{name: _regular(part[name], None) for name in part.schema.names} for part in parts]
-    return timed(lambda: [fingerprints(part, len(part["id"])) for part in parts])
 
 
 def whole_pipeline(servers, topic, method, load, shape, count):
@@ -192,12 +222,7 @@ def measure(servers, method, load, shape, count):
     admin.create_topics([NewTopic(topic, PARTITIONS)])[topic].result()
     time.sleep(0.5)  # until every partition has its leader
     with empty_disk():
-        if method == "bare":
-            times = bare(servers, topic, load, shape, count)
-        elif method == "digests":
-            times = digests(shape, count)
-        else:
-            times = whole_pipeline(servers, topic, method, load, shape, count)
+        times = whole_pipeline(servers, topic, method, load, shape, count)
     admin.delete_topics([topic])[topic].result()
     return times
 
@@ -223,13 +248,16 @@ def compare(servers, count=1_000_000, rounds=3):
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def floor(servers, count=1_000_000):
-    print("| Rows | dlt alone, CPU s | Producer alone | With keys | Digests alone |")
-    print("|---|--:|--:|--:|--:|")
-    for shape in SHAPES:
-        parts = [("nowhere", "append"), ("bare", "append"), ("bare", "merge"), ("digests", "")]
-        cells = (f"{run(servers, *part, shape, count)['cpu']:.1f}" for part in parts)
-        print(f"| {shape} | {' | '.join(cells)} |", flush=True)
+def floor(servers, count=1_000_000, rounds=3):
+    run(servers, "sink", "merge", "texts", count)
+    print("| Rows | Load | Peer, s | Floor, s | Sink, s | Speed of the floor | Speed of the sink |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    for shape, load in product(SHAPES, ("append", "merge")):
+        methods = ("polars", "least", "sink")
+        times = [[run(servers, m, load, shape, count) for m in methods] for _ in range(rounds)]
+        peer, low, we = (median(t["seconds"] for t in one) for one in zip(*times, strict=True))
+        cells = f"{peer:.1f} | {low:.1f} | {we:.1f} | {peer / low:.2f} | {peer / we:.2f}"
+        print(f"| {shape} | {LOADS[load]} | {cells} |", flush=True)
 
 
 def scale(servers):
