@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from dlt_sinks._operations.undo import undo
     from dlt_sinks._operations.verify import replay, verify
     from dlt_sinks._project.sync import SyncResult, SyncsFailed, sync
-    from dlt_sinks.drift import Drift, Verification
     from dlt_sinks.errors import (
         Busy,
         ConfigError,
@@ -38,7 +37,6 @@ if TYPE_CHECKING:
         Uncertain,
     )
     from dlt_sinks.hooks import hookimpl
-    from dlt_sinks.log import LoggedChange, PastRun
     from dlt_sinks.model import (
         Batch,
         Change,
@@ -54,8 +52,21 @@ if TYPE_CHECKING:
         Work,
     )
     from dlt_sinks.partitions import Partition
-    from dlt_sinks.plans import Left, Overwrite, Plan, Sample, TablePlan, Undo
-    from dlt_sinks.reports import RejectedRow, Report, TableReport
+    from dlt_sinks.reports import (
+        Drift,
+        Left,
+        LoggedChange,
+        Overwrite,
+        PastRun,
+        Plan,
+        RejectedRow,
+        Report,
+        Sample,
+        TablePlan,
+        TableReport,
+        Undo,
+        Verification,
+    )
 
 __all__ = [
     "Batch",
@@ -138,21 +149,21 @@ _HOMES = {
     "ColumnBatch": "model",
     "ConfigError": "errors",
     "Description": "model",
-    "Drift": "drift",
+    "Drift": "reports",
     "FailedRow": "_operations.quarantine",
     "Fatal": "errors",
     "Flood": "errors",
     "History": "model",
     "Ledger": "_operations.streams",
-    "Left": "plans",
+    "Left": "reports",
     "LoadDiscarded": "errors",
     "Locale": "model",
-    "LoggedChange": "log",
+    "LoggedChange": "reports",
     "Outage": "errors",
-    "Overwrite": "plans",
+    "Overwrite": "reports",
     "Partition": "partitions",
-    "PastRun": "log",
-    "Plan": "plans",
+    "PastRun": "reports",
+    "Plan": "reports",
     "Record": "model",
     "Rejected": "errors",
     "RejectedRow": "reports",
@@ -162,18 +173,18 @@ _HOMES = {
     "Row": "model",
     "RowsRejected": "errors",
     "RunFailed": "_operations.run",
-    "Sample": "plans",
+    "Sample": "reports",
     "SendAgain": "errors",
     "SinkError": "errors",
     "Status": "_operations.status",
     "SyncResult": "_project.sync",
     "SyncsFailed": "_project.sync",
     "Table": "model",
-    "TablePlan": "plans",
+    "TablePlan": "reports",
     "TableReport": "reports",
     "Uncertain": "errors",
-    "Undo": "plans",
-    "Verification": "drift",
+    "Undo": "reports",
+    "Verification": "reports",
     "Work": "model",
     "attach": "_operations.attach",
     "baseline": "_operations.baseline",

@@ -1,12 +1,14 @@
-"""What a run did."""
+"""What users are told: what a run did or would do, what people changed, and the log's entries."""
 
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from typing import Any
+from datetime import timedelta
+from typing import Any, Literal
 
+from dlt_sinks.convert import shown
 from dlt_sinks.limits import LONGEST_KEY
-from dlt_sinks.model import GUARANTEES, Row
+from dlt_sinks.model import GUARANTEES, Op, Row
 from dlt_sinks.values import as_text, encodable, printable
 
 COUNTS = ("created", "updated", "deleted", "unchanged", "rejected", "requests")
@@ -16,6 +18,10 @@ LISTED = 100
 HELD_BACK = "held back: "
 """Starts the reason of a row that waits as part of a `Flood`."""
 _KEY_SHOWN = 200
+_ROWS_SHOWN = 10
+Kind = Literal["run", "baseline", "replay", "repair", "undo"]
+Outcome = Literal["done", "rejected", "failed", "interrupted", "unfinished"]
+LoggedOp = Literal["create", "update", "delete", "restore"]
 
 
 @dataclass(frozen=True)
@@ -192,3 +198,209 @@ class Report(Counts):
 
 def _cells(counts: Counts, names: tuple[str, ...]) -> list[str]:
     return [f"{getattr(counts, name):,}" for name in names]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One of the writes."""
+
+    op: Op
+    key: dict[str, str]
+    before: Row | None
+    """By field, if it is an update and the sink can read the record."""
+    after: Any
+
+    @classmethod
+    def of(cls, op: Op, key: Row, before: Row | None, after: Any) -> "Sample":
+        return cls(op, texts(key), before, after)
+
+    def __str__(self) -> str:
+        before, after = self.before, self.after if isinstance(self.after, dict) else {}
+        if before is None:
+            values = [f"{name}={shown(v)}" for name, v in after.items() if v is not None]
+        else:
+            pairs = ((name, before.get(name), value) for name, value in after.items())
+            values = [
+                f"{n}: {shown(a)} -> {shown(b)}"
+                for n, a, b in pairs
+                if texts({n: a}) != texts({n: b})
+            ]
+        return f"{self.op} {spell_key(self.key)}" + (f" ({', '.join(values)})" if values else "")
+
+
+@dataclass(frozen=True)
+class Overwrite:
+    """A value that a person has put in a field, and the one that would take its place."""
+
+    key: dict[str, str]
+    field: str
+    before: Any
+    after: Any
+
+    def __str__(self) -> str:
+        values = f"{shown(self.before)} -> {shown(self.after)}"
+        return f"overwrite a person's value in {spell_key(self.key)} ({self.field}: {values})"
+
+
+@dataclass
+class TablePlan(TableReport):
+    new_fields: list[str] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    previews: list[str] = field(default_factory=list)
+    """A request of each kind as it would be sent, if the sink can show that."""
+    overwrites: list[Overwrite] = field(default_factory=list)
+    seconds: float = 0
+    """How long the requests take at the rate limit."""
+
+
+@dataclass
+class Plan(Report):
+    """The counts of a run that has not happened. `requests` is an estimate."""
+
+    tables: dict[str, TablePlan] = field(default_factory=dict)  # type: ignore[assignment]
+    sinks: dict[str, "Plan"] = field(default_factory=dict)  # type: ignore[assignment]
+    seconds: float = 0
+
+    def _notes(self) -> list[str]:
+        notes = []
+        for name, table in self._labelled().items():
+            if table.new_fields:
+                notes.append(f"{name}: new fields {', '.join(map(repr, table.new_fields))}")
+            notes += [f"{name}: {sample}" for sample in (*table.samples, *table.overwrites)]
+            notes += [f"{name}: sends {text}" for text in table.previews]
+            notes += [f"{name}: reject {row}" for row in table.rejected_rows[:_ROWS_SHOWN]]
+        if self.seconds:
+            notes.append(f"At the rate limit, this takes {timedelta(seconds=round(self.seconds))}.")
+        return notes + super()._notes()
+
+
+@dataclass(frozen=True)
+class Left:
+    """Something that an undo does not take back."""
+
+    table: str
+    key: dict[str, str]
+    field: str | None
+    """`None` if the whole record is left."""
+    reason: str
+
+    def __str__(self) -> str:
+        field = f", field {self.field!r}" if self.field else ""
+        return f"{self.table}: left {spell_key(self.key)}{field}: {self.reason}"
+
+
+@dataclass
+class Undo(Plan):
+    """What an undo did or, for a dry run, would do."""
+
+    run: str = ""
+    """The id of the run that it takes back."""
+    left: list[Left] = field(default_factory=list)
+
+    def _notes(self) -> list[str]:
+        return [*super()._notes(), *map(str, self.left)]
+
+
+@dataclass
+class Drift:
+    table: str
+    kind: Literal["deleted", "duplicated", "edited"]
+    key: dict[str, str]
+    remote_id: str | None
+    fields: list[str] = field(default_factory=list)
+    """Those that were edited, if dlt or the change log still has the row to compare with."""
+    repair: Literal["done", "next run", "refused"] | None = None
+    expected: Row = field(default_factory=dict)
+    """By each of those fields, what the source has."""
+    found: Row = field(default_factory=dict)
+    """By each of those fields, what the target holds."""
+
+    def __str__(self) -> str:
+        edits = [
+            f"{n} (from {shown(self.expected[n])} to {shown(self.found[n])})" for n in self.fields
+        ]
+        fields = f" in {', '.join(edits)}" if edits else ""
+        outcome = {
+            None: "",
+            "done": " Repaired.",
+            "next run": " The next run that brings the row repairs it.",
+            "refused": " The repair was refused, and the row is in quarantine.",
+        }[self.repair]
+        where = f" ({self.remote_id})" if self.remote_id else ""
+        return f"{self.table}: {spell_key(self.key)} was {self.kind}{fields}{where}.{outcome}"
+
+
+@dataclass
+class Verification:
+    checked: int = 0
+    drift: list[Drift] = field(default_factory=list)
+    requests: int = 0
+    uncompared: int = 0
+    """The records whose content the sink cannot read back, so that an edit would not show."""
+
+    @property
+    def is_clean(self) -> bool:
+        """Whether the target is now as it should be."""
+        return all(one.repair == "done" for one in self.drift)
+
+    def __str__(self) -> str:
+        summary = f"{self.checked:,} records checked, {len(self.drift):,} drifted."
+        if self.uncompared:
+            summary += (
+                f" The content of {self.uncompared:,} was not compared: the sink cannot read it."
+            )
+        return "\n".join([*map(str, self.drift), summary])
+
+
+@dataclass(frozen=True, kw_only=True)
+class PastRun:
+    """One run of one sink. The legs of a fan-out have one each, with the same `id`."""
+
+    id: str
+    sink: str
+    stream: str
+    pipeline: str
+    kind: Kind
+    undoes: str | None
+    """For an undo, the id of the run that it takes back."""
+    started_at: str
+    """In ISO 8601, in UTC."""
+    seconds: float
+    outcome: Outcome
+    """An unfinished one is still running, or was killed."""
+    error: str | None
+    counts: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def writes(self) -> int:
+        return sum(self.counts[name] for name in ("created", "updated", "deleted", "restored"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoggedChange:
+    """One write that arrived."""
+
+    run: str
+    at: str
+    """When its run started, in ISO 8601."""
+    sink: str
+    stream: str
+    table: str
+    key: dict[str, str]
+    op: LoggedOp
+    before: Row | None
+    """By field, what the target held. `None` for a create, and if the sink cannot read it."""
+    after: Row | None
+    """By field, what was sent. `None` for a delete."""
+
+    @property
+    def summary(self) -> str:
+        """Its values on one line, as `name: 'old' -> 'new'` where both are known."""
+        before, after = self.before or {}, self.after or {}
+        if before and after:
+            return ", ".join(f"{n}: {shown(before.get(n))} -> {shown(after[n])}" for n in after)
+        return ", ".join(f"{name}={shown(value)}" for name, value in (after or before).items())
+
+    def __str__(self) -> str:
+        values = f" ({self.summary})" if self.summary else ""
+        return printable(f"{self.table}: {self.op} {spell_key(self.key)}{values}")

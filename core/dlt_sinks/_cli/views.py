@@ -10,10 +10,8 @@ from rich.text import Text
 
 from dlt_sinks.commands import printable, printable_lines
 from dlt_sinks.kit import OptionInfo, SinkInfo
-from dlt_sinks.log import LoggedChange
 from dlt_sinks.model import GUARANTEES
-from dlt_sinks.plans import Plan, Undo
-from dlt_sinks.reports import COUNTS, RejectedRow, Report
+from dlt_sinks.reports import COUNTS, LoggedChange, Plan, RejectedRow, Report, Undo
 
 if TYPE_CHECKING:
     from dlt_sinks._operations.check import Check

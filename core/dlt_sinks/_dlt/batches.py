@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from dlt_sinks._dlt.columns import Layout
-from dlt_sinks._dlt.rows import Files, arrow_values, jsonl_rows, parsed, plain, read_table
+from dlt_sinks._dlt.rows import Files, Layout, arrow_values, jsonl_rows, parsed, plain, read_table
 from dlt_sinks._engine.pages import chunks
 from dlt_sinks.columnar import JSON, joined, json_column, json_objects, json_texts, text_column
 from dlt_sinks.limits import DEEPEST

@@ -18,7 +18,7 @@ from dlt.pipeline.state_sync import state_doc
 
 from dlt_sinks._dlt import compat
 from dlt_sinks._dlt.identity import Bookmarks, mapping_digest, target_digest
-from dlt_sinks._engine.locate import locate_tables
+from dlt_sinks._engine.load import locate_tables
 from dlt_sinks._engine.model import Setup
 from dlt_sinks._ledger import Stream
 from dlt_sinks.errors import Fatal

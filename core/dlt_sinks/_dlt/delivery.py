@@ -15,12 +15,10 @@ from dlt_sinks._dlt.cursor import Cursors, LegCursor, SavedCursor, has_cursors
 from dlt_sinks._dlt.identity import aim_of
 from dlt_sinks._dlt.package import package_load, package_tables
 from dlt_sinks._dlt.progress import side_by_side
-from dlt_sinks._engine.load import sync_load
-from dlt_sinks._engine.locate import locate_tables
+from dlt_sinks._engine.load import locate_tables, sync_load
 from dlt_sinks._engine.model import Claim, Load, Progress, Setup, TableLoad
 from dlt_sinks.errors import Busy, ConfigError, Fatal, LoadDiscarded, Outage
-from dlt_sinks.plans import Plan
-from dlt_sinks.reports import Report, TableReport
+from dlt_sinks.reports import Plan, Report, TableReport
 
 Pass = Callable[[], None]
 """Called by a leg between its guards and its first write."""

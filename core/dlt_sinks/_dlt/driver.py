@@ -20,7 +20,7 @@ from dlt_sinks._dlt.delivery import Legs
 from dlt_sinks._dlt.run import REPORT_FILE, Run, lock_working_dir, open_run
 from dlt_sinks._dlt.workarounds import mend
 from dlt_sinks.errors import ConfigError, SinkError
-from dlt_sinks.log import Kind
+from dlt_sinks.reports import Kind
 
 if TYPE_CHECKING:
     from dlt_sinks._dlt.factory import Factory

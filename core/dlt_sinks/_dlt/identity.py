@@ -15,7 +15,7 @@ import dlt
 from dlt_sinks._dlt import compat
 from dlt_sinks._dlt.backlog import Aim
 from dlt_sinks._engine.model import Setup
-from dlt_sinks._ledger.opening import absolute_url
+from dlt_sinks._ledger.database import absolute_url
 from dlt_sinks.errors import ConfigError
 from dlt_sinks.options import Settings
 from dlt_sinks.values import digest

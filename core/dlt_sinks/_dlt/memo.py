@@ -11,7 +11,7 @@ from typing import Any
 import dlt
 
 from dlt_sinks._engine.model import Setup
-from dlt_sinks._ledger.opening import absolute_url
+from dlt_sinks._ledger.database import absolute_url
 from dlt_sinks.options import Settings, canonical, secret_names
 from dlt_sinks.secrets import is_secret_name, secret_parameters, secret_parts
 from dlt_sinks.values import dotted

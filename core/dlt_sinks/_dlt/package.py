@@ -14,8 +14,7 @@ from dlt.common.time import ensure_datetime_in_tz
 
 from dlt_sinks._dlt import compat
 from dlt_sinks._dlt.backlog import Package
-from dlt_sinks._dlt.columns import Layout
-from dlt_sinks._dlt.rows import Files, read_table
+from dlt_sinks._dlt.rows import Files, Layout, read_table
 from dlt_sinks._engine.diff import Rules, Validity
 from dlt_sinks._engine.model import Batches, Load, Origin, Setup, TableLoad
 from dlt_sinks.values import in_utc, similar_names

@@ -1,26 +1,84 @@
-"""Stream a table's rows from its load files, the same whether they came as dicts or as Arrow."""
+"""Stream a table's rows from its load files, with the columns that its source had.
+
+They are the same whether they came as dicts or as Arrow.
+"""
 
 import math
 import pickle
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
 from dlt.common import json
+from dlt.common.schema import Schema
 from dlt.common.storages import FileStorage
 
-from dlt_sinks._dlt.columns import Layout
+from dlt_sinks._written import described
 from dlt_sinks.limits import DEEPEST, is_too_deep
-from dlt_sinks.model import Row
+from dlt_sinks.model import Column, Row
 from dlt_sinks.values import Unparsed, in_utc
 
+_NUMBERS = {"bigint", "double", "decimal"}
 Files = Mapping[str, Sequence[str]]
 _ARROW_BATCH = 2000
 _PLAIN = {str, int, bool, bytes, Decimal, type(None)}
+
+
+class Layout:
+    """A table's columns as its source had them, before dlt split off variants and nested tables."""
+
+    def __init__(self, schema: Schema, name: str, table: Any, before: Any = None) -> None:
+        """`before` is the table as it was before a refresh, whose lost columns are now null."""
+        self.name = name
+        self.table = table
+        separator = schema.naming.PATH_SEPARATOR
+        self.columns: dict[str, Any] = table.get("columns", {})
+        self.variants: dict[str, str] = {
+            column: column.rpartition(separator)[0]
+            for column, hints in self.columns.items()
+            if hints.get("variant")
+        }
+        self.nested: dict[str, Layout] = {
+            child.removeprefix(name + separator): Layout(schema, child, hints)
+            for child, hints in schema.tables.items()
+            if hints.get("parent") == name
+        }
+        seen: defaultdict[str, set[str]] = defaultdict(set)
+        for column, hints in self.columns.items():
+            seen[self.variants.get(column, column)] |= {hints.get("data_type")} - {None}
+        for column in self.nested:
+            seen[column].add("json")
+        lost = (before or {}).get("columns", {})
+        self.types: dict[str, str | None] = {
+            column: _common_type(seen[column])
+            for column in [*seen, *(c for c, hints in lost.items() if not hints.get("variant"))]
+        }
+
+    def column(self, name: str) -> Column:
+        hints = self.columns.get(name, {})
+        column = Column(name, name, self.types[name], hints.get("precision"), hints.get("scale"))
+        return described(replace(column, first_type=hints.get("data_type")), hints)
+
+    def hinted(self, hint: str) -> list[str]:
+        return [column for column, hints in self.columns.items() if hints.get(hint)]
+
+    def of_type(self, *types: str) -> list[str]:
+        """dlt's own columns, variants included, that have one of these types."""
+        return [column for column, hints in self.columns.items() if hints.get("data_type") in types]
+
+
+def _common_type(types: set[str]) -> str | None:
+    if len(types) <= 1:
+        return next(iter(types), None)
+    if types <= _NUMBERS:
+        return "decimal" if "decimal" in types else "double"
+    return "text"
 
 
 def read_table(layout: Layout, files: Files) -> Iterator[Row]:

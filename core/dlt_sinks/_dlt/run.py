@@ -28,8 +28,7 @@ from dlt_sinks._engine.model import Setup
 from dlt_sinks._engine.runs import LoggedRun
 from dlt_sinks._ledger.stream import lock_seconds
 from dlt_sinks.errors import Busy, ConfigError, Fatal, RowsRejected
-from dlt_sinks.log import Kind
-from dlt_sinks.reports import HELD_BACK, Report
+from dlt_sinks.reports import HELD_BACK, Kind, Report
 from dlt_sinks.secrets import explained
 from dlt_sinks.values import printable
 

@@ -8,17 +8,23 @@ from itertools import chain, count, groupby
 
 from dlt_sinks._engine.diff import Duplicate, PlannedWrite, remove_duplicate
 from dlt_sinks._engine.links import Resolver
-from dlt_sinks._engine.lookup import LOOKUP_SIZE, Lookup, open_lookup
 from dlt_sinks._engine.pages import LISTS, chunks
 from dlt_sinks._engine.patches import with_values
-from dlt_sinks._engine.reconcile import Answer, Findings, by_number, slot_of
+from dlt_sinks._engine.reconcile import (
+    LOOKUP_SIZE,
+    Answer,
+    Findings,
+    Lookup,
+    by_number,
+    open_lookup,
+    slot_of,
+)
 from dlt_sinks._engine.sync import Outline, TableSync
 from dlt_sinks._ledger.formats import BEGUN, DOUBTED, POSITION, LedgerRecord, SyncHash, load_row
 from dlt_sinks._ledger.log import read_values
-from dlt_sinks.drift import Drift
 from dlt_sinks.errors import ConfigError, Rejected
 from dlt_sinks.model import Record, Row
-from dlt_sinks.reports import texts
+from dlt_sinks.reports import Drift, texts
 
 
 @dataclass

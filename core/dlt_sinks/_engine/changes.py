@@ -10,9 +10,8 @@ from typing import Any
 from dlt_sinks._engine.binding import TableBinding
 from dlt_sinks._engine.diff import PlannedWrite
 from dlt_sinks._engine.identify import Mapper
-from dlt_sinks._engine.lookup import LOOKUP_SIZE, Lookup
 from dlt_sinks._engine.pages import LISTS, Scratch, chunks, json_rows
-from dlt_sinks._engine.reconcile import Reconciler
+from dlt_sinks._engine.reconcile import LOOKUP_SIZE, Lookup, Reconciler
 from dlt_sinks._engine.send import PendingBatch, PendingChange
 from dlt_sinks._ledger.formats import SyncHash, dump_row, load_row
 from dlt_sinks._ledger.log import LogEntry, read_values

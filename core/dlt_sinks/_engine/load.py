@@ -2,30 +2,29 @@
 
 import gc
 import json
-from collections.abc import Callable, Iterator, Sequence
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
 from typing import Any, Generic, TypeVar
 
-from dlt_sinks import plans
+from dlt_sinks import reports
 from dlt_sinks._engine import links
 from dlt_sinks._engine.audit import Audit
-from dlt_sinks._engine.binding import TableBinding
+from dlt_sinks._engine.binding import TableBinding, links_of
 from dlt_sinks._engine.export import Export
-from dlt_sinks._engine.mapping import links_of
 from dlt_sinks._engine.model import Load, Progress, Setup, TableLoad
 from dlt_sinks._engine.runs import span
 from dlt_sinks._engine.service import Rehearsal, Service, connect, shared_pacer
 from dlt_sinks._engine.sync import TableSync
 from dlt_sinks._engine.undo import CANNOT_READ, Undo
 from dlt_sinks._ledger import Stream
-from dlt_sinks.drift import Verification
-from dlt_sinks.errors import ConfigError, Fatal, Flood
+from dlt_sinks.errors import ConfigError, Fatal, Flood, Outage
 from dlt_sinks.model import Column, Row
-from dlt_sinks.plans import Plan, TablePlan
-from dlt_sinks.reports import TableReport
+from dlt_sinks.reports import Plan, TablePlan, TableReport, Verification
 from dlt_sinks.secrets import explained
 from dlt_sinks.values import misspelt, similar_names
 
@@ -108,7 +107,7 @@ def check_undoable(setup: Setup) -> None:
 
 def undo_runs(
     load: Load, progress: Progress, gate: Callable[[], None], rehearses: bool
-) -> plans.Undo:
+) -> reports.Undo:
     """Take back the runs that `load.undoes` names. `gate` is called before the first write."""
     with load.locked_stream() as stream:
         names = set(stream.log.places_of(load.undoes).values())
@@ -125,7 +124,7 @@ def undo_runs(
             session.each(TableSync.plan)
             gate()
             deliver(session)
-            result = plans.Undo(run=load.undoes[0])
+            result = reports.Undo(run=load.undoes[0])
             for name, sync in session.syncs.items():
                 table = _planned(sync) if rehearses else TablePlan(**vars(sync.report))
                 result.include(name, table)
@@ -363,3 +362,40 @@ def with_linked(load: Load, tables: list[TableLoad]) -> list[TableLoad]:
             chosen[name] = known.get(name) or TableLoad.unknown(name, load.id)
             waiting.append(chosen[name])
     return list(chosen.values())
+
+
+def locate_tables(setup: Setup, last: Mapping[str, str | None]) -> dict[str, str | None]:
+    """Each table's address, given its `last` one. It is `None` if the table has no target now.
+
+    A table that fails while others answer counts as having none, since it may be out of use.
+    """
+    names = [name for name in last if setup.settings.takes(name)]
+    if not names:
+        return {}
+    plugin = setup.plugin
+    found: dict[str, str | None] = {}
+    failures = []
+    with setup.open_stream() as stream:
+        pacer = shared_pacer(setup, stream, threading.Event())
+        with connect(plugin, setup.settings, pacer, Service) as service:
+            for name in names:
+                settings = setup.settings.for_table(name)
+                try:
+                    target = service.for_table(settings).prepare_bare(
+                        name, setup.stream, settings, last[name]
+                    )
+                except Outage:
+                    raise
+                except Fatal as error:
+                    found[name] = None
+                    failures.append(error)
+                    continue
+                has_hook = plugin.has("address")
+                found[name] = (
+                    plugin.call("address", target=target) if has_hook else settings.address
+                )
+                if found[name] and found[name] == last[name]:
+                    stream.place(name, found[name], time.time())
+        if len(failures) == len(names) and any(last.values()):
+            raise failures[0]
+    return found

@@ -20,10 +20,9 @@ from dlt_sinks._engine.binding import TableBinding
 from dlt_sinks._engine.changes import ChangeLog
 from dlt_sinks._engine.diff import PlannedWrite
 from dlt_sinks._engine.identify import Mapper
-from dlt_sinks._engine.lookup import arrived
 from dlt_sinks._engine.order import watch
 from dlt_sinks._engine.pages import LISTS, Page, all_but
-from dlt_sinks._engine.reconcile import Reconciler
+from dlt_sinks._engine.reconcile import Reconciler, arrived
 from dlt_sinks._engine.send import (
     ChangeMaker,
     OpenBatch,

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from dlt_sinks._engine.binding import TableBinding
 from dlt_sinks._engine.diff import PlannedWrite
 from dlt_sinks._engine.identify import Mapper
-from dlt_sinks._engine.lookup import LOOKUP_SIZE, Lookup
 from dlt_sinks._engine.pages import LISTS, Page
 from dlt_sinks._engine.patches import SPARED, with_values
+from dlt_sinks._engine.reconcile import LOOKUP_SIZE, Lookup
 from dlt_sinks._engine.send import PendingBatch
 from dlt_sinks._engine.stage import Stage
 from dlt_sinks._ledger.formats import DOUBTED, KEYED, DeletedRecord, SyncHash, spell_columns

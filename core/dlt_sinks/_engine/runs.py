@@ -13,8 +13,7 @@ from dlt_sinks import clock
 from dlt_sinks._engine.model import Setup
 from dlt_sinks._ledger.schema import RUN_COUNTS
 from dlt_sinks.errors import Fatal, RowsRejected, root_cause
-from dlt_sinks.log import Kind, Outcome
-from dlt_sinks.reports import Report
+from dlt_sinks.reports import Kind, Outcome, Report
 from dlt_sinks.secrets import Secrets, secret_parts
 from dlt_sinks.values import printable_lines
 

@@ -8,17 +8,15 @@ from itertools import chain, combinations
 
 from dlt_sinks._engine.binding import TableBinding
 from dlt_sinks._engine.diff import PlannedWrite
-from dlt_sinks._engine.lookup import LOOKUP_SIZE, Lookup
 from dlt_sinks._engine.patches import SPARED, Cell, cells, is_due, value_digest, with_values
-from dlt_sinks._engine.reconcile import Reconciler
+from dlt_sinks._engine.reconcile import LOOKUP_SIZE, Lookup, Reconciler
 from dlt_sinks._engine.record import Journal
 from dlt_sinks._engine.send import PAYLOAD, PendingBatch, PendingChange
 from dlt_sinks._engine.stage import Stage
 from dlt_sinks._ledger.formats import DOUBTED, KEYED, LedgerRecord, Refusal, SyncHash
 from dlt_sinks.errors import Rejected
 from dlt_sinks.model import Record, Row
-from dlt_sinks.plans import Overwrite
-from dlt_sinks.reports import TableReport, texts
+from dlt_sinks.reports import Overwrite, TableReport, texts
 from dlt_sinks.values import fingerprint
 
 _NO_FIELDS = SyncHash(fields=".")

@@ -7,16 +7,15 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any
 
-from dlt_sinks._engine import guards, order, ownership
+from dlt_sinks._engine import guards, order
 from dlt_sinks._engine.binding import TableBinding
 from dlt_sinks._engine.diff import Entry, PlannedWrite, as_readers_see_them, diff, with_doubt
 from dlt_sinks._engine.identify import Identified
 from dlt_sinks._engine.links import Resolver
-from dlt_sinks._engine.lookup import LOOKUP_SIZE
 from dlt_sinks._engine.pacing import prefetch, work_through
 from dlt_sinks._engine.pages import LISTS, Page, all_but, chunks
 from dlt_sinks._engine.receipts import BatchJournal
-from dlt_sinks._engine.reconcile import Reconciler
+from dlt_sinks._engine.reconcile import LOOKUP_SIZE, Reconciler
 from dlt_sinks._engine.record import Journal, RecordJournal
 from dlt_sinks._engine.rekey import KeyChange
 from dlt_sinks._engine.restore import Restorer
@@ -26,8 +25,7 @@ from dlt_sinks._engine.stage import Stage
 from dlt_sinks._ledger.formats import KEYED, UNKNOWN, LedgerRecord, Refusal, SyncHash
 from dlt_sinks.errors import Flood, Rejected
 from dlt_sinks.model import Op, Row, Work
-from dlt_sinks.plans import Sample
-from dlt_sinks.reports import HELD_BACK, LISTED, RejectedRow, TableReport
+from dlt_sinks.reports import HELD_BACK, LISTED, RejectedRow, Sample, TableReport
 
 _SPARSE = 5
 _BLANK = SyncHash()
@@ -258,19 +256,19 @@ class TableSync:
 
     def _plan(self) -> None:
         binding, plugin, stage = self.binding, self.binding.plugin, self.stage
-        ownership.check_origin(binding)
+        guards.check_origin(binding)
         guards.check_fields(binding)
         self._stage_load()
         needs_records = bool(binding.table.key) or not self.mapper.is_by_position
         if not binding.has_markers:
-            ownership.check_trial(binding)
+            guards.check_trial(binding)
         if binding.table.update_only:
             self._forget_unsure()
         elif not plugin.can_look:
-            ownership.check_ledger_lasts(binding, False, needs_records)
+            guards.check_ledger_lasts(binding, False, needs_records)
             is_first = binding.ledger.is_empty() and not self.journal.has_sent_elsewhere()
             if plugin.has("address") and is_first:
-                ownership.check_neighbours(binding, stage)
+                guards.check_neighbours(binding, stage)
         self.journal.recover()
         self.was_empty = binding.ledger.is_empty()
         if binding.has_markers and binding.is_rekeyed:
@@ -278,7 +276,7 @@ class TableSync:
         self._stage_retries()
         if binding.has_markers and binding.ledger.address:
             self.reconciler.run(stage, self.was_empty)
-            ownership.check_ledger_lasts(binding, bool(self.reconciler.lookup), needs_records)
+            guards.check_ledger_lasts(binding, bool(self.reconciler.lookup), needs_records)
         self.key_change.follow()
         self.sharing.correct_ledger()
         self._decide()

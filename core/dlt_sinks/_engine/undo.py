@@ -14,9 +14,9 @@ from typing import Any
 
 from dlt_sinks._engine.diff import PlannedWrite
 from dlt_sinks._engine.links import Resolver
-from dlt_sinks._engine.lookup import LOOKUP_SIZE, Lookup
 from dlt_sinks._engine.pages import LISTS, Page, chunks
 from dlt_sinks._engine.patches import SPARED, Patch, cells, value_digest, with_values
+from dlt_sinks._engine.reconcile import LOOKUP_SIZE, Lookup
 from dlt_sinks._engine.record import Journal, RecordJournal
 from dlt_sinks._engine.send import ChangeMaker, PendingBatch
 from dlt_sinks._engine.sync import Outline, TableSync
@@ -37,8 +37,7 @@ from dlt_sinks.convert import shown
 from dlt_sinks.errors import ConfigError, Rejected
 from dlt_sinks.fields import field_digest
 from dlt_sinks.model import Column, Record, Row
-from dlt_sinks.plans import Left
-from dlt_sinks.reports import texts
+from dlt_sinks.reports import Left, texts
 from dlt_sinks.values import as_json
 
 CANNOT_READ = "this sink cannot read its records back, so it cannot undo. Nothing was written."

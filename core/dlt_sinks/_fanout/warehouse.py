@@ -40,8 +40,7 @@ from dlt_sinks._engine.model import Progress
 from dlt_sinks._fanout.extracts import read_extract
 from dlt_sinks._fanout.package import install
 from dlt_sinks.errors import ConfigError, Fatal, Outage, SinkError
-from dlt_sinks.plans import Plan, TablePlan
-from dlt_sinks.reports import TableReport
+from dlt_sinks.reports import Plan, TablePlan, TableReport
 from dlt_sinks.secrets import Secrets, explained, secret_parts
 
 Rows = dict[str, tuple[str, int]]

@@ -2,7 +2,7 @@
 
 from dlt_sinks._ledger.budget import Budget
 from dlt_sinks._ledger.copying import copy_ledger, copy_stream
-from dlt_sinks._ledger.opening import ledger_exists, open_database
+from dlt_sinks._ledger.database import ledger_exists, open_database
 from dlt_sinks._ledger.quarantine import Quarantine, QuarantinedRow, held_id
 from dlt_sinks._ledger.receipts import BatchIntent, ReceiptLog, new_receipt
 from dlt_sinks._ledger.records import TableLedger

@@ -5,8 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from dlt_sinks._ledger.database import Database
-from dlt_sinks._ledger.opening import ledger_exists, open_database
+from dlt_sinks._ledger.database import Database, ledger_exists, open_database
 from dlt_sinks._ledger.schema import BY_PLACE, BY_STREAM, change_log, places, segments, shipments
 from dlt_sinks.errors import ConfigError
 

@@ -1,16 +1,24 @@
-"""One connection to a ledger, shared between threads."""
+"""One connection to a ledger, in SQLite or in PostgreSQL, shared between threads."""
 
+import re
+import selectors
+import sqlite3
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, ClassVar
 
 import sqlalchemy as sa
+from filelock import FileLock, Timeout
+from sqlalchemy.dialects import postgresql, sqlite
 
 from dlt_sinks._ledger import schema
-from dlt_sinks._ledger.migration import upgrade
 from dlt_sinks.errors import ConfigError, Fatal
+from dlt_sinks.values import digest
 
 
 class Database(ABC):
@@ -65,7 +73,7 @@ class Database(ABC):
         if (version := self._version()) < schema.FORMAT:
             with self.lock(["setup"], 60), self.exclusive():
                 if (version := self._version()) < schema.FORMAT:
-                    upgrade(self._connection, version, to=schema.FORMAT)
+                    schema.upgrade(self._connection, version, to=schema.FORMAT)
         if version > schema.FORMAT:
             raise ConfigError(
                 f"the ledger {self.name} has format {version}, and this release reads up to "
@@ -146,3 +154,209 @@ class Database(ABC):
     def _unusable(self, cause: object) -> Fatal:
         first_line = str(cause).partition("\n")[0]
         return Fatal(f"the ledger {self.name} cannot be used ({first_line}). {self.ADVICE}")
+
+
+_BUSY_SECONDS = 60
+_opening: ContextVar[Path] = ContextVar("opening")
+# One engine for all files, since it keeps the compiled statements. It holds no connection.
+_engine = sa.create_engine(
+    "sqlite://",
+    creator=lambda: sqlite3.connect(_opening.get(), timeout=_BUSY_SECONDS, check_same_thread=False),
+    poolclass=sa.NullPool,
+    hide_parameters=True,
+)
+
+
+class SqliteDatabase(Database):
+    """A ledger in a file."""
+
+    NOW = "(julianday('now') - 2440587.5) * 86400"
+    ARRAY_OF = "json_group_array({})"
+    EACH_MEMBER = EACH_ITEM = "json_each({})"
+    ADVICE = "Check that it is a ledger, that you may write there and that the disk has room."
+
+    def __init__(self, url: sa.URL) -> None:
+        self._path = Path(str(url.database)).expanduser().resolve()
+        super().__init__(sa.URL.create("sqlite", database=str(self._path)), str(self._path))
+
+    def exists(self) -> bool:
+        return self._path.exists()
+
+    @contextmanager
+    def lock(self, name: Sequence[str], seconds: float) -> Iterator[bool]:
+        folder = self._path.with_name(self._path.name + ".locks")
+        with ExitStack() as held:
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                held.enter_context(FileLock(folder / digest(list(name))).acquire(seconds))
+            except Timeout:
+                taken = False
+            except OSError as error:
+                raise self._unusable(error) from error
+            else:
+                taken = True
+            yield taken
+
+    def check_locks(self) -> None:
+        """A file's lock goes only with its process."""
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        with self.transaction():
+            self.run(sa.text("BEGIN"))  # Python's driver begins one only before a write
+            yield
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        with self.transaction():
+            self.run(sa.text("BEGIN IMMEDIATE"))
+            yield
+
+    def _connect(self) -> sa.Connection:
+        # Two that switch to WAL at once fail, whatever the timeout.
+        with self.lock(["setup"], _BUSY_SECONDS):
+            # The quarantine holds whole rows, so the file is its owner's alone.
+            if not self.exists():
+                self._path.touch(mode=0o600)
+            _opening.set(self._path)
+            connection = _engine.connect()
+            for pragma in ("journal_mode = WAL", "synchronous = FULL", "cache_size = -32000"):
+                connection.exec_driver_sql(f"PRAGMA {pragma}")
+            connection.commit()
+        return connection
+
+    def _insert(self, table: sa.Table) -> Any:
+        return sqlite.insert(table)
+
+
+_POLL_SECONDS = 0.05
+_TRUSTED_SECONDS = 1
+# Both ends give up on a machine that has vanished within half a minute, which frees its locks.
+_KEEPALIVE = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+_UNANSWERED = {"tcp_user_timeout": 25_000}  # keepalives pause while data is unacknowledged
+_SESSION = {
+    **{f"tcp_{name}": value for name, value in _KEEPALIVE.items()},
+    **_UNANSWERED,
+    # Tables fill faster than their statistics, and a plan made for an empty one is kept.
+    "enable_seqscan": "off",
+    "jit": "off",
+}
+
+
+class PostgresDatabase(Database):
+    """A ledger that many machines share."""
+
+    NOW = "extract(epoch FROM clock_timestamp())::float8"
+    ARRAY_OF = "coalesce(json_agg({}), '[]')::text"
+    EACH_MEMBER = "json_each_text(CAST({} AS json))"
+    EACH_ITEM = "json_array_elements_text(CAST({} AS json))"
+    AMONG = "= ANY(ARRAY({}))"
+    ADVICE = "Nothing is lost. Check the server and the `ledger` URL, and run again."
+
+    def __init__(self, url: sa.URL) -> None:
+        name = url.set(query={}).render_as_string(hide_password=True)
+        super().__init__(url.set(drivername="postgresql+psycopg"), name)
+        self._trusted_until = 0.0
+
+    def exists(self) -> bool:
+        with closing(PostgresDatabase(self._url)) as visitor:
+            visitor._reach()
+            return visitor._version() > 0
+
+    @contextmanager
+    def lock(self, name: Sequence[str], seconds: float) -> Iterator[bool]:
+        """On the connection that records intents, so whoever loses the lock can write no more."""
+        number = sa.literal(int(digest(list(name))[:15], 16), sa.BigInteger)
+        deadline = time.monotonic() + seconds
+        take = sa.select(sa.func.pg_try_advisory_lock(number))
+        while not (taken := self.run(take)[0][0]) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        try:
+            yield taken
+        finally:
+            if taken:
+                with suppress(Fatal):  # then it has gone with the connection
+                    self.run(sa.select(sa.func.pg_advisory_unlock(number)))
+
+    def check_locks(self) -> None:
+        """A server that ends a session says so. Only a question shows a broken network."""
+        with self._turn:
+            asked_at = time.monotonic()
+            if asked_at > self._trusted_until or self._has_news():
+                self.run(sa.select(1))
+                self._trusted_until = asked_at + _TRUSTED_SECONDS
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        with self.transaction():
+            self.run(sa.text("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"))
+            yield
+
+    def _has_news(self) -> bool:
+        if self._connection.invalidated or self._connection.closed:
+            return True
+        driver: Any = self._connection.connection.driver_connection
+        with selectors.DefaultSelector() as selector:
+            selector.register(driver.fileno(), selectors.EVENT_READ)
+            return bool(selector.select(0))
+
+    def _connect(self) -> sa.Connection:
+        defaults = {"connect_timeout": 10, "application_name": "dlt-sinks"}
+        defaults |= _KEEPALIVE | _UNANSWERED
+        arguments = {name: v for name, v in defaults.items() if name not in self._url.query}
+        try:
+            engine = sa.create_engine(
+                self._url, connect_args=arguments, poolclass=sa.NullPool, hide_parameters=True
+            )
+        except ImportError as error:
+            raise ConfigError(
+                "a PostgreSQL ledger needs the extra dlt-sinks[postgres]. "
+                'Run: pip install "psycopg[binary]"'
+            ) from error
+        connection = engine.connect()
+        connection.exec_driver_sql(";".join(f"SET {n} = {v}" for n, v in _SESSION.items()))
+        connection.commit()
+        return connection
+
+    def _insert(self, table: sa.Table) -> Any:
+        return postgresql.insert(table)
+
+
+@contextmanager
+def open_database(url: str, create: bool = True) -> Iterator[Database]:
+    database = _database(url)
+    if not (create or database.exists()):
+        raise ConfigError(f"there is no ledger at {database.name}. Check the URL.")
+    with closing(database):
+        database.open()
+        yield database
+
+
+def ledger_exists(url: str) -> bool:
+    return _database(url).exists()
+
+
+def absolute_url(url: str) -> str | None:
+    """The URL of a SQLite ledger that names the same file from any folder. `None` for others."""
+    try:
+        parsed = sa.make_url(url)
+    except (sa.exc.ArgumentError, ValueError):
+        return None
+    if parsed.get_backend_name() != "sqlite" or not parsed.database:
+        return None
+    return f"sqlite:///{Path(parsed.database).expanduser().resolve()}"
+
+
+def _database(url: str) -> Database:
+    with suppress(sa.exc.ArgumentError, ValueError):
+        parsed = sa.make_url(url)
+        if parsed.get_backend_name() in ("postgresql", "postgres"):
+            if re.search("://[^:/]*:[^@]*@.*@", url):  # half the password would pass for the host
+                raise ConfigError("the password in `ledger` has an @. Write it as %40.")
+            return PostgresDatabase(parsed)
+        if parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:"):
+            return SqliteDatabase(parsed)
+    raise ConfigError(
+        "`ledger` must be the URL of a SQLite file or a PostgreSQL database, like "
+        "sqlite:///ledger.db or postgresql://user@host/database."
+    )

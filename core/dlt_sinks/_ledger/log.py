@@ -18,10 +18,9 @@ from dlt_sinks import clock
 from dlt_sinks._ledger.database import Database
 from dlt_sinks._ledger.formats import load_row
 from dlt_sinks._ledger.schema import RUN_COUNTS, change_log, intents, places, run_log
-from dlt_sinks.log import LoggedChange, PastRun
 from dlt_sinks.model import Row
 from dlt_sinks.partitions import Partition
-from dlt_sinks.reports import texts
+from dlt_sinks.reports import LoggedChange, PastRun, texts
 from dlt_sinks.values import similar_names
 
 _PAGE = 1000

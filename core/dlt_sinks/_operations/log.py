@@ -6,8 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from dlt_sinks._operations.streams import Past, open_streams
-from dlt_sinks.log import LoggedChange, PastRun
-from dlt_sinks.reports import key_names, spell_choice
+from dlt_sinks.reports import LoggedChange, PastRun, key_names, spell_choice
 
 
 def runs(pipeline: Past, *, sink: str | None = None) -> list[PastRun]:

@@ -18,7 +18,7 @@ from dlt_sinks._dlt.run import Run
 from dlt_sinks._engine.load import plan_loads
 from dlt_sinks._engine.model import Setup
 from dlt_sinks._ledger import copy_stream
-from dlt_sinks.plans import Plan
+from dlt_sinks.reports import Plan
 from dlt_sinks.secrets import explained
 
 

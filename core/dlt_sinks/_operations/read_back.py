@@ -6,9 +6,9 @@ from typing import Any
 import dlt
 from dlt.sources import DltResource
 
+from dlt_sinks._engine.binding import apply_options
 from dlt_sinks._engine.export import RECORD_ID
 from dlt_sinks._engine.load import export_table
-from dlt_sinks._engine.mapping import apply_options
 from dlt_sinks._operations.attach import setup_of
 from dlt_sinks._operations.verify import empty_load
 from dlt_sinks.errors import ConfigError, suggest

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from dlt_sinks._ledger import Stream
 from dlt_sinks._operations.streams import Ledger, Past, open_streams
 from dlt_sinks.errors import ConfigError
-from dlt_sinks.log import PastRun
+from dlt_sinks.reports import PastRun
 
 _RUNS = 20
 

@@ -12,8 +12,7 @@ from dlt_sinks._ledger import Stream
 from dlt_sinks._operations.quarantine import FailedRow, listed
 from dlt_sinks._operations.status import Status, status_of
 from dlt_sinks._operations.streams import Past, open_streams
-from dlt_sinks.log import LoggedChange, PastRun
-from dlt_sinks.reports import spell_key
+from dlt_sinks.reports import LoggedChange, PastRun, spell_key
 from dlt_sinks.values import printable_lines
 
 _ROWS_SHOWN = 20

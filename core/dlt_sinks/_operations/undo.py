@@ -18,8 +18,7 @@ from dlt_sinks._operations.attach import setup_of
 from dlt_sinks._operations.plan import rehearsal
 from dlt_sinks._operations.verify import empty_load
 from dlt_sinks.errors import ConfigError, root_cause
-from dlt_sinks.log import PastRun
-from dlt_sinks.plans import Undo
+from dlt_sinks.reports import PastRun, Undo
 from dlt_sinks.secrets import explained
 
 

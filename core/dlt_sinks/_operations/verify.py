@@ -9,18 +9,15 @@ from functools import partial
 import dlt
 
 from dlt_sinks._dlt import compat
-from dlt_sinks._dlt.columns import Layout
 from dlt_sinks._dlt.cursor import rewind_tables
 from dlt_sinks._dlt.package import idle_tables, package_files
-from dlt_sinks._dlt.rows import read_table
+from dlt_sinks._dlt.rows import Layout, read_table
 from dlt_sinks._engine.load import sync_load, verify_stream
 from dlt_sinks._engine.model import Load, Progress, Setup
 from dlt_sinks._engine.runs import LoggedRun
 from dlt_sinks._operations.attach import setup_of
-from dlt_sinks.drift import Verification
-from dlt_sinks.log import Kind
 from dlt_sinks.model import Row
-from dlt_sinks.reports import Report
+from dlt_sinks.reports import Kind, Report, Verification
 
 
 def replay(pipeline: dlt.Pipeline, *, sink: str | None = None) -> Report:

@@ -17,8 +17,7 @@ from dlt_sinks._operations.attach import setup_of
 from dlt_sinks._operations.run import Acts, RunFailed, folder_pipeline, load_tables, read_table
 from dlt_sinks._project.file import Sync, in_file_terms, read_syncs
 from dlt_sinks.errors import ConfigError, RowsRejected, SinkError, suggest
-from dlt_sinks.log import Outcome
-from dlt_sinks.reports import Report
+from dlt_sinks.reports import Outcome, Report
 
 
 @dataclass(frozen=True, kw_only=True)

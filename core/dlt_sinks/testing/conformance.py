@@ -17,8 +17,7 @@ from dlt_sinks._operations.plan import plan
 from dlt_sinks.clock import Clock
 from dlt_sinks.model import Guarantee, Row
 from dlt_sinks.options import Settings, canonical
-from dlt_sinks.plans import Plan
-from dlt_sinks.reports import Report
+from dlt_sinks.reports import Plan, Report
 from dlt_sinks.testing.emulator import Emulator
 from dlt_sinks.testing.faults import CommitLate, Drop, FailAfterCommit, Fault, Refuse
 from dlt_sinks.testing.runs import Accident, Run, Script, Unlucky, isolated
