@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ from dlt_sinks._engine.pages import chunks
 from dlt_sinks.columnar import JSON, joined, json_column, json_objects, json_texts, text_column
 from dlt_sinks.limits import DEEPEST
 from dlt_sinks.model import Row
-from dlt_sinks.values import Unparsed
+from dlt_sinks.values import as_json, encodable
 
 _ROWS = 16_384
 _BYTES = 16_000_000
@@ -67,7 +68,7 @@ class BatchReader:
             # A quarantined row may be older than its column's type.
             with suppress(pa.ArrowException, OverflowError, UnicodeEncodeError):
                 return pa.array(values, _ARROW_TYPES[kind])
-        return json_column(map(_spelt_or_plain, values))
+        return pa.ExtensionArray.from_storage(JSON, pa.array(map(_spell, values), pa.string()))
 
     def _parquet(self, path: str) -> Iterator[pa.RecordBatch]:
         with pq.ParquetFile(path, buffer_size=1 << 18, pre_buffer=False) as file:
@@ -85,13 +86,16 @@ class BatchReader:
                 )
 
 
-def _spelt_or_plain(value: Any) -> Any:
-    """Spell a list or an object in C, if it holds nothing that `as_json` would spell otherwise."""
+def _spell(value: Any) -> str | None:
+    """Return `as_json` of a plain value. A list or an object is spelt in C, if that is the same."""
     if type(value) in (dict, list):
-        with suppress(TypeError, ValueError, RecursionError):
+        try:
             if not _MAY_BE_FLOAT(text := _encode(value)):
-                return Unparsed(text)
-    return plain(value)
+                return encodable(text)
+        except (TypeError, ValueError, RecursionError):
+            pass
+    value = value if type(value) is Decimal else plain(value)
+    return None if value is None else encodable(as_json(value))
 
 
 def _regular(column: pa.Array, dlt_type: str | None, depth: int = 0) -> pa.Array:
