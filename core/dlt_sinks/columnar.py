@@ -23,6 +23,7 @@ JSON = pa.json_()
 # Only a double is ever spelt with a small `e`.
 _EXACT = json.JSONDecoder(parse_float=lambda text: float(text) if "e" in text else Decimal(text))
 _AT_ONCE = 1024
+_MOST_PIECES = 500_000
 _ESCAPED = bytes([*range(32), *b'"\\'])
 _NOT_RARE = bytes([*range(32, 256), *b"\n\r\t"])
 
@@ -135,15 +136,21 @@ def parse_json(text: str) -> Any:
 
 
 def _woven(labels: list[str], columns: list[pa.Array]) -> pa.Array:
-    """`joined`, of columns with no nulls, between labels. One `take` does it in half the time."""
+    """`joined`, of columns with no nulls, between labels.
+
+    One `take` does it in half the time, but needs memory for an index of every piece.
+    """
     count, width = len(columns[0]), 2 * len(columns) + 1
+    is_even = all(isinstance(column, pa.Array) and len(column) == count for column in columns)
+    if count * width > _MOST_PIECES or not is_even:
+        return joined(*chain.from_iterable(zip(labels, columns, strict=False)), labels[-1])
     pieces = pa.concat_arrays([pa.array(labels, pa.string()), *columns])
     _, ends, data = pc.take(pieces, _weave(count, len(columns)), boundscheck=False).buffers()
     row_ends = memoryview(ends)[: 4 * (count * width + 1)].cast("i")[::width].tobytes()
     return pa.Array.from_buffers(pa.string(), count, [None, pa.py_buffer(row_ends), data])
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=16)
 def _weave(count: int, columns: int) -> pa.Array:
     """Return the order in which `_woven` takes its pieces."""
     width = 2 * columns + 1

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dlt_sinks._dlt.batches import _regular, _spelt_or_plain
+from dlt_sinks._dlt.batches import _regular, _spell
 from dlt_sinks._dlt.rows import arrow_values, plain
 from dlt_sinks.columnar import fingerprints, json_column, json_objects, python_values, text_column
 from dlt_sinks.values import as_json, as_text, fingerprint
@@ -89,7 +89,7 @@ def test_structs_and_lists_are_spelt_as_their_values_are(data, shape):
     )
 )
 def test_a_nested_value_is_spelt_alike_by_the_short_way(value):
-    assert as_json(_spelt_or_plain([value])) == as_json(plain([value]))
+    assert _spell([value]) == as_json(plain([value]))
 
 
 @given(st.floats(allow_nan=False, allow_infinity=False))
@@ -102,3 +102,15 @@ def test_a_json_column_keeps_every_digit():
     column = json_column(values)
     assert python_values(column) == values
     assert text_column(column).to_pylist() == [*map(as_text, values[:3]), None]
+
+
+@pytest.mark.parametrize("width", [3, 300])
+def test_narrow_and_wide_rows_keep_their_own_values(width):
+    columns = {f"c{n}": pa.arange(n, n + 1000) for n in range(width)}
+    rows = pa.record_batch(columns).to_pylist()
+    assert list(map(json.loads, json_objects(columns).to_pylist())) == rows
+
+
+def test_columns_of_unequal_lengths_are_refused():
+    with pytest.raises(pa.ArrowInvalid, match="same length"):
+        json_objects({"a": pa.array([1, 2]), "b": pa.array([1])})
