@@ -68,10 +68,8 @@ class BatchJournal(Journal):
 
     def finish(self) -> None:
         self._record_arrivals(self._log)
-        for page in self._stage.query(
-            "SELECT key, number FROM writes WHERE op = 'forget' ORDER BY key"
-        ):
-            self.binding.ledger.forget(page.tuples(["key", "number"]))
+        for slots in self._stage.slots("op = 'forget'"):
+            self.binding.ledger.forget(slots)
 
     def with_changes(self, batch: PendingBatch) -> PendingBatch:
         by_column = self.binding.plugin.description.by_column

@@ -21,7 +21,7 @@ from dlt_sinks._engine.diff import Entry, PlannedWrite, Rules
 from dlt_sinks._engine.identify import Identified
 from dlt_sinks._engine.pages import Layout, Page, Scratch, chunks
 from dlt_sinks._engine.send import PAYLOAD, PendingBatch
-from dlt_sinks._ledger.formats import Refusal, SyncHash, load_row
+from dlt_sinks._ledger.formats import Refusal, Slot, SyncHash, load_row
 from dlt_sinks.model import Row
 
 _WRITE = """
@@ -63,16 +63,18 @@ SELECT CASE WHEN records.key IS NULL THEN 'create' ELSE 'update' END,
     OR entries.sync_hash <> records.sync_hash
     AND substr(entries.sync_hash, 1, {{0}}) <> substr(records.sync_hash, 1, {{0}}))
 """
+# DuckDB cannot spill a join's right side if one value fills it, hence DISTINCT here and for scopes.
 _ABSENT = """
 INSERT INTO odd SELECT records.key
-FROM records LEFT JOIN entries ON entries.key = records.key WHERE entries.key IS NULL
+FROM records LEFT JOIN (SELECT DISTINCT key FROM entries) AS loaded ON loaded.key = records.key
+WHERE loaded.key IS NULL
 """
 _SCOPE = "substr(records.sync_hash, instr(records.sync_hash, ';scope=') + 7, {})"
 _ODD_ENTRIES = """
-SELECT keys.key, position, sync_hash, row_digest, rank, deletes, reason, column_name, filtered
-FROM (SELECT DISTINCT key FROM odd) AS keys
-LEFT JOIN (SELECT * FROM entries WHERE key IN (SELECT key FROM odd)) AS own ON own.key = keys.key
-ORDER BY keys.key, position NULLS FIRST
+SELECT key, position, sync_hash, row_digest, rank, deletes, reason, column_name, filtered
+FROM entries WHERE key IN (SELECT key FROM odd)
+UNION ALL SELECT key, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM odd
+ORDER BY key, position NULLS FIRST
 """
 _CONTENT_LENGTH, _SCOPE_LENGTH, _WHOLE = 32, 40, 1_000_000
 WRITES = "op IN ('create', 'update')"
@@ -236,7 +238,8 @@ class Stage:
         if rules.sweeps_by_scope:
             # Also the records of another `merge_key`, for the guard to count.
             scope, prefix = _SCOPE.format(_SCOPE_LENGTH), _SCOPE.format(len(rules.scope_prefix))
-            reached = f"{scope} IN (SELECT key FROM scopes) OR {prefix} <> '{rules.scope_prefix}'"
+            scopes = "SELECT DISTINCT key FROM scopes"
+            reached = f"{scope} IN ({scopes}) OR {prefix} <> '{rules.scope_prefix}'"
             self._run(f"{_ABSENT} AND ({reached})")
         elif rules.reaches_all:
             self._run(_ABSENT)
@@ -284,6 +287,11 @@ class Stage:
         """Yield the writes that meet an SQL condition, without their rows."""
         for page in self.query(self._select_writes(which)):
             yield from map(PlannedWrite._make, page.tuples(PlannedWrite._fields))
+
+    def slots(self, which: str) -> Iterator[list[Slot]]:
+        """Yield the keys and numbers of such writes, a page at a time and in the ledger's order."""
+        pages = self.query(f"SELECT key, number FROM writes WHERE {which} ORDER BY key")
+        return (list(page.tuples(page.columns)) for page in pages)
 
     def batches(self, which: str) -> Iterator[PendingBatch]:
         """Yield the writes that meet an SQL condition with their rows, in source order."""

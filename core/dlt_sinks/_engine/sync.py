@@ -21,7 +21,7 @@ from dlt_sinks._engine.rekey import KeyChange
 from dlt_sinks._engine.restore import Restorer
 from dlt_sinks._engine.send import PendingBatch, PendingChange, Sender
 from dlt_sinks._engine.sharing import Sharing
-from dlt_sinks._engine.stage import Stage
+from dlt_sinks._engine.stage import WRITES, Stage
 from dlt_sinks._ledger.formats import KEYED, UNKNOWN, LedgerRecord, Refusal, SyncHash
 from dlt_sinks.errors import Flood, Rejected
 from dlt_sinks.model import Op, Row, Work
@@ -128,12 +128,12 @@ class TableSync:
     def record_baseline(self) -> None:
         """Record the writes as done, but for those to a record that was really sent."""
         ledger, flag = self.binding.ledger, ";unsent=1" * self.binding.plugin.can_look
-        for writes in chunks(self.stage.planned("remote_id IS NULL"), LISTS.page_size):
-            kept = [w for w in writes if w.op in ("create", "update")]
+        for kept in chunks(self.stage.planned(f"remote_id IS NULL AND {WRITES}"), LISTS.page_size):
             ledger.settle(
-                [(w.key, w.number, w.sync_hash + flag, None, w.key_values or "{}") for w in kept],
-                [(w.key, w.number) for w in writes if w.op not in ("create", "update")],
+                [(w.key, w.number, w.sync_hash + flag, None, w.key_values or "{}") for w in kept]
             )
+        for gone in self.stage.slots(f"remote_id IS NULL AND NOT {WRITES}"):
+            ledger.settle(gone=gone)
         self.report.unchanged += self.outline.ops["create"] + self.outline.ops["update"]
 
     def provision(self) -> None:
