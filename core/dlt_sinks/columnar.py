@@ -86,17 +86,10 @@ def json_texts(column: pa.Array) -> pa.Array:
 def fingerprints(columns: Mapping[str, pa.Array], count: int) -> pa.Array:
     """`fingerprint` of each row."""
     texts = json_objects(dict(sorted(columns.items())), nulls=False) if columns else None
-    rows = repeat(b"{}", count) if texts is None else each_as_bytes(texts)
+    rows = repeat(b"{}", count) if texts is None else _each_as_bytes(texts)
     digits = b"".join(map(xxh3_128_digest, rows)).hex().encode()
     fixed = pa.Array.from_buffers(pa.binary(32), count, [None, pa.py_buffer(digits)])
     return fixed.cast(pa.binary()).view(pa.string())
-
-
-def each_as_bytes(texts: pa.Array) -> Iterator[bytes]:
-    """Yield a column's texts as UTF-8. Few are made at once, so that their memory is used again."""
-    data = texts.view(pa.binary())
-    parts = (data[start : start + _AT_ONCE] for start in range(0, len(data), _AT_ONCE))
-    return chain.from_iterable(part.to_pylist() for part in parts)
 
 
 def joined(*parts: Any) -> pa.Array:
@@ -133,6 +126,13 @@ def python_rows(batch: pa.RecordBatch) -> list[Row]:
 def parse_json(text: str) -> Any:
     """Return a value that `as_json` spells as this text, if it made it: the reverse of that."""
     return _EXACT.decode(text)
+
+
+def _each_as_bytes(texts: pa.Array) -> Iterator[bytes]:
+    """Yield a column's texts as UTF-8. Few are made at once, so that their memory is used again."""
+    data = texts.view(pa.binary())
+    parts = (data[start : start + _AT_ONCE] for start in range(0, len(data), _AT_ONCE))
+    return chain.from_iterable(part.to_pylist() for part in parts)
 
 
 def _woven(labels: list[str], columns: list[pa.Array]) -> pa.Array:

@@ -1,13 +1,10 @@
 """The values that pass between the core and a plugin."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, get_args
 from urllib.parse import quote
-
-from dlt_sinks.values import as_text, bucket
 
 if TYPE_CHECKING:
     import pyarrow
@@ -26,7 +23,6 @@ GUARANTEES: dict[Guarantee, str] = {
     "idempotent": "once, while the ledger lasts",
     "at least once": "at least once",
 }
-_CARRIES_BUCKET = re.compile(r"[0-9a-f]{8}_[0-9a-f]{24}")  # as `key_digest` does
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -307,29 +303,3 @@ class Requests(Protocol):
 
     def write(self, call: Callable[[], T], lane: str = "", cost: float = 1) -> T:
         """Make a request that changes something, again only after a `Retry`."""
-
-
-class Partition(NamedTuple):
-    """One worker, numbered from 0, of `total`."""
-
-    number: int
-    total: int
-
-    def owns(self, key: Any) -> bool:
-        """Whether the row with this one-column key is this worker's. Takes idempotency keys too."""
-        if self.total == 1:
-            return True
-        text = as_text(key)
-        digits = text[:8] if _CARRIES_BUCKET.match(text) else bucket(text)
-        return int(digits, 16) % self.total == self.number
-
-    @property
-    def tag(self) -> str:
-        """Makes any key that starts with it this worker's."""
-        return "" if self.total == 1 else f"{self.number:08x}_{0:024}-"
-
-    def __str__(self) -> str:
-        return "" if self.total == 1 else f"{self.number}-of-{self.total}"
-
-
-WHOLE = Partition(0, 1)

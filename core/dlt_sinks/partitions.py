@@ -1,0 +1,34 @@
+"""Share a table's keys among workers."""
+
+import re
+from typing import Any, NamedTuple
+
+from dlt_sinks.values import as_text, bucket
+
+_CARRIES_BUCKET = re.compile(r"[0-9a-f]{8}_[0-9a-f]{24}")  # as `key_digest` does
+
+
+class Partition(NamedTuple):
+    """One worker, numbered from 0, of `total`."""
+
+    number: int
+    total: int
+
+    def owns(self, key: Any) -> bool:
+        """Whether the row with this one-column key is this worker's. Takes idempotency keys too."""
+        if self.total == 1:
+            return True
+        text = as_text(key)
+        digits = text[:8] if _CARRIES_BUCKET.match(text) else bucket(text)
+        return int(digits, 16) % self.total == self.number
+
+    @property
+    def tag(self) -> str:
+        """Makes any key that starts with it this worker's."""
+        return "" if self.total == 1 else f"{self.number:08x}_{0:024}-"
+
+    def __str__(self) -> str:
+        return "" if self.total == 1 else f"{self.number}-of-{self.total}"
+
+
+WHOLE = Partition(0, 1)
