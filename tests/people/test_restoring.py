@@ -111,6 +111,16 @@ def test_with_no_ledger_a_copy_is_told_by_its_key(machine, service, sync, cells)
     assert cells("value") == [("my own task",), ("v",)]
 
 
+@pytest.mark.parametrize("service", ["airtable"], indirect=True)
+def test_with_no_ledger_copies_of_the_same_second_are_told_by_key(machine, service, sync, cells):
+    sync(numbered(*range(1, 9)), "replace")
+    for id_ in range(1, 9):
+        service.emulator.edit_row(service.duplicate("t", id_), {"value": "my own task", "id": ""})
+    machine.wipe()
+    sync(numbered(*range(1, 9), value="w"), "replace")
+    assert cells("value") == [("my own task",)] * 8 + [("w",)] * 8
+
+
 def test_an_adopted_record_keeps_its_edits_while_its_row_is_away(service, sync, cells):
     service.add_table("t", id="text", value="text")
     service.add("t", id="1")

@@ -535,7 +535,7 @@ class _Comparison:
                 del shown[remote_id]
         if not shown:
             return None
-        ours = known.remote_id if known and known.remote_id in shown else next(iter(shown))
+        ours = known.remote_id if known and known.remote_id in shown else self._oldest(key, shown)
         sync_hash = SyncHash.read(shown.pop(ours).sync_hash)
         if known and known.remote_id == ours and sync_hash == SyncHash():
             # Someone cleared the marker: write it anew.
@@ -548,6 +548,20 @@ class _Comparison:
         return LedgerRecord(
             number, sync_hash, ours, (known or intent or LedgerRecord(0, sync_hash)).key_values
         )
+
+    def _oldest(self, key: str, shown: Mapping[str | None, Record]) -> str | None:
+        """Return the id of the oldest record. Of several of one age, it is one that has its key."""
+        binding, first = self.binding, next(iter(shown.values()))
+        peers = [id_ for id_, one in shown.items() if id_ and one.created == first.created != ""]
+        if len(peers) < 2 or not (binding.can_patch and binding.table.key):
+            return first.remote_id
+        held = self.lookup.fetch(peers, values=True)
+        for id_ in peers:
+            cells = (held[id_].row if id_ in held else None) or {}
+            rows = LISTS.adopt([{c.name: cells.get(c.field) for c in binding.table.columns}])
+            if Mapper(binding).keys_by(rows, binding.table.key) == [key]:
+                return id_
+        return first.remote_id
 
     def _is_late(self, key: str, original_id: str | None, copy_id: str) -> bool:
         """Whether a duplicate is a write that we gave up on, and shows no sign of an edit.
@@ -613,7 +627,9 @@ def borrow_records(binding: TableBinding, lookup: Lookup) -> None:
 def by_number(records: Iterable[Record]) -> defaultdict[int, dict[str | None, Record]]:
     """Oldest first, since only age tells a record from a copy that was made of it."""
     shown: defaultdict[int, dict[str | None, Record]] = defaultdict(dict)
-    for record in sorted(records, key=lambda record: record.created):
+    for record in sorted(
+        records, key=lambda one: (one.created, (one.created and one.remote_id) or "")
+    ):
         shown[_number(record)][record.remote_id] = record
     return shown
 

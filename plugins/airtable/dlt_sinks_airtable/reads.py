@@ -177,7 +177,7 @@ def _record(target: Target, found: Json, values: bool) -> Record:
             cells.get(target.sync_hash.ref, ""),
         ),
         row=target.row(cells) if values else None,
-        created=found["createdTime"] + found["id"],
+        created=found["createdTime"],
         # Airtable fills a link field by itself, when another table's record links here.
         has_additions=any(ref in cells and f.type != LINK for ref, f in target.spare.items()),
     )
