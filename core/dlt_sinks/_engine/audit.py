@@ -127,7 +127,7 @@ class Audit(TableSync):
         binding = self.binding
         if self._is_edited(copy, SyncHash.read(copy.sync_hash)):
             return False
-        copied, kept = (self._by_column(one.row or {}) for one in (copy, original))
+        copied, kept = (self.binding.row_of(one.row) for one in (copy, original))
         if any(copied.get(name) != kept.get(name) for name in binding.rules.create_only):
             return False
         return not binding.service.has_additions(binding.target, copy)
@@ -137,7 +137,7 @@ class Audit(TableSync):
             return True
         if record.row is None:
             return False
-        row = self._by_column(record.row)
+        row = self.binding.row_of(record.row)
         return self._seen(row) != (sync_hash.seen or sync_hash.content) or bool(
             self._wrong_links(row, sync_hash)
         )
@@ -153,13 +153,10 @@ class Audit(TableSync):
             return self.mapper.seen(row)
         return None
 
-    def _by_column(self, fields: Row) -> Row:
-        return {column.name: fields.get(column.field) for column in self.binding.table.columns}
-
     def _finding(self, kind: str, key: str, known: LedgerRecord, record: Record | None) -> _Finding:
         values = load_row(known.key_values)
         if not values and record and record.row:
-            values = self.mapper.key_values(self._by_column(record.row))
+            values = self.mapper.key_values(self.binding.row_of(record.row))
         remote_id = record.remote_id if record else known.remote_id
         drift = Drift(self.binding.table.name, kind, texts(values), remote_id)  # type: ignore[arg-type]
         return _Finding(drift, key, known, record)
@@ -196,11 +193,11 @@ class Audit(TableSync):
                 fields: Row = {}
                 for entry in group:
                     fields |= read_values(entry.after) or {}
-                yield self._by_column(fields) | load_row(entry.key_values)
+                yield self.binding.row_of(fields) | load_row(entry.key_values)
 
     def _name_edits(self, finding: _Finding, row: Row) -> None:
         if finding.record and finding.record.row is not None:
-            held, expected = self._by_column(finding.record.row), self._seen(row)
+            held, expected = self.binding.row_of(finding.record.row), self._seen(row)
             links, drift = self._wrong_links(held, finding.known.sync_hash), finding.drift
             for column in self.binding.table.columns:
                 name = column.name

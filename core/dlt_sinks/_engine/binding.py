@@ -379,6 +379,10 @@ class TableBinding:
             return map(self.page_of, chunks(self.source.rows(), LISTS.page_size))
         return prefetch(map(self.layout.adopt, self._batches))
 
+    def row_of(self, fields: Row | None) -> Row:
+        """Return a record's fields as a row, with a null for each column that they lack."""
+        return {column.name: (fields or {}).get(column.field) for column in self.table.columns}
+
     def page_of(self, rows: Sequence[Row]) -> Page:
         """Return rows of this table, such as those in quarantine, in its layout."""
         if self.layout is LISTS:

@@ -557,8 +557,7 @@ class _Comparison:
             return first.remote_id
         held = self.lookup.fetch(peers, values=True)
         for id_ in peers:
-            cells = (held[id_].row if id_ in held else None) or {}
-            rows = LISTS.adopt([{c.name: cells.get(c.field) for c in binding.table.columns}])
+            rows = LISTS.adopt([binding.row_of(held[id_].row if id_ in held else None)])
             if Mapper(binding).keys_by(rows, binding.table.key) == [key]:
                 return id_
         return first.remote_id
@@ -586,7 +585,7 @@ class _Comparison:
         if copy is None or copy.untouched or copy.row is None:
             return False
         sync_hash = SyncHash.read(copy.sync_hash)
-        row = {column.name: copy.row.get(column.field) for column in binding.table.columns}
+        row = binding.row_of(copy.row)
         with suppress(Rejected):
             return Mapper(binding).seen(row) != (sync_hash.seen or sync_hash.content)
         return True
@@ -627,11 +626,14 @@ def borrow_records(binding: TableBinding, lookup: Lookup) -> None:
 def by_number(records: Iterable[Record]) -> defaultdict[int, dict[str | None, Record]]:
     """Oldest first, since only age tells a record from a copy that was made of it."""
     shown: defaultdict[int, dict[str | None, Record]] = defaultdict(dict)
-    for record in sorted(
-        records, key=lambda one: (one.created, (one.created and one.remote_id) or "")
-    ):
+    for record in sorted(records, key=_age):
         shown[_number(record)][record.remote_id] = record
     return shown
+
+
+def _age(record: Record) -> tuple[str, str]:
+    """Records of one age sort by id. Those that give none stay in the order in which they came."""
+    return record.created, (record.remote_id or "") if record.created else ""
 
 
 def _number(record: Record) -> int:

@@ -82,7 +82,7 @@ class Restorer:
         if record is None or record.row is None or record.untouched:
             return False
         table, sync_hash = self.binding.table, SyncHash.read(write.sync_hash)
-        row = {column.name: record.row.get(column.field) for column in table.columns}
+        row = self.binding.row_of(record.row)
         with suppress(Rejected):
             if self.mapper.seen(row) == (sync_hash.seen or sync_hash.content):
                 return False

@@ -204,7 +204,7 @@ class Sharing:
 
     def _note_overwrite(self, cell: Cell, before: SyncHash, row: Row, held: Row) -> None:
         name, value = cell.column.name, held.get(cell.column.field)
-        by_column = {column.name: held.get(column.field) for column in self.binding.table.columns}
+        by_column = self.binding.row_of(held)
         with suppress(Rejected):
             is_as_sent = value_digest(self._mapper.patch({name: value}).get(cell.id)) == cell.before
             if is_as_sent or self._mapper.seen(by_column) == (before.seen or before.content):

@@ -195,7 +195,7 @@ class Undo(TableSync):
     def _remove(
         self, change: _NetChange, ours: LedgerRecord, record: Record
     ) -> Iterator[tuple[PlannedWrite, None]]:
-        binding, now = self.binding, self._now(record)
+        binding, now = self.binding, self.binding.row_of(record.row)
         is_new = change.first_op == "create"
         sent = self._by_column(change.after)
         written = [c for c in binding.table.columns if is_new or c.name in sent]
@@ -226,7 +226,7 @@ class Undo(TableSync):
     def _put_back(
         self, change: _NetChange, ours: LedgerRecord, record: Record
     ) -> Iterator[tuple[PlannedWrite, Row]]:
-        binding, now = self.binding, self._now(record)
+        binding, now = self.binding, self.binding.row_of(record.row)
         was = change.stamp_before or SyncHash(by=ours.sync_hash.by, fields=".", adopted=True)
         after = now | self._by_column(change.after)
         before = now | self._by_column(change.before)
@@ -390,10 +390,6 @@ class Undo(TableSync):
             return as_json(value)
         own = {id_: visible[id_] for id_ in self._ids(column) if visible.get(id_) is not None}
         return as_json(own) if own else ""
-
-    def _now(self, record: Record) -> Row:
-        fields = record.row or {}
-        return {column.name: fields.get(column.field) for column in self.binding.table.columns}
 
     def _by_column(self, fields: Row) -> Row:
         return {c.name: fields[c.field] for c in self.binding.table.columns if c.field in fields}
