@@ -213,13 +213,7 @@ class TableLedger:
         They become rows, until those are an eighth of what the segments hold: then all go there.
         Workers keep to rows, since a segment has the keys of them all.
         """
-        if self._partition.total > 1 or not count:
-            bare = None
-        else:
-            [(bare,)] = self._run(
-                f"SELECT count(*) FROM {records} WHERE place = :place AND {_BARE}"
-            )
-        if bare is None or (bare + count) * _SEGMENTS_A_ROW < self._segments.count():
+        if not self._fills_segments(count):
             for keys, hashes in pages:
                 self._put_rows(0, dict(zip(keys, hashes, strict=True)))
             return
@@ -229,6 +223,12 @@ class TableLedger:
             with self.transaction():
                 self._segments.put(keys, hashes)
                 self._delete(records, ((key, 0) for key in keys) if has_rows else ())
+
+    def _fills_segments(self, count: int) -> bool:
+        if self._partition.total > 1 or not count:
+            return False
+        [(bare,)] = self._run(f"SELECT count(*) FROM {records} WHERE place = :place AND {_BARE}")
+        return int(bare + count) * _SEGMENTS_A_ROW >= self._segments.count()
 
     def unpack_segments(self) -> None:
         """Give every record a row of its own, for workers, or for many writes in no order."""

@@ -182,9 +182,8 @@ class Cluster:
     def _client(self, kind: Callable[[dict[str, Any]], Client], defaults: dict[str, Any]) -> Client:
         # Without the last, asking about a misspelt topic would create it.
         common = {"client.id": "dlt-sinks", "logger": _log, "allow.auto.create.topics": False}
-        common["reconnect.backoff.ms"] = (
-            20  # half of it passes between a client's first connections
-        )
+        # Half of this passes between a client's first connections.
+        common["reconnect.backoff.ms"] = 20
         try:
             return kind({**common, **defaults, **self.settings})
         except KafkaException as error:
