@@ -8,6 +8,7 @@ import pytest
 from dlt_sinks import LoadDiscarded, RowsRejected, hookimpl, sink
 from tests.support.machine import fails
 from tests.support.plugins import Outbox, Store, numbered
+from tests.support.releases import needs_dlt_1_31
 
 
 def merge(strategy, **more):
@@ -106,7 +107,7 @@ def test_hard_delete(machine, store, keep, delete):
     [
         ("upsert", [(1, "v"), (2, "new"), (3, "new")]),
         ("insert-only", [(1, "v"), (2, "v"), (3, "new")]),
-        ("cdc", [(2, "new"), (3, "new")]),
+        pytest.param("cdc", [(2, "new"), (3, "new")], marks=needs_dlt_1_31),
     ],
 )
 def test_merge_strategies_keep_their_meaning(machine, store, strategy, expected):
@@ -118,7 +119,9 @@ def test_merge_strategies_keep_their_meaning(machine, store, strategy, expected)
 @pytest.mark.parametrize(
     ("word", "disposition", "key"),
     [
-        ("source_filter", merge("upsert", source_filter="id > 1"), "id"),
+        pytest.param(
+            "source_filter", merge("upsert", source_filter="id > 1"), "id", marks=needs_dlt_1_31
+        ),
         ("'upsert' needs a key", merge("upsert"), None),
     ],
 )

@@ -11,6 +11,7 @@ import pytest
 from dlt_sinks import Fatal, LoadDiscarded, RowsRejected, sink
 from tests.support.machine import fails
 from tests.support.plugins import Log, Outbox, Store, numbered, raising
+from tests.support.releases import needs_dlt_1_31
 
 DAY = {"day": {"merge_key": True}}
 FOREVER = {"active_record_timestamp": "9999-12-31", "validity_column_names": ["since", "until"]}
@@ -44,7 +45,7 @@ def merge(strategy, **more):
     [
         (merge("delete-insert"), "id", DAY),
         pytest.param(merge("delete-insert"), None, DAY, marks=pytest.mark.slow),
-        pytest.param(merge("cdc"), "id", DAY, marks=pytest.mark.slow),
+        pytest.param(merge("cdc"), "id", DAY, marks=[pytest.mark.slow, needs_dlt_1_31]),
         pytest.param(merge("upsert"), "id", DAY, marks=pytest.mark.slow),
         pytest.param(merge("scd2"), None, None, marks=pytest.mark.slow),
         pytest.param(merge("scd2", **FOREVER), "id", DAY, marks=pytest.mark.slow),

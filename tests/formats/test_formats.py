@@ -11,8 +11,12 @@ from dlt_sinks import failed
 from dlt_sinks._ledger.schema import FORMAT
 from dlt_sinks.values import as_json, digest, fingerprint, key_digest
 from tests.formats.story import HERE, SINKS, THING, load, target
+from tests.support.releases import DLT
 
 FOLDERS = [HERE / f"format-{number}" for number in range(1, FORMAT + 1)]
+# The cursor has passed two of the nine rows. dlt 1.31 saved it, and hashes the last row another
+# way than older releases, which therefore read that row again.
+PAST_THE_CURSOR = 7 if DLT >= (1, 31) else 8
 
 
 def restore_ledger(machine, dump):
@@ -41,7 +45,7 @@ def test_old_markers_cost_no_write_with_their_ledger_or_without(machine, monkeyp
     with target(name) as (emulator, destination):
         write_again(emulator, json.loads((folder / f"{name}.json").read_text()))
         restore_ledger(machine, folder / f"{name}.sql")
-        assert load(destination).unchanged == 7  # the cursor has passed two more
+        assert load(destination).unchanged == PAST_THE_CURSOR
         machine.wipe()
         assert load(destination).unchanged == 9
         assert emulator.writes == []
@@ -53,7 +57,7 @@ def test_an_old_ledger_keeps_its_receipts_and_quarantine(machine, folder):
         log.receipts = json.loads((folder / "log.json").read_text())
         restore_ledger(machine, folder / "log.sql")
         done = load(destination)
-        assert (done.unchanged, done.rejected, log.changes) == (7, 1, [])
+        assert (done.unchanged, done.rejected, log.changes) == (PAST_THE_CURSOR, 1, [])
         [held] = failed(machine.pipeline(destination, "story"))
         assert held.row == {**THING, "value": "bad", "blob": b"\0"}
 

@@ -13,6 +13,7 @@ from dlt_sinks_notion.emulator import FIREWALL, RAY_ID
 from tests.notion.support import is_create, is_query, items, just_before_the_first_write
 from tests.support.data import rfam
 from tests.support.machine import fails
+from tests.support.releases import trace_text
 
 
 def assert_nothing_was_lost(site, rows):
@@ -151,7 +152,7 @@ def test_the_token_is_in_no_error_log_or_file(site, notion, machine, caplog, cap
             site.sync(items(1), **options)
         seen += traceback.format_exception(failure.value)
         pipeline = machine.pipeline(site.sink())
-        seen += [pipeline.last_trace.asstr(verbosity=2), repr(pipeline.destination)]
+        seen += [trace_text(pipeline), repr(pipeline.destination)]
     assert "Bearer ***" in "".join(seen)
     assert token not in "".join([*seen, caplog.text, *capfd.readouterr()])
     files = [path for path in machine.root.rglob("*") if path.is_file()]

@@ -22,7 +22,9 @@ from hypothesis.stateful import (
 from dlt_sinks import sink
 from dlt_sinks.testing import CommitLate, Drop, FailAfterCommit, Refuse
 from dlt_sinks_notion.emulator import NotionEmulator
+from tests.support.releases import DLT
 
+UNIQUE_MERGES = ["upsert", "insert-only", *(["cdc"] if DLT >= (1, 31) else [])]
 EXAMPLES = int(os.environ.get("DLT_SINKS_TEST_EXAMPLES", 4))
 LAG = 0.15
 COLUMNS = {
@@ -94,7 +96,7 @@ class Sync(RuleBasedStateMachine):
         rows = [{**row, "turn": next(self.turns), "gone": row["id"] in gone} for row in rows]
         self.load("keyed", rows, "merge", trouble, strategy="delete-insert")
 
-    @rule(rows=rows, strategy=st.sampled_from(["upsert", "insert-only", "cdc"]), trouble=troubles)
+    @rule(rows=rows, strategy=st.sampled_from(UNIQUE_MERGES), trouble=troubles)
     def merge_unique_rows(self, rows, strategy, trouble):
         self.load("keyed", unique(rows), "merge", trouble, strategy=strategy)
 

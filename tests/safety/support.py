@@ -16,6 +16,7 @@ from dlt.common.configuration.container import Container
 from dlt.common.configuration.specs.pluggable_run_context import PluggableRunContext
 
 from dlt_sinks import plan, report, sink
+from tests.support.releases import trace_text
 
 SOURCES = ["argument", "environment", "secrets.toml"]
 LOOKALIKES = [
@@ -56,7 +57,7 @@ class Plant:
             error = self._attempt(lambda: pipeline.run(rows, **how, primary_key="id"))
         trace = pipeline.last_trace
         self._keep(report(pipeline), pipeline.destination, pipeline.state, trace.asdict())
-        self.left += [trace.asstr(verbosity=2), pickle.dumps(trace).decode("latin-1")]
+        self.left += [trace_text(pipeline), pickle.dumps(trace).decode("latin-1")]
         return error
 
     def assert_hidden(self, *secrets, user="user"):

@@ -13,6 +13,7 @@ from dlt_sinks._ledger import Budget
 from tests.support.ledgers import cut_off
 from tests.support.machine import fails
 from tests.support.plugins import Log, Outbox, Store, numbered
+from tests.support.releases import trace_text
 
 ROWS = numbered(*range(6))
 
@@ -104,6 +105,6 @@ def test_the_password_shows_nowhere(machine, shared_ledger, trouble, caplog, cap
         machine.run(destination, ROWS)
     pipeline = failure.value.pipeline
     shown = [*traceback.format_exception(failure.value), caplog.text, *capfd.readouterr()]
-    shown += [repr(destination), repr(destination.setup(pipeline)), str(pipeline.last_trace)]
+    shown += [repr(destination), repr(destination.setup(pipeline)), trace_text(pipeline)]
     shown += [p.read_text("latin-1") for p in machine.root.rglob("*") if p.is_file()]
     assert not [text for text in shown if url.password in text]

@@ -183,6 +183,17 @@ def cursor_of(resource: DltResource) -> tuple[str, Any] | None:
     return None
 
 
+def advance(cursor: Any, end: Any) -> None:
+    """Move an `Incremental` to `end`, and have it pass every row."""
+    if hasattr(cursor, "advance"):  # from dlt 1.31 on
+        cursor.advance(end)
+        return
+    if end is not None:
+        cursor.get_state().update(last_value=end, unique_hashes=[])
+    passing = {"__call__": lambda _, rows, meta=None: rows}
+    cursor.__class__ = type("Advanced", (type(cursor),), passing)
+
+
 def has_static_hints(resource: DltResource) -> bool:
     """Whether no hint is a function of the row. dlt takes an `incremental` hint for one."""
     hints = (hint for name, hint in (resource._hints or {}).items() if name != "incremental")

@@ -13,6 +13,7 @@ import dlt
 import sqlalchemy as sa
 from dlt.sources import DltResource
 
+from dlt_sinks._dlt import compat
 from dlt_sinks.convert import as_moment
 from dlt_sinks.errors import ConfigError, Rejected
 from dlt_sinks.sources.columns import Unreadable, as_clock, spelt
@@ -69,23 +70,12 @@ def read(source: str, choices: Choices) -> Source:
                 seen, state["seen"] = set(state.get("seen", ())), []
                 fresh = (r[:-1] for r in found) if repeats else _unseen(found, seen, state["seen"])
                 part = _table(name, database, names[:-1], fresh, choices)
-            _advance(position, end)  # the database has chosen the rows, so dlt filters none
+            compat.advance(position, end)  # the database has chosen the rows
             yield from part.items(rules := part.rules(choices), hints(rules))
 
         return table.as_resource(rows, table.rules(choices))
 
     return Source(table.name, table.key, resource)
-
-
-def _advance(position: Any, end: Any) -> None:
-    """Move dlt's cursor to `end`, and have it pass every row."""
-    if hasattr(position, "advance"):  # from dlt 1.31 on
-        position.advance(end)
-        return
-    if end is not None:
-        position.get_state().update(last_value=end, unique_hashes=[])
-    passing = {"__call__": lambda _, rows, meta=None: rows}
-    position.__class__ = type("Advanced", (type(position),), passing)
 
 
 def _table(name: str, database: Database, names: list[str], rows: Any, choices: Choices) -> Table:
