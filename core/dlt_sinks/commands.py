@@ -25,7 +25,15 @@ from rich.progress import (
 )
 from rich.text import Text
 
-from dlt_sinks.errors import ConfigError, LoadDiscarded, Outage, RowsRejected, SinkError, root_cause
+from dlt_sinks.errors import (
+    ConfigError,
+    LoadDiscarded,
+    Outage,
+    RowsRejected,
+    SinkError,
+    message_of,
+    root_cause,
+)
 from dlt_sinks.values import as_json, printable, printable_lines
 
 __all__ = [
@@ -165,8 +173,7 @@ def _explain(error: BaseException, output: Output, sink: str | None) -> int:
     if interrupted := isinstance(error, KeyboardInterrupt):
         kind, message = "Interrupted", "Interrupted. Repeat the command to carry on."
     else:
-        kind = type(error).__name__
-        message = str(error) if isinstance(error, SinkError) else f"{kind}: {error}"
+        kind, message = type(error).__name__, message_of(error)
         hints += [] if isinstance(error, SinkError) else ["DLT_SINKS_TRACEBACK=1 shows where."]
     if output.as_json or (run and run.report.tables):
         result: Any = run.report if run else {}

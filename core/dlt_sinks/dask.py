@@ -10,7 +10,7 @@ from dlt_sinks._dlt.task import Call, Task, new_call
 from dlt_sinks._operations.report import report
 from dlt_sinks.errors import ConfigError, SinkError, root_cause
 from dlt_sinks.partitions import Partition
-from dlt_sinks.reports import LISTED, Report, TableReport
+from dlt_sinks.reports import LISTED, Report
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -69,12 +69,9 @@ def add_up(reports: Iterable[Report]) -> Report:
     for part in reports:
         for name, leg in part.sinks.items():
             legs[name].append(leg)
-        total.add(part)
-        for name, table in part.tables.items():
-            whole = total.tables.setdefault(name, TableReport(disposition=table.disposition))
-            whole.add(table)
-            whole.rejected_rows = (whole.rejected_rows + table.rejected_rows)[:LISTED]
-            whole.doubles = (whole.doubles + table.doubles)[:LISTED]
+        total.include_part(part)
+    for table in total.tables.values():
+        del table.rejected_rows[LISTED:], table.doubles[LISTED:]
     total.sinks = {name: add_up(parts) for name, parts in legs.items()}
     return total
 

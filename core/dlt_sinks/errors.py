@@ -90,6 +90,11 @@ def root_cause(error: BaseException) -> BaseException:
     return error
 
 
+def message_of(error: BaseException) -> str:
+    """Return an error's text, which starts with its type unless it is one of ours."""
+    return str(error) if isinstance(error, SinkError) else f"{type(error).__name__}: {error}"
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The closest of `choices` to a misspelt `word`, as a sentence; else all of them."""
     by_folded = {choice.casefold(): choice for choice in sorted(choices)}

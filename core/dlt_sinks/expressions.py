@@ -13,7 +13,7 @@ from jinja2.visitor import NodeTransformer
 
 from dlt_sinks.convert import as_decimal, as_moment, shown
 from dlt_sinks.errors import ConfigError, Rejected, suggest
-from dlt_sinks.model import Row
+from dlt_sinks.model import Row, source_columns
 from dlt_sinks.values import in_utc, similar_names
 
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -61,7 +61,7 @@ class _Columns:
             return self._row[found[0]]
         if name == "row":
             return self
-        columns = [column for column in self._row if not column.startswith("_dlt_")]
+        columns = source_columns(self._row)
         raise ConfigError(
             f"`where` names {name!r}, which is not one of the columns. {suggest(name, columns)} "
             "Put text in quotes. A column that has held only nulls needs a dlt type hint."

@@ -25,6 +25,11 @@ GUARANTEES: dict[Guarantee, str] = {
 }
 
 
+def source_columns(names: Iterable[str]) -> list[str]:
+    """Return these column names without those that dlt adds, such as `_dlt_id`."""
+    return [name for name in names if not name.startswith("_dlt_")]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Description:
     """What a sink is: its own options, and the defaults of the shared ones."""

@@ -163,6 +163,7 @@ _WHOLE_SINK = {
     "only",
     "partition",
 }
+LOCALE_OPTIONS = ("decimal", "day_first", "timezone")
 _ENRICHING = ("update_only", "match", "lookups", "create_choices")
 _DOUBT_SECONDS = 10
 _LENIENT = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)

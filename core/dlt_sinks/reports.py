@@ -1,10 +1,13 @@
 """What users are told: what a run did or would do, what people changed, and the log's entries."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from itertools import starmap
 from typing import Any, Literal
+
+from rich.cells import cell_len
 
 from dlt_sinks.convert import shown
 from dlt_sinks.limits import LONGEST_KEY
@@ -13,6 +16,7 @@ from dlt_sinks.values import as_text, encodable, printable
 
 COUNTS = ("created", "updated", "deleted", "unchanged", "rejected", "requests")
 _IF_ANY = ("restored", "unmatched", "loaded")
+COUNTED_AS = {"create": "created", "update": "updated", "delete": "deleted", "restore": "restored"}
 LISTED = 100
 """The most rejected rows, and the most doubles, that a table's report lists."""
 HELD_BACK = "held back: "
@@ -143,9 +147,14 @@ class Report(Counts):
         self.tables[name] = table
 
     def include_leg(self, name: str, leg: "Report") -> None:
+        """Add the report of one leg of a fan-out."""
         self.sinks[name] = leg
-        self.add(leg)
-        for table_name, table in leg.tables.items():
+        self.include_part(leg)
+
+    def include_part(self, part: "Report") -> None:
+        """Add the report of work that was done side by side with the rest, as by a partition."""
+        self.add(part)
+        for table_name, table in part.tables.items():
             if total := self.tables.get(table_name):
                 total.add(table)
                 total.rejected_rows += table.rejected_rows
@@ -156,18 +165,10 @@ class Report(Counts):
     def __str__(self) -> str:
         counts = (*COUNTS, *(name for name in _IF_ANY if getattr(self, name)))
         tables = self._labelled()
-        rows = [["table", "disposition", *counts]]
-        rows += [[printable(name), t.disposition, *_cells(t, counts)] for name, t in tables.items()]
-        if len(tables) != 1:
-            rows.append(["total", "", *_cells(self, counts)])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join(
-                cell.ljust(width) if index < 2 else cell.rjust(width)
-                for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-            )
-            for row in rows
-        ]
+        rows = [(name, table.disposition, table) for name, table in tables.items()]
+        rows += [("total", "", self)] if len(tables) != 1 else []
+        cells = [[name, how, *(getattr(one, n) for n in counts)] for name, how, one in rows]
+        lines = text_table(["table", "disposition", *counts], cells)
         return "\n".join([*lines, *map(printable, self._notes())])
 
     def _labelled(self) -> dict[str, Any]:
@@ -196,8 +197,20 @@ class Report(Counts):
         return notes
 
 
-def _cells(counts: Counts, names: tuple[str, ...]) -> list[str]:
-    return [f"{getattr(counts, name):,}" for name in names]
+def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
+    """Return a table's lines, with numbers to the right. Unlike Rich's table, it cuts no cell."""
+    cells = [header, *(list(map(cell_text, row)) for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def pad(index: int, cell: str) -> str:
+        space = " " * (widths[index] - cell_len(cell))
+        return space + cell if isinstance(rows[0][index], int) else cell + space
+
+    return ["  ".join(starmap(pad, enumerate(row))) for row in cells]
+
+
+def cell_text(value: object) -> str:
+    return f"{value:,}" if isinstance(value, int) else printable(str(value))
 
 
 @dataclass(frozen=True)
@@ -373,7 +386,7 @@ class PastRun:
 
     @property
     def writes(self) -> int:
-        return sum(self.counts[name] for name in ("created", "updated", "deleted", "restored"))
+        return sum(self.counts[name] for name in COUNTED_AS.values())
 
 
 @dataclass(frozen=True, kw_only=True)

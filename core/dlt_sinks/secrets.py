@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from urllib.parse import quote, quote_plus, unquote
 
-from dlt_sinks.errors import Fatal, SinkError
+from dlt_sinks.errors import Fatal, SinkError, message_of
 from dlt_sinks.values import dotted, encodable, printable_lines
 
 _SHORTEST_SECRET = 6  # hiding anything shorter would garble ordinary words
@@ -166,7 +166,7 @@ def explained(subject: str, secrets: Secrets | None = None) -> Iterator[None]:
         if isinstance(error, SinkError):
             failure = error
         else:
-            failure = Fatal(f"{type(error).__name__}: {error}")
+            failure = Fatal(message_of(error))
             failure.__cause__ = error
         message = f"{subject}: {failure}"
         if secrets:

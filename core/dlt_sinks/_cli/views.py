@@ -5,13 +5,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rich.cells import cell_len
 from rich.text import Text
 
 from dlt_sinks.commands import printable, printable_lines
 from dlt_sinks.kit import OptionInfo, SinkInfo
 from dlt_sinks.model import GUARANTEES
-from dlt_sinks.reports import COUNTS, LoggedChange, Plan, RejectedRow, Report, Undo
+from dlt_sinks.reports import (
+    COUNTS,
+    LoggedChange,
+    Plan,
+    RejectedRow,
+    Report,
+    Undo,
+    cell_text,
+    text_table,
+)
 
 if TYPE_CHECKING:
     from dlt_sinks._operations.check import Check
@@ -59,7 +67,7 @@ def markdown(found: Sequence["SyncResult"], dry_run: bool) -> str:
     """Return the same as `results`, as Markdown. Users' text stands only in code blocks."""
     header, rows = _summary(found, dry_run)
     lines = [f"| {' | '.join(header)} |", "|---|---|---|" + "--:|" * (len(header) - 3)]
-    lines += [f"| `{name}` | {' | '.join(map(_cell, rest))} |" for name, *rest in rows]
+    lines += [f"| `{name}` | {' | '.join(map(cell_text, rest))} |" for name, *rest in rows]
     for one in found:
         details = [str(one.report)] * (dry_run and bool(one.report.tables))
         if text := printable_lines("\n".join([*details, *filter(None, [one.error])])):
@@ -127,22 +135,8 @@ def _status(status: "Status") -> Text:
 
 
 def _grid(header: list[str], rows: Sequence[Sequence[object]]) -> list[Text]:
-    """Not a Rich table, which would cut cells to fit a pipe's 80 columns."""
-    if not rows:
-        return []
-    cells = [header, *([_cell(value) for value in row] for row in rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-
-    def padded(cell: str, index: int) -> str:
-        space = " " * (widths[index] - cell_len(cell))
-        return space + cell if isinstance(rows[0][index], int) else cell + space
-
-    lines = ["  ".join(padded(cell, index) for index, cell in enumerate(row)) for row in cells]
-    return [Text(lines[0], "bold"), *map(Text, lines[1:])]
-
-
-def _cell(value: object) -> str:
-    return f"{value:,}" if isinstance(value, int) else printable(str(value))
+    lines = text_table(header, rows) if rows else []
+    return [Text(line, "" if index else "bold") for index, line in enumerate(lines)]
 
 
 def sinks(found: Sequence[SinkInfo]) -> str:

@@ -17,7 +17,7 @@ from dlt.common.storages import FileStorage, ParsedLoadJobFileName
 
 from dlt_sinks._dlt import compat
 from dlt_sinks._engine.model import TableLoad
-from dlt_sinks.model import Row
+from dlt_sinks.model import Row, source_columns
 
 FACTS = "dlt_sinks"
 """The key of `Facts` in a package's state."""
@@ -199,7 +199,7 @@ def _repeats(new: TableLoad, old: TableLoad) -> bool:
 
 def _values(table: TableLoad) -> Iterator[Row]:
     for row in table.rows() if table.rows else ():
-        yield {name: v for name, v in row.items() if v is not None and not name.startswith("_dlt_")}
+        yield {name: row[name] for name in source_columns(row) if row[name] is not None}
 
 
 def write_whole(path: Path, text: str) -> None:

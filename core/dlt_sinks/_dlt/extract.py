@@ -63,8 +63,8 @@ class Watch:
         """The resources whose cursors must start again, since their tables have a new key."""
         for resource, name in self._static_tables():
             hints = resource.compute_table_schema() if compat.has_static_hints(resource) else {}
-            now = {self._column(column) for column in _primary_key(hints)}
-            if now and name in self._before and now != set(_primary_key(self._before[name])):
+            now = {self._column(column) for column in primary_key(hints)}
+            if now and name in self._before and now != set(primary_key(self._before[name])):
                 yield from (resource.name, *(compat.cursor_of(resource) or ())[:1])
 
     @contextmanager
@@ -174,7 +174,7 @@ class Watch:
     def _note_filled(self, table: str, spelt: str) -> None:
         self._tables[table].filled.add(spelt)
         hints: Any = self._source.schema.tables.get(table, {})
-        keys = [*_primary_key(hints), *self._keys_of(table)]
+        keys = [*primary_key(hints), *self._keys_of(table)]
         if similar_names(column := self._column(spelt), keys):
             before = self._before.get(table, hints)["columns"].get(column, {})
             self._tables[table].keys[spelt] = _Key(column, before.get("data_type"))
@@ -243,7 +243,8 @@ def _describe(resource: str, cursor: Any, state: Any) -> dict[str, Any]:
     }
 
 
-def _primary_key(table: Any) -> list[str]:
+def primary_key(table: Any) -> list[str]:
+    """Return the key columns of a table in dlt's schema."""
     return [name for name, column in table.get("columns", {}).items() if column.get("primary_key")]
 
 

@@ -17,14 +17,14 @@ from dlt_sinks._dlt.backlog import Aim
 from dlt_sinks._engine.model import Setup
 from dlt_sinks._ledger.database import absolute_url
 from dlt_sinks.errors import ConfigError
-from dlt_sinks.options import Settings
+from dlt_sinks.options import LOCALE_OPTIONS, Settings
 from dlt_sinks.values import digest
 
 TRIAL_SUFFIX = "-dev"
 _DEEPEST = 4
 _BOOKMARKS = "dlt_sinks"
 _SHAPE_THE_RECORDS = (
-    *("fields", "key", "links", "create_only", "decimal", "day_first", "timezone"),
+    *("fields", "key", "links", "create_only", *LOCALE_OPTIONS),
     *("write", "update_only", "match", "lookups"),
 )
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import dlt
 
+from dlt_sinks._dlt.backlog import write_whole
 from dlt_sinks._engine.model import Setup
 from dlt_sinks._ledger.database import absolute_url
 from dlt_sinks.options import Settings, canonical, secret_names
@@ -47,10 +48,8 @@ class Memo:
             return None  # the next load writes it anew
 
     def write(self, working_dir: str) -> None:
-        draft = Path(working_dir, f"{FILE}.new")
         try:
-            draft.write_text(json.dumps(asdict(self), indent=1), "utf-8")
-            draft.replace(Path(working_dir, FILE))
+            write_whole(Path(working_dir, FILE), json.dumps(asdict(self), indent=1))
         except OSError as error:  # no reason to fail a load
             log.warning("Commands on past runs will not find this pipeline: %s", error)
 

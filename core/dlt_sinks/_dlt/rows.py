@@ -21,7 +21,7 @@ from dlt.common.storages import FileStorage
 
 from dlt_sinks._written import described
 from dlt_sinks.limits import DEEPEST, is_too_deep
-from dlt_sinks.model import Column, Row
+from dlt_sinks.model import Column, Row, source_columns
 from dlt_sinks.values import Unparsed, in_utc
 
 _NUMBERS = {"bigint", "double", "decimal"}
@@ -191,5 +191,5 @@ def _with_lists(layout: Layout, files: Files) -> Iterator[Row]:
 
 
 def _item(row: Row) -> Any:
-    item = {k: v for k, v in row.items() if v is not None and not k.startswith("_dlt_")}
+    item = {name: row[name] for name in source_columns(row) if row[name] is not None}
     return item.get("value") if item.keys() <= {"value"} else item  # dlt wraps plain items so

@@ -29,7 +29,6 @@ from dlt_sinks._engine.runs import LoggedRun
 from dlt_sinks._ledger.stream import lock_seconds
 from dlt_sinks.errors import Busy, ConfigError, Fatal, RowsRejected
 from dlt_sinks.reports import HELD_BACK, Kind, Report
-from dlt_sinks.secrets import explained
 from dlt_sinks.values import printable
 
 REPORT_FILE = "dlt_sinks_report.json"
@@ -281,24 +280,17 @@ def lock_working_dir(pipeline: dlt.Pipeline) -> Iterator[None]:
         lock.release()
 
 
-@contextmanager
-def _hold(setup: Setup, resources: Collection[str]) -> Iterator[Setup]:
-    told = False
+def _hold(setup: Setup, resources: Collection[str]) -> AbstractContextManager[Setup]:
+    has_warned = False
 
     def wait() -> None:
-        nonlocal told
+        nonlocal has_warned
         signals.raise_if_signalled()
-        if not told:
+        if not has_warned:
             log.warning("Waiting for a run of other tables of the stream %r.", setup.stream)
-        told = True
+        has_warned = True
 
-    with ExitStack() as stack:
-        # Not around the run, whose other errors are not this sink's.
-        with explained(setup.settings.name, setup.secrets):
-            stream = stack.enter_context(setup.connect())
-            stack.enter_context(stream.queued(resources, wait))
-            stack.enter_context(stream.locked())
-        yield replace(setup, held=stream)
+    return setup.holding(resources, wait)
 
 
 def _list_rejections(sink: str, report: Report) -> str:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, count, groupby
 
@@ -11,7 +11,6 @@ from dlt_sinks._engine.links import Resolver
 from dlt_sinks._engine.pages import LISTS, chunks
 from dlt_sinks._engine.patches import with_values
 from dlt_sinks._engine.reconcile import (
-    LOOKUP_SIZE,
     Answer,
     Findings,
     Lookup,
@@ -19,10 +18,11 @@ from dlt_sinks._engine.reconcile import (
     open_lookup,
     slot_of,
 )
+from dlt_sinks._engine.service import LOOKUP_SIZE
 from dlt_sinks._engine.sync import Outline, TableSync
 from dlt_sinks._ledger.formats import BEGUN, DOUBTED, POSITION, LedgerRecord, SyncHash, load_row
 from dlt_sinks._ledger.log import read_values
-from dlt_sinks.errors import ConfigError, Rejected
+from dlt_sinks.errors import ConfigError
 from dlt_sinks.model import Record, Row
 from dlt_sinks.reports import Drift, texts
 
@@ -138,7 +138,7 @@ class Audit(TableSync):
         if record.row is None:
             return False
         row = self.binding.row_of(record.row)
-        return self._seen(row) != (sync_hash.seen or sync_hash.content) or bool(
+        return not self.mapper.is_unedited(row, sync_hash) or bool(
             self._wrong_links(row, sync_hash)
         )
 
@@ -147,11 +147,6 @@ class Audit(TableSync):
         return [
             name for name, ids in expected.items() if set(ids or ()) != set(row.get(name) or ())
         ]
-
-    def _seen(self, row: Row) -> str | None:
-        with suppress(Rejected):  # people may have put there what we never could
-            return self.mapper.seen(row)
-        return None
 
     def _finding(self, kind: str, key: str, known: LedgerRecord, record: Record | None) -> _Finding:
         values = load_row(known.key_values)
@@ -197,11 +192,11 @@ class Audit(TableSync):
 
     def _name_edits(self, finding: _Finding, row: Row) -> None:
         if finding.record and finding.record.row is not None:
-            held, expected = self.binding.row_of(finding.record.row), self._seen(row)
+            held, expected = self.binding.row_of(finding.record.row), self.mapper.seen(row)
             links, drift = self._wrong_links(held, finding.known.sync_hash), finding.drift
             for column in self.binding.table.columns:
                 name = column.name
-                if name in links or self._seen({**row, name: held[name]}) != expected:
+                if name in links or self.mapper.seen({**row, name: held[name]}) != expected:
                     drift.fields.append(column.field)
                     drift.expected[column.field], drift.found[column.field] = (
                         row.get(name),

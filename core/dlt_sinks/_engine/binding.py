@@ -32,11 +32,10 @@ from dlt_sinks._ledger.formats import (
 from dlt_sinks.errors import ConfigError, Fatal, LoadDiscarded, suggest
 from dlt_sinks.fields import field_digest
 from dlt_sinks.limits import check_columns
-from dlt_sinks.model import Column, Record, Row, Table
-from dlt_sinks.options import Options, Settings
+from dlt_sinks.model import Column, Record, Row, Table, source_columns
+from dlt_sinks.options import LOCALE_OPTIONS, Options, Settings
 from dlt_sinks.values import digest, similar_names
 
-_LOCALE = ("decimal", "day_first", "timezone")
 _SAMPLE = 100
 
 
@@ -55,7 +54,9 @@ def apply_options(source: TableLoad, settings: Settings, load: Load) -> tuple[Ta
     links = links_of(source, load)
     if options.fields is None:
         written = settings.description.typed_fields
-        fields = {n: c.field if written else n for n, c in columns.items() if n[:5] != "_dlt_"}
+        fields = {
+            name: columns[name].field if written else name for name in source_columns(columns)
+        }
     else:
         names = _columns("fields", options.fields, columns)
         fields = dict(zip(names, options.fields.values(), strict=True))
@@ -145,7 +146,7 @@ def by_column(option: str, source: TableLoad, load: Load) -> dict[str, str]:
 
 def _sent(column: Column, field: str, options: Options) -> Column:
     """The column under its field's name. The sink's options fill the gaps in its locale."""
-    gaps = [name for name in _LOCALE if getattr(column.locale, name) is None]
+    gaps = [name for name in LOCALE_OPTIONS if getattr(column.locale, name) is None]
     locale = replace(column.locale, **{name: getattr(options, name) for name in gaps})
     return replace(column, field=field, locale=locale)
 
@@ -183,7 +184,7 @@ def _columns(option: str, names: Iterable[str], columns: Collection[str]) -> lis
     found = []
     for name in names:
         if len(matches := similar_names(name, columns)) != 1:
-            choices = [column for column in columns if not column.startswith("_dlt_")]
+            choices = source_columns(columns)
             raise ConfigError(
                 f"`{option}` names {name!r}, which is not one of the columns. "
                 f"{suggest(name, choices)} An option for one table goes in `tables`, and a column "
@@ -379,6 +380,10 @@ class TableBinding:
             return map(self.page_of, chunks(self.source.rows(), LISTS.page_size))
         return prefetch(map(self.layout.adopt, self._batches))
 
+    def fetch(self, remote_ids: Iterable[str]) -> dict[str, Record]:
+        """Return those of these records that exist, with their values, by id."""
+        return self.service.fetch(self.target, remote_ids, values=True)
+
     def row_of(self, fields: Row | None) -> Row:
         """Return a record's fields as a row, with a null for each column that they lack."""
         return {column.name: (fields or {}).get(column.field) for column in self.table.columns}
@@ -503,7 +508,4 @@ class TableBinding:
         return self.service.prepare(self.table, self._last_address)
 
     def _address(self) -> str | None:
-        if not self.plugin.has("address"):
-            return self.settings.address
-        address: str | None = self.plugin.call("address", target=self.target)
-        return address
+        return self.service.address(self.target, self.settings)

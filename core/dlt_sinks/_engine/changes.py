@@ -11,8 +11,9 @@ from dlt_sinks._engine.binding import TableBinding
 from dlt_sinks._engine.diff import PlannedWrite
 from dlt_sinks._engine.identify import Mapper
 from dlt_sinks._engine.pages import LISTS, Scratch, chunks, json_rows
-from dlt_sinks._engine.reconcile import LOOKUP_SIZE, Lookup, Reconciler
+from dlt_sinks._engine.reconcile import Reconciler
 from dlt_sinks._engine.send import PendingBatch, PendingChange
+from dlt_sinks._engine.service import LOOKUP_SIZE
 from dlt_sinks._ledger.formats import SyncHash, dump_row, load_row
 from dlt_sinks._ledger.log import LogEntry, read_values
 from dlt_sinks.errors import Rejected
@@ -69,8 +70,7 @@ class ChangeLog:
                 prefixes = list(dict.fromkeys(binding.owner.key_prefix(w.key) for w in chunk))
                 self.note(binding.service.find(binding.target, prefixes, values=True))
             else:
-                ids = [str(write.remote_id) for write in chunk]
-                self.note(Lookup(binding.service, binding.target).fetch(ids, values=True).values())
+                self.note(binding.fetch(str(write.remote_id) for write in chunk).values())
 
     def with_held(self, batch: PendingBatch) -> PendingBatch:
         """Return the batch with what its records hold. Call it from one thread at a time."""

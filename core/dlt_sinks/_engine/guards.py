@@ -13,7 +13,7 @@ from dlt_sinks._engine.diff import Rules
 from dlt_sinks._engine.pages import LISTS, chunks
 from dlt_sinks._ledger.formats import Owner, SyncHash, read_sync_key
 from dlt_sinks.errors import ConfigError, LoadDiscarded
-from dlt_sinks.model import Op, Record
+from dlt_sinks.model import Op, Record, source_columns
 from dlt_sinks.values import similar_names
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ class Losses:
         stream, table = self.binding.stream, self.binding.table
         known = json.loads(stream.document(f"columns/{table.name}") or "[]")
         emptied = json.loads(stream.document(f"emptied/{table.name}") or "{}")
-        if new := sorted(n for n in self.filled if n not in known and not n.startswith("_dlt_")):
+        if new := sorted(name for name in source_columns(self.filled) if name not in known):
             emptied |= {column.name: new[0] for column in table.columns if column.name in known}
         return {name: other for name, other in emptied.items() if name not in self.filled}
 

@@ -22,7 +22,7 @@ from dlt_sinks._written import CELLS, as_written
 from dlt_sinks.convert import as_items
 from dlt_sinks.errors import ConfigError, LoadDiscarded, Rejected
 from dlt_sinks.limits import LONGEST_KEY, check_values
-from dlt_sinks.model import Row, Table
+from dlt_sinks.model import Row, Table, source_columns
 from dlt_sinks.values import as_text, fingerprint, key_digest
 
 _UNFIT_KEY = Refusal(f"the key has a NUL character, or over {LONGEST_KEY:,} bytes")
@@ -261,12 +261,21 @@ class Mapper:
         digests = rows.select(self._rules.merge_key).fingerprints()
         return rows.layout.joined(self._rules.scope_prefix, digests)
 
-    def seen(self, row: Row) -> str:
-        """Return what a record with these values has in its hash, unless someone has edited it."""
+    def seen(self, row: Row) -> str | None:
+        """Return the digest of what a record with these values reads back as.
+
+        It is `None` if people have put there what this sink could not write.
+        """
         fields = self._hashed_fields(LISTS.adopt([row])).rows()[0]
-        return fingerprint(
-            self._checked(self._mapped(fields) if self._is_hashed_by_payload else fields)
-        )
+        try:
+            payload = self._mapped(fields) if self._is_hashed_by_payload else fields
+            return fingerprint(self._checked(payload))
+        except Rejected:
+            return None
+
+    def is_unedited(self, row: Row, sync_hash: SyncHash) -> bool:
+        """Return whether a record's values are still those that its hash was made of."""
+        return self.seen(row) == (sync_hash.seen or sync_hash.content)
 
     def _hash(self, page: Identified) -> None:
         rules, layout = self._rules, page.rows.layout
@@ -495,7 +504,7 @@ def _past_limits(rows: Page) -> dict[int, Refusal]:
 
 
 def _own(rows: Page) -> list[str]:
-    return [name for name in rows.columns if not name.startswith("_dlt_")]
+    return source_columns(rows.columns)
 
 
 def _is_set(flag: Any) -> bool:

@@ -372,12 +372,11 @@ def locate_tables(setup: Setup, last: Mapping[str, str | None]) -> dict[str, str
     names = [name for name in last if setup.settings.takes(name)]
     if not names:
         return {}
-    plugin = setup.plugin
     found: dict[str, str | None] = {}
     failures = []
     with setup.open_stream() as stream:
         pacer = shared_pacer(setup, stream, threading.Event())
-        with connect(plugin, setup.settings, pacer, Service) as service:
+        with connect(setup.plugin, setup.settings, pacer, Service) as service:
             for name in names:
                 settings = setup.settings.for_table(name)
                 try:
@@ -390,10 +389,7 @@ def locate_tables(setup: Setup, last: Mapping[str, str | None]) -> dict[str, str
                     found[name] = None
                     failures.append(error)
                     continue
-                has_hook = plugin.has("address")
-                found[name] = (
-                    plugin.call("address", target=target) if has_hook else settings.address
-                )
+                found[name] = service.address(target, settings)
                 if found[name] and found[name] == last[name]:
                     stream.place(name, found[name], time.time())
         if len(failures) == len(names) and any(last.values()):

@@ -137,11 +137,18 @@ class Setup:
             yield Stream(database, self.settings.name, self.stream, self.settings.shared.partition)
 
     @contextmanager
-    def holding(self) -> Iterator["Setup"]:
-        """Yield this sink with its stream open and locked. Errors inside pass as they are."""
+    def holding(
+        self, resources: Iterable[str] | None = None, wait: Callable[[], None] = lambda: None
+    ) -> Iterator["Setup"]:
+        """Yield this sink with its stream open and locked. Errors inside pass as they are.
+
+        With the `resources` that a run reads, it first takes its turn as in `Stream.queued`.
+        """
         with ExitStack() as stack:
             with explained(self.settings.name, self.secrets):
                 stream = stack.enter_context(self.connect())
+                if resources is not None:
+                    stack.enter_context(stream.queued(resources, wait))
                 stack.enter_context(stream.locked())
             yield replace(self, held=stream)
 

@@ -7,9 +7,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import Protocol
 
 from dlt_sinks import clock
+from dlt_sinks._ledger import Budget
 from dlt_sinks.errors import Fatal, Outage, Rejected, Retry, SendAgain
 from dlt_sinks.model import T, U
 from dlt_sinks.plugin import is_bug
@@ -22,17 +22,6 @@ _SHORTEST_SHARED = 0.002  # booking a turn takes about as long
 
 class Stopped(BaseException):
     """Unwinds a worker when the run stops. No `except Exception` in a plugin can hold it."""
-
-
-class Budget(Protocol):
-    """Turns that are shared with other processes."""
-
-    def book(self, seconds: float, lane: str = "") -> float: ...
-
-    def hold(self, seconds: float) -> None: ...
-
-    def check(self) -> None:
-        """Raise if another process may have taken over our work."""
 
 
 class Pacer:

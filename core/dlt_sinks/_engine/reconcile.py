@@ -4,7 +4,7 @@ import pickle
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -17,7 +17,7 @@ from dlt_sinks._engine.identify import Mapper
 from dlt_sinks._engine.order import watch
 from dlt_sinks._engine.pages import LISTS, Scratch, chunks
 from dlt_sinks._engine.send import PendingChange
-from dlt_sinks._engine.service import Service
+from dlt_sinks._engine.service import LOOKUP_SIZE, Service
 from dlt_sinks._ledger.formats import (
     FOREIGN,
     POSITION,
@@ -28,16 +28,15 @@ from dlt_sinks._ledger.formats import (
     Slot,
     SyncHash,
     read_sync_key,
+    slots_of,
 )
-from dlt_sinks.errors import ConfigError, Fatal, Rejected
+from dlt_sinks.errors import ConfigError, Fatal
 from dlt_sinks.model import Change, History, Record, T
 from dlt_sinks.values import fingerprint
 
 if TYPE_CHECKING:
     from dlt_sinks._engine.stage import Stage
 
-LOOKUP_SIZE = 100
-"""The most keys that `find`, `fetch` and `match` are asked about at once."""
 Records = Mapping[str, Sequence[LedgerRecord]]
 Answer = Mapping[str, list[Record]]
 _MOST_FETCHED = 3
@@ -82,12 +81,7 @@ class Lookup:
         return consume(_under(self.history, prefix))
 
     def fetch(self, remote_ids: Sequence[str], values: bool = False) -> dict[str, Record]:
-        """Those of these records that exist. Empty if the plugin has no `fetch`."""
-        asked = chunks(
-            sorted(set(remote_ids)) if self.service.plugin.has("fetch") else (), LOOKUP_SIZE
-        )
-        found = (self.service.fetch(self.target, ids, values) for ids in asked)
-        return {str(record.remote_id): record for records in found for record in records}
+        return self.service.fetch(self.target, remote_ids, values)
 
     def _read(self, since: str | None) -> History:
         if (history := self.service.history(self.target, since)) is None:
@@ -397,7 +391,7 @@ class _Comparison:
             watch(
                 binding, ((k, i.op, i.sync_hash) for k in unseen for i in self.intents[k].values())
             )
-        ledger.withdraw((key, n) for key, numbers in self.intents.items() for n in numbers)
+        ledger.withdraw(slots_of(self.intents))
 
     def _correct(self, truth: Records, known: Records) -> None:
         def at(records: Sequence[LedgerRecord], number: int) -> list[SyncHash]:
@@ -584,11 +578,8 @@ class _Comparison:
         copy = self.lookup.fetch([record.remote_id], values=True).get(record.remote_id)
         if copy is None or copy.untouched or copy.row is None:
             return False
-        sync_hash = SyncHash.read(copy.sync_hash)
-        row = binding.row_of(copy.row)
-        with suppress(Rejected):
-            return Mapper(binding).seen(row) != (sync_hash.seen or sync_hash.content)
-        return True
+        row, sync_hash = binding.row_of(copy.row), SyncHash.read(copy.sync_hash)
+        return not Mapper(binding).is_unedited(row, sync_hash)
 
 
 def slot_of(binding: TableBinding, record: Record) -> Slot | None:

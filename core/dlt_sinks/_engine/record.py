@@ -14,7 +14,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from dlt_sinks._engine.binding import TableBinding
 from dlt_sinks._engine.changes import ChangeLog
@@ -35,7 +35,7 @@ from dlt_sinks._ledger import QuarantinedRow, held_id
 from dlt_sinks._ledger.formats import KEYED, Refusal, SyncHash, load_row, without_kind
 from dlt_sinks._ledger.records import RecordRow
 from dlt_sinks.model import Row
-from dlt_sinks.reports import TableReport
+from dlt_sinks.reports import COUNTED_AS, TableReport
 from dlt_sinks.secrets import Secrets
 
 
@@ -134,8 +134,7 @@ class Journal(ABC):
                     QuarantinedRow(id_, key, row, self.maker.mapper.key_values(row), refusal)
                 )
         binding.ledger.quarantine.add(held)
-        with self._counting:
-            self._report.rejected += len(held)  # for a run that does not reach its end
+        self._tally(rejected=len(held))  # for a run that does not reach its end
 
     def name_of(self, key: str, key_values: str | None) -> Row:
         """Return the key that people know a write by, if it has no row."""
@@ -149,11 +148,13 @@ class Journal(ABC):
     def _count(self, ops: Page, keys: Iterable[str]) -> None:
         """Count writes that have arrived. A refusal of their keys that had no row is over."""
         self.binding.ledger.quarantine.release_writes(keys)
+        count = partial(ops.layout.count, ops["op"])
+        self._tally(**{name: count(op) for op, name in COUNTED_AS.items()})
+
+    def _tally(self, **counts: int) -> None:
         with self._counting:
-            self._report.created += ops.layout.count(ops["op"], "create")
-            self._report.updated += ops.layout.count(ops["op"], "update")
-            self._report.deleted += ops.layout.count(ops["op"], "delete")
-            self._report.restored += ops.layout.count(ops["op"], "restore")
+            for name, count in counts.items():
+                setattr(self._report, name, getattr(self._report, name) + count)
 
     @cached_property
     def _secrets(self) -> Secrets:
@@ -174,8 +175,7 @@ class RecordJournal(Journal):
         # With no markers to write, an update of no field concerns the ledger alone.
         idle = {i: one for i, one in enumerate(batch.changes or ()) if one.change.payload == {}}
         self.binding.ledger.settle([_record(one, one.change.remote_id) for one in idle.values()])
-        with self._counting:
-            self._report.unchanged += len(idle)
+        self._tally(unchanged=len(idle))
         return batch.take(all_but(len(batch), idle))
 
     def open(self, batch: PendingBatch) -> OpenBatch:
@@ -250,13 +250,11 @@ class RecordJournal(Journal):
         vanished = [changes[index] for index in attempt.vanished]
         if rules.appends:  # then it stays deleted
             ledger.settle([_record(one, one.change.remote_id) for one in vanished])
-            with self._counting:
-                self._report.unchanged += len(vanished)
+            self._tally(unchanged=len(vanished))
             return ()
         ledger.settle(gone=[one.slot for one in vanished])
         if self.binding.table.update_only:
-            with self._counting:
-                self._report.unmatched += len(vanished)
+            self._tally(unmatched=len(vanished))
             return ()
         again = []
         for index in attempt.vanished:

@@ -1,7 +1,6 @@
 """Take deletes back: keep what a record needs to return, and return it with its row."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from dlt_sinks._engine.binding import TableBinding
@@ -9,11 +8,10 @@ from dlt_sinks._engine.diff import PlannedWrite
 from dlt_sinks._engine.identify import Mapper
 from dlt_sinks._engine.pages import LISTS, Page
 from dlt_sinks._engine.patches import SPARED, with_values
-from dlt_sinks._engine.reconcile import LOOKUP_SIZE, Lookup
 from dlt_sinks._engine.send import PendingBatch
+from dlt_sinks._engine.service import LOOKUP_SIZE
 from dlt_sinks._engine.stage import Stage
 from dlt_sinks._ledger.formats import DOUBTED, KEYED, DeletedRecord, SyncHash, spell_columns
-from dlt_sinks.errors import Rejected
 from dlt_sinks.model import Record
 
 
@@ -69,7 +67,7 @@ class Restorer:
         ]
         if not (unknown and binding.table.key and shows_key):
             return writes
-        records = Lookup(binding.service, binding.target).fetch(unknown, values=True)
+        records = binding.fetch(unknown)
         return [
             write._replace(sync_hash=str(SyncHash.read(write.sync_hash)._replace(adopted=True)))
             if self._is_rewritten(write, records.get(write.remote_id or ""))
@@ -81,12 +79,10 @@ class Restorer:
         """Whether a record has been edited, and its fields no longer have its marker's key."""
         if record is None or record.row is None or record.untouched:
             return False
-        table, sync_hash = self.binding.table, SyncHash.read(write.sync_hash)
         row = self.binding.row_of(record.row)
-        with suppress(Rejected):
-            if self.mapper.seen(row) == (sync_hash.seen or sync_hash.content):
-                return False
-        return self.mapper.keys_by(LISTS.adopt([row]), table.key) != [write.key]
+        if self.mapper.is_unedited(row, SyncHash.read(write.sync_hash)):
+            return False
+        return self.mapper.keys_by(LISTS.adopt([row]), self.binding.table.key) != [write.key]
 
     def _restoring(self, batch: PendingBatch) -> Iterator[PlannedWrite]:
         binding, writes = self.binding, batch.planned()

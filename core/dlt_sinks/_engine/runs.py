@@ -12,7 +12,7 @@ from opentelemetry import metrics, trace
 from dlt_sinks import clock
 from dlt_sinks._engine.model import Setup
 from dlt_sinks._ledger.schema import RUN_COUNTS
-from dlt_sinks.errors import Fatal, RowsRejected, root_cause
+from dlt_sinks.errors import Fatal, RowsRejected, message_of, root_cause
 from dlt_sinks.reports import Kind, Outcome, Report
 from dlt_sinks.secrets import Secrets, secret_parts
 from dlt_sinks.values import printable_lines
@@ -115,7 +115,7 @@ class LoggedRun:
 
 def _hidden(error: BaseException, legs: Mapping[str, Setup]) -> str:
     """Return an error's text with no secret of a sink's, and none in a URL of the source's."""
-    text = str(error) if isinstance(error, Fatal) else f"{type(error).__name__}: {error}"
+    text = message_of(error)
     in_urls = {part for word in text.split() for part in secret_parts(word, whole=False)}
     in_urls.discard("password")  # as in the example URLs of our own advice
     for known in (*(setup.secrets for setup in legs.values()), Secrets(in_urls, shortest=1)):

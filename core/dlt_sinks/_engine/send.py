@@ -72,6 +72,10 @@ class PendingBatch:
     def __len__(self) -> int:
         return len(self.writes)
 
+    @classmethod
+    def without_rows(cls, writes: Sequence[PlannedWrite]) -> "PendingBatch":
+        return cls(LISTS.page(PlannedWrite._fields, writes), Page(LISTS, {}, len(writes)))
+
     def take(self, indexes: Sequence[int]) -> "PendingBatch":
         changes = None if self.changes is None else LISTS.pick(self.changes, indexes)
         return PendingBatch(self.writes.take(indexes), self.rows.take(indexes), changes)

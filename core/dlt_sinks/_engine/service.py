@@ -9,12 +9,16 @@ from typing import Any, ClassVar
 
 from dlt_sinks._engine.model import Setup
 from dlt_sinks._engine.pacing import Backoff, Pacer
+from dlt_sinks._engine.pages import chunks
 from dlt_sinks._ledger import Budget, Stream
 from dlt_sinks.errors import Fatal, Rejected, Retry
 from dlt_sinks.model import Batch, Change, History, Record, Row, T, Table
 from dlt_sinks.options import Settings
 from dlt_sinks.plugin import Plugin
 from dlt_sinks.values import digest
+
+LOOKUP_SIZE = 100
+"""The most keys that `find`, `fetch` and `match` are asked about at once."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,11 @@ class Service:
 
     def prepare(self, table: Table, last_address: str | None) -> Any:
         return self._read("prepare", table=table, last_address=last_address)
+
+    def address(self, target: Any, settings: Settings) -> str | None:
+        """Return a target's lasting name, or `None` if it is yet to be made."""
+        has_hook = self.plugin.has("address")
+        return self.plugin.call("address", target=target) if has_hook else settings.address
 
     def provision(self, target: Any, prepare_again: Callable[[], Any], settle: float) -> Any:
         """Make the place ready, and return the target as it then is."""
@@ -84,8 +93,13 @@ class Service:
         history: History | None = self._read("history", target=target, since=since)
         return history
 
-    def fetch(self, target: Any, remote_ids: Sequence[str], values: bool) -> list[Record]:
-        return self._read("fetch", list, target=target, remote_ids=remote_ids, values=values)
+    def fetch(self, target: Any, remote_ids: Iterable[str], values: bool) -> dict[str, Record]:
+        """Return those of these records that exist, by id. With no `fetch` hook, there are none."""
+        asked = chunks(sorted(set(remote_ids)) if self.plugin.has("fetch") else (), LOOKUP_SIZE)
+        found = (
+            self._read("fetch", list, target=target, remote_ids=ids, values=values) for ids in asked
+        )
+        return {str(record.remote_id): record for records in found for record in records}
 
     def has_additions(self, target: Any, record: Record) -> bool:
         if not self.plugin.has("has_additions"):

@@ -1,7 +1,7 @@
 """Share records with people: spare their values, and adopt their records."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, combinations
@@ -9,9 +9,10 @@ from itertools import chain, combinations
 from dlt_sinks._engine.binding import TableBinding
 from dlt_sinks._engine.diff import PlannedWrite
 from dlt_sinks._engine.patches import SPARED, Cell, cells, is_due, value_digest, with_values
-from dlt_sinks._engine.reconcile import LOOKUP_SIZE, Lookup, Reconciler
+from dlt_sinks._engine.reconcile import Reconciler
 from dlt_sinks._engine.record import Journal
 from dlt_sinks._engine.send import PAYLOAD, PendingBatch, PendingChange
+from dlt_sinks._engine.service import LOOKUP_SIZE
 from dlt_sinks._engine.stage import Stage
 from dlt_sinks._ledger.formats import DOUBTED, KEYED, LedgerRecord, Refusal, SyncHash
 from dlt_sinks.errors import Rejected
@@ -125,12 +126,12 @@ class Sharing:
         )
         ids = {w.remote_id for w in asked if w.remote_id}
         records = {id_: one for id_, one in shown.items() if one.row is not None}
-        records |= self._read(ids - records.keys())
+        records |= binding.fetch(ids - records.keys())
         self.journal.changes.note(records.values())
         if binding.service.rehearses:
             # A run would not make these requests.
             pacer, counted = binding.service.pacer, binding.service.pacer.requests
-            records |= self._read({writes[i].remote_id or "" for i in updates} - {"", *records})
+            records |= binding.fetch({writes[i].remote_id or "" for i in updates} - {"", *records})
             pacer.requests = counted
         for index, write in enumerate(writes):
             if index in updates:
@@ -204,10 +205,9 @@ class Sharing:
 
     def _note_overwrite(self, cell: Cell, before: SyncHash, row: Row, held: Row) -> None:
         name, value = cell.column.name, held.get(cell.column.field)
-        by_column = self.binding.row_of(held)
         with suppress(Rejected):
             is_as_sent = value_digest(self._mapper.patch({name: value}).get(cell.id)) == cell.before
-            if is_as_sent or self._mapper.seen(by_column) == (before.seen or before.content):
+            if is_as_sent or self._mapper.is_unedited(self.binding.row_of(held), before):
                 return
         key = texts(self._mapper.key_values(row))
         self.overwrites.append(Overwrite(key, cell.column.field, value, row.get(name)))
@@ -228,9 +228,6 @@ class Sharing:
                     ids = (id_ for id_, one in binding.columns_by_id.items() if one == column)
                     visible |= dict.fromkeys(ids, _UNREADABLE)
         return {id_: value for id_, value in visible.items() if value is not None}
-
-    def _read(self, remote_ids: Iterable[str]) -> dict[str, Record]:
-        return Lookup(self.binding.service, self.binding.target).fetch([*remote_ids], values=True)
 
     # Before the first write
 

@@ -15,14 +15,15 @@ from dlt_sinks._engine.links import Resolver
 from dlt_sinks._engine.pacing import prefetch, work_through
 from dlt_sinks._engine.pages import LISTS, Page, all_but, chunks
 from dlt_sinks._engine.receipts import BatchJournal
-from dlt_sinks._engine.reconcile import LOOKUP_SIZE, Reconciler
+from dlt_sinks._engine.reconcile import Reconciler
 from dlt_sinks._engine.record import Journal, RecordJournal
 from dlt_sinks._engine.rekey import KeyChange
 from dlt_sinks._engine.restore import Restorer
 from dlt_sinks._engine.send import PendingBatch, PendingChange, Sender
+from dlt_sinks._engine.service import LOOKUP_SIZE
 from dlt_sinks._engine.sharing import Sharing
 from dlt_sinks._engine.stage import WRITES, Stage
-from dlt_sinks._ledger.formats import KEYED, UNKNOWN, LedgerRecord, Refusal, SyncHash
+from dlt_sinks._ledger.formats import KEYED, UNKNOWN, LedgerRecord, Refusal, SyncHash, slots_of
 from dlt_sinks.errors import Flood, Rejected
 from dlt_sinks.model import Op, Row, Work
 from dlt_sinks.reports import HELD_BACK, LISTED, RejectedRow, Sample, TableReport
@@ -194,10 +195,7 @@ class TableSync:
     def relink(self) -> None:
         """Write the links whose records have come, or come anew, since theirs was written."""
         if self.binding.linked and self.binding.ledger.address:
-            pages = (
-                LISTS.page(PlannedWrite._fields, c) for c in chunks(self._relinks(), LOOKUP_SIZE)
-            )
-            self._send(PendingBatch(page, Page(LISTS, {}, len(page))) for page in pages)
+            self._send(map(PendingBatch.without_rows, chunks(self._relinks(), LOOKUP_SIZE)))
 
     def finish(self) -> None:
         binding, quarantine = self.binding, self.binding.ledger.quarantine
@@ -284,7 +282,7 @@ class TableSync:
     def _forget_unsure(self) -> None:
         """With `update_only`, a row that may have lost its record can always be matched anew."""
         ledger, intents = self.binding.ledger, self.reconciler.intents
-        ledger.log_in_doubt([(key, number) for key in intents for number in intents[key]])
+        ledger.log_in_doubt(slots_of(intents))
         if self.binding.is_rekeyed:
             ledger.correct({key: [] for key in [*ledger.keys(), *intents]})
         for key in intents.keys() - ledger.records([*intents]).keys():

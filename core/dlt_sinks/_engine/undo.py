@@ -14,11 +14,11 @@ from typing import Any
 
 from dlt_sinks._engine.diff import PlannedWrite
 from dlt_sinks._engine.links import Resolver
-from dlt_sinks._engine.pages import LISTS, Page, chunks
+from dlt_sinks._engine.pages import chunks
 from dlt_sinks._engine.patches import SPARED, Patch, cells, value_digest, with_values
-from dlt_sinks._engine.reconcile import LOOKUP_SIZE, Lookup
 from dlt_sinks._engine.record import Journal, RecordJournal
 from dlt_sinks._engine.send import ChangeMaker, PendingBatch
+from dlt_sinks._engine.service import LOOKUP_SIZE
 from dlt_sinks._engine.sync import Outline, TableSync
 from dlt_sinks._ledger.formats import (
     DOUBTED,
@@ -30,6 +30,7 @@ from dlt_sinks._ledger.formats import (
     load_row,
     read_fields,
     read_links,
+    slots_of,
     spell_links,
 )
 from dlt_sinks._ledger.log import read_values
@@ -88,8 +89,7 @@ class Undo(TableSync):
             known = ledger.records([key for key, _ in slots])
             ours = [(key, one) for key, n in slots for one in known[key] if one.number == n]
             if writes := [PlannedWrite.on("delete", key, one) for key, one in ours]:
-                page = LISTS.page(PlannedWrite._fields, writes)
-                self._send([PendingBatch(page, Page(LISTS, {}, len(page)))])
+                self._send([PendingBatch.without_rows(writes)])
 
     def finish(self) -> None:
         journal: Any = self.journal
@@ -116,8 +116,7 @@ class Undo(TableSync):
                 "written. Give the undo the options that the run had."
             )
         if binding.table.update_only:
-            intents = self.reconciler.intents
-            ledger.log_in_doubt([(key, number) for key in intents for number in intents[key]])
+            ledger.log_in_doubt(slots_of(self.reconciler.intents))
         elif binding.exists:
             self.reconciler.run(self.stage, was_empty=False)
             self.reconciler.look_up({one.key for one in ledger.log.of_runs(binding.load.undoes)})
@@ -158,7 +157,7 @@ class Undo(TableSync):
             ours.remote_id if ours else change.remote_id if change.stamp.adopted else None
             for change, ours in zip(changes, known, strict=True)
         ]
-        shown_now = Lookup(binding.service, binding.target).fetch([*filter(None, ids)], values=True)
+        shown_now = binding.fetch(filter(None, ids))
         if any(record.row is None for record in shown_now.values()):
             raise ConfigError(CANNOT_READ)
         self.journal.changes.note(shown_now.values())
@@ -202,17 +201,12 @@ class Undo(TableSync):
         sent = dict.fromkeys(now) | sent if is_new else now | sent
         if edited := [c for c in written if self._is_edited(c, now, sent, change.stamp)]:
             self._leave(change, None, f"{edited[0].field!r} has been edited since")
-        elif not (is_new or self._is_as_hashed(now, change.stamp)):
+        elif not (is_new or self.mapper.is_unedited(now, change.stamp)):
             self._leave(change, None, "someone has edited it")
         elif self._has_additions(record):
             self._leave(change, None, f"someone has added to it{' since' * is_new}")
         else:
             yield PlannedWrite.on("delete", change.key, ours), None
-
-    def _is_as_hashed(self, now: Row, stamp: SyncHash) -> bool:
-        with suppress(Rejected):
-            return self.mapper.seen(now) == (stamp.seen or stamp.content)
-        return False
 
     def _has_additions(self, record: Record) -> bool:
         """`record.untouched` cannot tell: it may miss an edit of a page's body."""
@@ -496,5 +490,4 @@ class _UndoJournal(RecordJournal):
         for key_values, (reason, column) in zip(stored, refused.values(), strict=True):
             key, why = texts(load_row(key_values or "{}")), self._secrets.hide(reason)
             self.refused.append(Left(self.binding.table.name, key, column, f"refused: {why}"))
-        with self._counting:
-            self._report.rejected += len(refused)
+        self._tally(rejected=len(refused))

@@ -72,14 +72,9 @@ def _copy(
 def _pages(
     source: Database, table: sa.Table, conditions: list[sa.ColumnElement[bool]]
 ) -> Iterator[list[dict[str, Any]]]:
-    order = list(table.primary_key.columns)
-    query = table.select().where(*conditions).order_by(*order)
-    query = query.limit(_LARGE_ROWS.get(table, _PAGE))
-    page = source.run(query)
-    while page:
+    query, size = table.select().where(*conditions), _LARGE_ROWS.get(table, _PAGE)
+    for page in source.pages(query, list(table.primary_key), size):
         yield [dict(row._mapping) for row in page]
-        last = sa.tuple_(*(page[-1]._mapping[column] for column in order))
-        page = source.run(query.where(sa.tuple_(*order) > last))
 
 
 def _insert(

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -18,6 +19,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from dlt_sinks._ledger import schema
 from dlt_sinks.errors import ConfigError, Fatal
+from dlt_sinks.partitions import WHOLE, Partition
 from dlt_sinks.values import digest
 
 
@@ -114,6 +116,18 @@ class Database(ABC):
                 return list(result) if result.returns_rows else []
             except sa.exc.DBAPIError as error:  # here, or another ledger's transaction takes it
                 raise self._unusable(error.orig) from error
+
+    def pages(self, query: sa.Select[Any], by: Sequence[Any], size: int) -> Iterator[list[Any]]:
+        """Yield a query's rows in the order of the unique columns `by`, a page at a time.
+
+        No cursor stays open, so the caller may write between pages.
+        """
+        query = query.order_by(*by).limit(size)
+        page = self.run(query)
+        while page:
+            yield page
+            last = sa.tuple_(*(page[-1]._mapping[column] for column in by))
+            page = self.run(query.where(sa.tuple_(*by) > last))
 
     def put(self, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
         """Insert rows, over any that have their primary keys."""
@@ -320,6 +334,26 @@ class PostgresDatabase(Database):
 
     def _insert(self, table: sa.Table) -> Any:
         return postgresql.insert(table)
+
+
+@dataclass(frozen=True)
+class StreamScope:
+    """The rows of a ledger that belong to one stream of one sink, as one partition sees them."""
+
+    database: Database
+    sink: str
+    name: str
+    partition: Partition = WHOLE
+
+    @property
+    def _owner(self) -> dict[str, str]:
+        return {"sink": self.sink, "stream": self.name}
+
+    def _ours(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        return (table.c.sink == self.sink) & (table.c.stream == self.name)
+
+    def _in_our_tables(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        return table.c.place.in_(sa.select(schema.places.c.id).where(self._ours(schema.places)))
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from json.encoder import encode_basestring_ascii as _ascii_json
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
-from dlt_sinks.model import Op, Row
+from dlt_sinks.model import Op, Row, source_columns
 from dlt_sinks.values import Unparsed, as_text, fingerprint
 
 # A record's key starts with its kind, so that no two kinds collide.
@@ -31,6 +31,11 @@ Links = Mapping[str, Mapping[str, str]]
 """By column: each linked key, with a digest of the link as written. Empty if it never was."""
 Slot = tuple[str, int]
 """A record's key, and its number among the records of that key."""
+
+
+def slots_of(by_key: Mapping[str, Iterable[int]]) -> list[Slot]:
+    """Return the slots of records or intents that are held by key, and then by number."""
+    return [(key, number) for key, numbers in by_key.items() for number in numbers]
 
 
 def without_kind(key: str) -> str:
@@ -57,7 +62,7 @@ def marked_key(key: str) -> str:
 
 def row_digest(row: Row) -> str:
     """Return the digest of a source row, without dlt's own columns."""
-    return fingerprint({name: value for name, value in row.items() if not name.startswith("_dlt_")})
+    return fingerprint({name: row[name] for name in source_columns(row)})
 
 
 class Owner(NamedTuple):

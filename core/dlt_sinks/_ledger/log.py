@@ -15,17 +15,15 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from dlt_sinks import clock
-from dlt_sinks._ledger.database import Database
+from dlt_sinks._ledger.database import Database, StreamScope
 from dlt_sinks._ledger.formats import load_row
 from dlt_sinks._ledger.schema import RUN_COUNTS, change_log, intents, places, run_log
 from dlt_sinks.model import Row
-from dlt_sinks.partitions import Partition
-from dlt_sinks.reports import LoggedChange, PastRun, texts
+from dlt_sinks.reports import COUNTED_AS, LoggedChange, PastRun, texts
 from dlt_sinks.values import similar_names
 
 _PAGE = 1000
 _RUNS_ALWAYS_KEPT = 20
-_COUNTED_AS = {"create": "created", "update": "updated", "delete": "deleted", "restore": "restored"}
 
 
 class LogEntry(NamedTuple):
@@ -57,19 +55,12 @@ def _number(text: str) -> float | Decimal:
     return float(text) if Decimal(repr(float(text))) == Decimal(text) else Decimal(text)
 
 
-@dataclass(frozen=True)
-class Log:
+class Log(StreamScope):
     """One stream's runs and changes."""
-
-    database: Database
-    sink: str
-    stream: str
-    partition: Partition
 
     def put_run(self, values: Mapping[str, Any]) -> None:
         """Store a run, over any earlier state of it."""
-        owner = {"sink": self.sink, "stream": self.stream, "partition": str(self.partition)}
-        self.database.put(run_log, [{**owner, **values}])
+        self.database.put(run_log, [{**self._owner, "partition": str(self.partition), **values}])
 
     def prune(self, keep_days: float) -> None:
         """Forget what is older than this. The last runs stay, without their changes."""
@@ -127,7 +118,7 @@ class Log:
                         run=run.id,
                         at=_iso(run.started_at),
                         sink=self.sink,
-                        stream=self.stream,
+                        stream=self.name,
                         table=tables[row.place],
                         key=texts(load_row(row.key_values)),
                         op=row.op,
@@ -190,7 +181,7 @@ class Log:
         return ids[:finished]
 
     def _has_written(self, run: Any) -> bool:
-        wrote = run.created or run.updated or run.deleted or run.restored
+        wrote = any(getattr(run, name) for name in COUNTED_AS.values())
         return bool(wrote or (run.outcome not in ("done", "rejected") and self.places_of([run.id])))
 
     def _past_run(self, row: Any) -> PastRun:
@@ -198,7 +189,7 @@ class Log:
         if row.outcome == "unfinished":  # it has not stored its counts
             ops = sa.select(change_log.c.op, sa.func.count()).where(self._of_runs([row.id]))
             by_op = Counter(dict(map(tuple, self.database.run(ops.group_by(change_log.c.op)))))
-            counts |= {name: by_op[op] for op, name in _COUNTED_AS.items()}
+            counts |= {name: by_op[op] for op, name in COUNTED_AS.items()}
         names = ("id", "sink", "stream", "pipeline", "kind", "undoes", "outcome", "error")
         return PastRun(
             **{name: getattr(row, name) for name in names},
@@ -211,11 +202,7 @@ class Log:
         return sa.select(*columns).where(self._ours(run_log)).order_by(run_log.c.started_at.desc())
 
     def _of_runs(self, run_ids: Sequence[str]) -> sa.ColumnElement[bool]:
-        in_places = change_log.c.place.in_(sa.select(places.c.id).where(self._ours(places)))
-        return change_log.c.run.in_(run_ids) & in_places
-
-    def _ours(self, table: sa.Table) -> sa.ColumnElement[bool]:
-        return (table.c.sink == self.sink) & (table.c.stream == self.stream)
+        return change_log.c.run.in_(run_ids) & self._in_our_tables(change_log)
 
 
 @dataclass(frozen=True)

@@ -124,11 +124,8 @@ class Quarantine:
     def _select(self, condition: sa.ColumnElement[bool], whole: bool = False) -> Iterator[Any]:
         query = quarantine.select() if whole else sa.select(quarantine.c.id, quarantine.c.key)
         query = query.where(quarantine.c.place == self._place, condition)
-        query = query.order_by(quarantine.c.id).limit(_PAGE)
-        last = ""
-        while page := self._database.run(query.where(quarantine.c.id > last)):
+        for page in self._database.pages(query, [quarantine.c.id], _PAGE):
             yield from (row for row in page if self._owns(row.key))
-            last = page[-1].id
 
     def _by_id(self, statement: sa.Delete | sa.Update, ids: Iterable[str]) -> None:
         this = quarantine.c.place == self._place, quarantine.c.id == sa.bindparam("this")

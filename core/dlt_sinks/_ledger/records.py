@@ -376,10 +376,8 @@ class TableLedger:
     def newer_keys(self, number: int) -> Iterator[str]:
         """Yield the keys of the loads that came after the one of this number."""
         query = sa.select(newer.c.key).where(newer.c.place == self.id, newer.c.number > number)
-        query, last = query.order_by(newer.c.key).limit(_PAGE), ""
-        while page := self._database.run(query.where(newer.c.key > last)):
+        for page in self._database.pages(query, [newer.c.key], _PAGE):
             yield from (row.key for row in page)
-            last = page[-1].key
 
     # Rows that may have to be sent without their source
 

@@ -4,13 +4,13 @@ import json
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
 
 from dlt_sinks import clock
-from dlt_sinks._ledger.database import Database
+from dlt_sinks._ledger.database import Database, StreamScope
 from dlt_sinks._ledger.formats import Owner
 from dlt_sinks._ledger.log import Log
 from dlt_sinks._ledger.records import TableLedger
@@ -31,12 +31,8 @@ def lock_seconds() -> float:
     return clock.patience(_LOCK_SECONDS)
 
 
-@dataclass(frozen=True)
-class Stream:
-    database: Database
-    sink: str
-    name: str
-    partition: Partition = WHOLE
+class Stream(StreamScope):
+    """A stream's locks, cursors, tables and small documents."""
 
     @contextmanager
     def queued(self, resources: Iterable[str], wait: Callable[[], None]) -> Iterator[None]:
@@ -64,8 +60,7 @@ class Stream:
                         pass  # it is free, and whoever takes it next must pass this gate
                 held.enter_context(self._lock(self.partition, lock_seconds()))
                 index, total = self.partition
-                row = {"sink": self.sink, "stream": self.name, "total": total, "number": index}
-                self.database.put(writers, [row])
+                self.database.put(writers, [{**self._owner, "total": total, "number": index}])
             yield
 
     @property
@@ -85,7 +80,7 @@ class Stream:
         self, pipeline: str, target: str, content: str, replaces: Collection[str]
     ) -> None:
         """Save a cursor, and forget those of the targets in `replaces`."""
-        owner = {"sink": self.sink, "stream": self.name, "partition": str(self.partition)}
+        owner = {**self._owner, "partition": str(self.partition)}
         row = {**owner, "pipeline": pipeline, "target": target, "content": content}
         outdated = self._cursors_of(pipeline) & cursors.c.target.in_(replaces)
         with self.database.transaction():
@@ -132,12 +127,7 @@ class Stream:
 
     def place(self, table: str, address: str | None, now: float) -> TableLedger:
         """The table's place at this address, which is noted as first seen `now` if it is new."""
-        name = {
-            "sink": self.sink,
-            "stream": self.name,
-            "table_name": table,
-            "address": address or "",
-        }
+        name = {**self._owner, "table_name": table, "address": address or ""}
         this = [places.c[column] == value for column, value in name.items()]
         with self.database.transaction():
             if not self.database.run(places.select().where(*this)):
@@ -158,9 +148,8 @@ class Stream:
         return [text for text in found if text]
 
     def save_documents(self, contents: Mapping[str, str]) -> None:
-        owner = {"sink": self.sink, "stream": self.name}
-        named = {self._document_name(name): text for name, text in contents.items()}
-        self.database.put(documents, [{**owner, "name": n, "content": t} for n, t in named.items()])
+        named = ({"name": self._document_name(n), "content": text} for n, text in contents.items())
+        self.database.put(documents, [self._owner | row for row in named])
 
     def _cursors_of(self, pipeline: str) -> sa.ColumnElement[bool]:
         mine = (cursors.c.pipeline == pipeline) & (cursors.c.partition == str(self.partition))
@@ -179,9 +168,6 @@ class Stream:
                 )
             yield
 
-    def _ours(self, table: sa.Table) -> sa.ColumnElement[bool]:
-        return (table.c.sink == self.sink) & (table.c.stream == self.name)
-
 
 def streams_in(database: Database) -> list[Stream]:
     """Return every stream of a ledger, by name and then by sink."""
@@ -189,17 +175,11 @@ def streams_in(database: Database) -> list[Stream]:
     return [Stream(database, sink, name) for name, sink in sorted(map(tuple, database.run(query)))]
 
 
-@dataclass(frozen=True)
-class OpenLoads:
+class OpenLoads(StreamScope):
     """The loads that were read and are not yet delivered, as one partition sees them.
 
     Their order keeps one that is delivered late from undoing a newer one.
     """
-
-    database: Database
-    sink: str
-    stream: str
-    partition: Partition
 
     def open(self, load_id: str, tables: Collection[str], outdated: bool = False) -> None:
         """Give a load the next number, unless it has one. Call it under the stream's lock."""
@@ -207,8 +187,7 @@ class OpenLoads:
             if self.number(load_id) is not None:
                 return
             row = {
-                "sink": self.sink,
-                "stream": self.stream,
+                **self._owner,
                 "load_id": load_id,
                 "partition": str(self.partition),
                 "number": OUTDATED if outdated else self._highest() + 1,
@@ -225,7 +204,7 @@ class OpenLoads:
         unneeded = oldest.is_(None) | (newer.c.number <= oldest)
         with self.database.transaction():
             self.database.run(loads.delete().where(self._ours(loads), over | abandoned))
-            self.database.run(newer.delete().where(self._in_our_places(), unneeded))
+            self.database.run(newer.delete().where(self._in_our_tables(newer), unneeded))
 
     def __len__(self) -> int:
         return len(self._rivals())
@@ -256,11 +235,5 @@ class OpenLoads:
 
     def _highest(self) -> int:
         of_open = sa.select(sa.func.max(loads.c.number)).where(self._ours(loads))
-        of_delivered = sa.select(sa.func.max(newer.c.number)).where(self._in_our_places())
+        of_delivered = sa.select(sa.func.max(newer.c.number)).where(self._in_our_tables(newer))
         return max(self.database.run(query)[0][0] or 0 for query in (of_open, of_delivered))
-
-    def _in_our_places(self) -> sa.ColumnElement[bool]:
-        return newer.c.place.in_(sa.select(places.c.id).where(self._ours(places)))
-
-    def _ours(self, table: sa.Table) -> sa.ColumnElement[bool]:
-        return (table.c.sink == self.sink) & (table.c.stream == self.stream)

@@ -13,7 +13,7 @@ from typing import Any
 from dlt_sinks._ledger import QuarantinedRow, Stream, TableLedger
 from dlt_sinks._operations.streams import Past, open_streams
 from dlt_sinks.errors import ConfigError, suggest
-from dlt_sinks.model import Row
+from dlt_sinks.model import Row, source_columns
 from dlt_sinks.reports import key_names, spell_choice, texts
 from dlt_sinks.values import as_text, digest, similar_names
 
@@ -122,7 +122,7 @@ def _chosen(
 
 
 def listed(table: str, held: QuarantinedRow) -> FailedRow:
-    row = held.row and {k: v for k, v in held.row.items() if not k.startswith("_dlt_")}
+    row = held.row and {name: held.row[name] for name in source_columns(held.row)}
     return FailedRow(
         table=table,
         ref=digest([table, held.key, row])[:8],

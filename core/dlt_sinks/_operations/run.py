@@ -14,6 +14,7 @@ from dlt.sources import DltResource
 
 from dlt_sinks._dlt import backlog
 from dlt_sinks._dlt.driver import driver_of
+from dlt_sinks._dlt.extract import primary_key
 from dlt_sinks._dlt.factory import Sink, factory_of, sink
 from dlt_sinks._dlt.memo import without_functions
 from dlt_sinks._dlt.run import Run, lock_working_dir
@@ -21,23 +22,22 @@ from dlt_sinks._engine.model import Setup
 from dlt_sinks._operations.attach import folder_pipelines_dir, setup_of
 from dlt_sinks._operations.plan import plan_run, rehearsal
 from dlt_sinks._operations.report import report
-from dlt_sinks.errors import ConfigError, SinkError, root_cause
+from dlt_sinks.errors import ConfigError, SinkError, message_of, root_cause
 from dlt_sinks.model import Disposition
+from dlt_sinks.options import LOCALE_OPTIONS
 from dlt_sinks.reports import Report
-from dlt_sinks.sources import database, files
+from dlt_sinks.sources import files, read_source
 from dlt_sinks.sources.table import Choices, Source
 from dlt_sinks.values import digest
 
 _LONGEST_NAME = 50
-_LOCALE = ("decimal", "day_first", "timezone")
 
 
 class RunFailed(SinkError):
     """A run that ended in `error`, and the `report` of what it did until then."""
 
     def __init__(self, pipeline: dlt.Pipeline, error: BaseException, report: Report) -> None:
-        own = isinstance(error, SinkError)
-        super().__init__(str(error) if own else f"{type(error).__name__}: {error}")
+        super().__init__(message_of(error))
         self.error = error
         self.report = report
         self.pipeline_name = pipeline.pipeline_name
@@ -120,8 +120,7 @@ class ReadTable(NamedTuple):
 def read_table(source: str, choices: Choices, mode: Disposition | None) -> ReadTable:
     if choices.cursor and mode == "replace":
         raise ConfigError("--mode replace would delete the rows that --cursor skips. Drop one.")
-    found = (database.read if files.is_database(source) else files.read)(source, choices)
-    return ReadTable(source, choices, mode, found)
+    return ReadTable(source, choices, mode, read_source(source, choices))
 
 
 def folder_pipeline(name: str, stream: str, to: Sink, progress: Any = None) -> dlt.Pipeline:
@@ -151,7 +150,9 @@ def load_tables(
             if acts.refresh:
                 _forget_cursors(current.pipeline)
             for name, rows in zip(names, resources, strict=True):
-                if rows.write_disposition == "append" and not _key(rows.compute_table_schema()):
+                if rows.write_disposition == "append" and not primary_key(
+                    rows.compute_table_schema()
+                ):
                     _forget_key(current.pipeline, name)
             if acts.dry_run:
                 return plan_run(current, resources, {})
@@ -167,11 +168,13 @@ def _resource(read: ReadTable, setup: Setup, pipeline: dlt.Pipeline) -> DltResou
     mode = _mode(mode, has_key, pipeline, found.name)
     # Only a table's primary key is surely unique.
     has_versions = mode == "append" and bool(choices.key or shared.key)
-    gaps = {name: getattr(shared, name) for name in _LOCALE if getattr(choices, name) is None}
+    gaps = {
+        name: getattr(shared, name) for name in LOCALE_OPTIONS if getattr(choices, name) is None
+    }
     rows = found.resource(replace(choices, repeat_last=has_key and not has_versions, **gaps))
     if choices.cursor:
         origin = [_without_login(source), choices.query, choices.cursor]
-        own_key = _key(rows.compute_table_schema())
+        own_key = primary_key(rows.compute_table_schema())
         rows = rows.with_name(_cursor_name(found.name, origin, setup, own_key))
     return rows.apply_hints(table_name=found.name, write_disposition=mode)
 
@@ -244,10 +247,6 @@ def _pipeline_name(table: str, sink_name: str) -> str:
     return name if plain == name else f"{plain}_{digest(name)[:6]}"
 
 
-def _key(table: Any) -> list[str]:
-    return [name for name, column in table.get("columns", {}).items() if column.get("primary_key")]
-
-
 def _mode(
     mode: Disposition | None, has_key: bool, pipeline: dlt.Pipeline, table: str
 ) -> Disposition:
@@ -256,7 +255,7 @@ def _mode(
     if mode or has_key:
         return mode or "merge"
     known: Any = pipeline.default_schema.tables if pipeline.default_schema_name else {}
-    if before := _key(known.get(table, {})):
+    if before := primary_key(known.get(table, {})):
         raise ConfigError(
             f"{table!r} was loaded with --key {' --key '.join(before)}. Pass that again, or "
             "--mode append to add every row as a new record."

@@ -15,6 +15,7 @@ from dlt_sinks._project.spec import ProjectSpec, SyncSpec, TableSpec
 from dlt_sinks.errors import ConfigError, suggest
 from dlt_sinks.model import Description
 from dlt_sinks.options import (
+    LOCALE_OPTIONS,
     Settings,
     SharedOptions,
     canonical,
@@ -30,7 +31,7 @@ from dlt_sinks.sources.table import Choices, table_name
 FILE_NAMES = ("syncs.yml", "syncs.yaml")
 _READING = [name for name in TableSpec.model_fields if name not in ("source", "mode", "options")]
 _KEYS = {*ProjectSpec.model_fields, *SyncSpec.model_fields}
-_OF_ANY_SINK = {"fields", "key", "only", "where", "decimal", "day_first", "timezone", "ledger"}
+_OF_ANY_SINK = {"fields", "key", "only", "where", "ledger", *LOCALE_OPTIONS}
 """The options that a sync keeps in an environment which sends it to another sink."""
 
 

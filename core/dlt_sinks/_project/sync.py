@@ -16,7 +16,7 @@ from dlt_sinks._engine.runs import LoggedRun
 from dlt_sinks._operations.attach import setup_of
 from dlt_sinks._operations.run import Acts, RunFailed, folder_pipeline, load_tables, read_table
 from dlt_sinks._project.file import Sync, in_file_terms, read_syncs
-from dlt_sinks.errors import ConfigError, RowsRejected, SinkError, suggest
+from dlt_sinks.errors import ConfigError, RowsRejected, SinkError, message_of, suggest
 from dlt_sinks.reports import Outcome, Report
 
 
@@ -106,14 +106,13 @@ def _result(one: Sync, acts: Acts, options: Mapping[str, Any], progress: Any) ->
     except Exception as failure:
         error = failure
     outcome: Outcome = "rejected" if report.rejected else "done"
-    text = str(error) if isinstance(error, SinkError) else f"{type(error).__name__}: {error}"
     return SyncResult(
         name=one.name,
         to=one.to,
         outcome="failed" if error and not isinstance(error, RowsRejected) else outcome,
         seconds=round(time.monotonic() - began, 1),
         report=report,
-        error=in_file_terms(text) if error else None,
+        error=in_file_terms(message_of(error)) if error else None,
     )
 
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from dlt.sources import DltResource
 
+    from dlt_sinks.sources.table import Choices, Source
+
 __all__ = ["open_source"]
 
 
@@ -50,9 +52,14 @@ def open_source(
         ConfigError: The source cannot be read. The message says what to change.
     """
     options = {name: value for name, value in locals().items() if name != "source"}
-    from dlt_sinks.sources import database, files  # dlt and SQLAlchemy are slow to load
-    from dlt_sinks.sources.table import Choices
+    from dlt_sinks.sources.table import Choices  # it imports dlt
 
     choices = Choices(**options)
-    reader = database.read if files.is_database(source) else files.read
-    return reader(source, choices).resource(choices)
+    return read_source(source, choices).resource(choices)
+
+
+def read_source(source: str, choices: "Choices") -> "Source":
+    """Read a source with the reader of its kind."""
+    from dlt_sinks.sources import database, files  # dlt and SQLAlchemy are slow to load
+
+    return (database.read if files.is_database(source) else files.read)(source, choices)
