@@ -23,8 +23,9 @@ from benchmarks.common import empty_disk
 from benchmarks.kafka import chunks
 from benchmarks.rate_limit import LATENCY, LIMIT
 from dlt_sinks import Partition, sink
-from dlt_sinks._ledger import Budget, Stream, open_database
+from dlt_sinks._ledger.database import Budget, open_database
 from dlt_sinks._ledger.log import LogEntry
+from dlt_sinks._ledger.stream import Stream
 from dlt_sinks.dask import run_partitions
 from dlt_sinks.values import digest
 from dlt_sinks_notion.emulator import NotionEmulator

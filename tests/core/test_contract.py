@@ -21,7 +21,7 @@ from dlt_sinks import (
     verify,
 )
 from dlt_sinks._engine.pacing import Pacer
-from dlt_sinks._ledger import open_database
+from dlt_sinks._ledger.database import open_database
 from dlt_sinks.values import digest
 from tests.support.machine import fails
 from tests.support.plugins import Outbox, Store, numbered, raising

@@ -9,16 +9,10 @@ import pytest
 import sqlalchemy as sa
 
 from dlt_sinks import ConfigError, Fatal, Partition, RowsRejected, drop_quarantine, plan, sink
-from dlt_sinks._ledger import (
-    Budget,
-    Stream,
-    copy_ledger,
-    copying,
-    ledger_exists,
-    open_database,
-    records,
-    schema,
-)
+from dlt_sinks._ledger import copying, records, schema
+from dlt_sinks._ledger.copying import copy_ledger
+from dlt_sinks._ledger.database import Budget, ledger_exists, open_database
+from dlt_sinks._ledger.stream import Stream
 from dlt_sinks.limits import LONGEST_KEY
 from dlt_sinks.testing import Drop
 from tests.support import services

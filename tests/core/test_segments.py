@@ -7,8 +7,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from dlt_sinks import Partition, sink
-from dlt_sinks._ledger import Stream, copy_ledger, open_database, records, schema, segments
+from dlt_sinks._ledger import records, schema, segments
+from dlt_sinks._ledger.copying import copy_ledger
+from dlt_sinks._ledger.database import open_database
 from dlt_sinks._ledger.formats import FOREIGN, LedgerRecord, SyncHash
+from dlt_sinks._ledger.stream import Stream
 from tests.support.plugins import Log
 
 NAMES = [*map(str, range(30)), "", " ", "é", "\uffff", "😀", "a\nb"]

@@ -10,8 +10,8 @@ import dlt
 import pytest
 
 from dlt_sinks import fanout, hookimpl, sink
-from dlt_sinks._dlt.cursor import Cursors
 from dlt_sinks._dlt.delivery import Delivery
+from dlt_sinks._dlt.state import Cursors
 from tests.fanout.support import ids
 from tests.support.plugins import numbered
 

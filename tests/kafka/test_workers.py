@@ -8,7 +8,7 @@ from unittest.mock import patch
 import pytest
 
 from dlt_sinks import Partition
-from dlt_sinks._ledger import ReceiptLog
+from dlt_sinks._ledger.receipts import ReceiptLog
 from dlt_sinks.dask import run_partitions
 from tests.support import cluster
 from tests.support.cluster import Sync

@@ -11,7 +11,8 @@ import dlt
 import pytest
 
 from dlt_sinks import ConfigError, Partition, sink
-from dlt_sinks._ledger import open_database, schema
+from dlt_sinks._ledger import schema
+from dlt_sinks._ledger.database import open_database
 from dlt_sinks.dask import PartitionsFailed, run_partitions
 from dlt_sinks.testing import Refuse
 from tests.support import cluster, services

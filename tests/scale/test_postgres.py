@@ -9,7 +9,7 @@ from sqlalchemy import make_url
 
 from dlt_sinks import ConfigError, Fatal, hookimpl, sink
 from dlt_sinks._engine.pacing import Pacer
-from dlt_sinks._ledger import Budget
+from dlt_sinks._ledger.database import Budget
 from tests.support.ledgers import cut_off
 from tests.support.machine import fails
 from tests.support.plugins import Log, Outbox, Store, numbered

@@ -226,7 +226,7 @@ def test_no_method_goes_past_the_limit_of_its_tier(room, slack, monkeypatch):
     monkeypatch.setattr("dlt_sinks._engine.pacing.time", clock)
     monkeypatch.setattr("dlt_sinks.testing.emulator.time", clock)
     monkeypatch.setattr("dlt_sinks._engine.pacing.Pacer.sleep", sleep)
-    monkeypatch.setattr("dlt_sinks._ledger.budget.Budget.book", lambda *_: 0)
+    monkeypatch.setattr("dlt_sinks._ledger.database.Budget.book", lambda *_: 0)
     del room.options["requests_per_second"]
     slack.requests_per_second, slack.burst = 1, 2
     slack.add_channel("other")

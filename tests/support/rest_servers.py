@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import httpx
 
-from dlt_sinks._project.document import Document
+from dlt_sinks._project.file import Document
 from tests.support.docs import ROOT
 
 _NOBODY = 65534

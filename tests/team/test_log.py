@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from dlt_sinks import Fatal, Ledger, Uncertain, change_log, copy_ledger, fanout, runs, sink, verify
-from dlt_sinks._ledger import open_database
+from dlt_sinks._ledger.database import open_database
 from dlt_sinks.testing import Drop, Refuse
 from tests.support.machine import fails
 from tests.support.plugins import Log, Store, numbered, raising

@@ -96,8 +96,8 @@ class _Choice:
 
     def _from_file(self) -> list["dlt.Pipeline"]:
         """Return the pipelines of the chosen syncs, or none if syncs.yml has no say."""
+        from dlt_sinks._project import chosen_syncs, pipeline_of
         from dlt_sinks._project.file import find_file
-        from dlt_sinks._project.sync import chosen_syncs, pipeline_of
 
         if self.home or not (find_file() or self.env):
             return []

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from dlt_sinks._operations.check import Check
     from dlt_sinks._operations.quarantine import FailedRow
     from dlt_sinks._operations.status import Status
-    from dlt_sinks._project.sync import SyncResult
+    from dlt_sinks._project import SyncResult
 
 _RUNS_SHOWN = 5
 _DRY_RUN = "This was a dry run. Nothing was written."

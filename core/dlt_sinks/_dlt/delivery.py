@@ -11,10 +11,9 @@ import dlt
 from dlt.common.runtime import signals
 
 from dlt_sinks._dlt.backlog import Aim, Package, skip_repeats
-from dlt_sinks._dlt.cursor import Cursors, LegCursor, SavedCursor, has_cursors
-from dlt_sinks._dlt.identity import aim_of
 from dlt_sinks._dlt.package import package_load, package_tables
 from dlt_sinks._dlt.progress import side_by_side
+from dlt_sinks._dlt.state import Cursors, LegCursor, SavedCursor, aim_of, has_cursors
 from dlt_sinks._engine.load import locate_tables, sync_load
 from dlt_sinks._engine.model import Claim, Load, Progress, Setup, TableLoad
 from dlt_sinks.errors import Busy, ConfigError, Fatal, LoadDiscarded, Outage

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timezone
 from functools import partial
+from time import time as unix_time
 from typing import Any
 
 import dlt
@@ -17,6 +18,7 @@ from dlt_sinks._dlt.backlog import Package
 from dlt_sinks._dlt.rows import Files, Layout, read_table
 from dlt_sinks._engine.diff import Rules, Validity
 from dlt_sinks._engine.model import Batches, Load, Origin, Setup, TableLoad
+from dlt_sinks.model import Row
 from dlt_sinks.values import in_utc, similar_names
 
 _SQL_HINTS = {
@@ -196,3 +198,25 @@ def _refusal(layout: Layout) -> str | None:
         if layout.table.get(hint):
             return f"`{name}` is SQL, which a sink cannot run. Filter the resource with add_filter."
     return None
+
+
+def empty_load(pipeline: dlt.Pipeline, setup: Setup) -> Load:
+    """Return a load with no rows, that knows the pipeline's tables and their past rows."""
+    load_id = str(unix_time())
+    tables = [
+        replace(table, past_rows=partial(_past_rows, pipeline, table.name))
+        for table in idle_tables(pipeline, load_id, but=())
+    ]
+    names = [table.name for table in tables]
+    return Load(
+        **vars(setup), id=load_id, tables=[], idle_tables=tables, to_finish=names, is_repair=True
+    )
+
+
+def _past_rows(pipeline: dlt.Pipeline, table: str) -> Iterator[Row]:
+    """From the packages that dlt has kept, the newest first."""
+    packages = compat.loaded_packages(pipeline)
+    for load_id in reversed(pipeline.list_completed_load_packages()):
+        if table in (files := package_files(packages, load_id)):
+            schema = packages.load_schema(load_id)
+            yield from read_table(Layout(schema, table, schema.tables[table]), files)

@@ -17,15 +17,14 @@ from filelock import FileLock, Timeout
 
 from dlt_sinks._dlt import backlog, compat
 from dlt_sinks._dlt.backlog import FACTS, Facts, pending_packages
-from dlt_sinks._dlt.cursor import Cursors, LegCursor
+from dlt_sinks._dlt.config import write_memo
 from dlt_sinks._dlt.delivery import Delivery, Legs, is_for_another_target
 from dlt_sinks._dlt.extract import Watch
-from dlt_sinks._dlt.identity import Bookmarks, aim_of, remember_ledgers
-from dlt_sinks._dlt.memo import write_memo
 from dlt_sinks._dlt.progress import in_thread
+from dlt_sinks._dlt.state import Bookmarks, Cursors, LegCursor, aim_of, remember_ledgers
 from dlt_sinks._dlt.workarounds import mend
+from dlt_sinks._engine.log import LoggedRun
 from dlt_sinks._engine.model import Setup
-from dlt_sinks._engine.runs import LoggedRun
 from dlt_sinks._ledger.stream import lock_seconds
 from dlt_sinks.errors import Busy, ConfigError, Fatal, RowsRejected
 from dlt_sinks.reports import HELD_BACK, Kind, Report

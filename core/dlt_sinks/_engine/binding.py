@@ -16,7 +16,6 @@ from dlt_sinks._engine.order import as_far_as_it_stands
 from dlt_sinks._engine.pacing import prefetch
 from dlt_sinks._engine.pages import LISTS, Layout, Page, chunks
 from dlt_sinks._engine.service import Service
-from dlt_sinks._ledger import Stream, TableLedger
 from dlt_sinks._ledger.formats import (
     FOREIGN,
     KEYED,
@@ -29,6 +28,8 @@ from dlt_sinks._ledger.formats import (
     read_fields,
     spell_columns,
 )
+from dlt_sinks._ledger.records import TableLedger
+from dlt_sinks._ledger.stream import Stream
 from dlt_sinks.errors import ConfigError, Fatal, LoadDiscarded, suggest
 from dlt_sinks.fields import field_digest
 from dlt_sinks.limits import check_columns

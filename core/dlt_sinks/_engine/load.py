@@ -11,20 +11,16 @@ from functools import partial
 from math import ceil
 from typing import Any, Generic, TypeVar
 
-from dlt_sinks import reports
 from dlt_sinks._engine import links
-from dlt_sinks._engine.audit import Audit
 from dlt_sinks._engine.binding import TableBinding, links_of
-from dlt_sinks._engine.export import Export
+from dlt_sinks._engine.log import span
 from dlt_sinks._engine.model import Load, Progress, Setup, TableLoad
-from dlt_sinks._engine.runs import span
 from dlt_sinks._engine.service import Rehearsal, Service, connect, shared_pacer
 from dlt_sinks._engine.sync import TableSync
-from dlt_sinks._engine.undo import CANNOT_READ, Undo
-from dlt_sinks._ledger import Stream
+from dlt_sinks._ledger.stream import Stream
 from dlt_sinks.errors import ConfigError, Fatal, Flood, Outage
-from dlt_sinks.model import Column, Row
-from dlt_sinks.reports import Plan, TablePlan, TableReport, Verification
+from dlt_sinks.model import Column
+from dlt_sinks.reports import Plan, TablePlan, TableReport
 from dlt_sinks.secrets import explained
 from dlt_sinks.values import misspelt, similar_names
 
@@ -72,74 +68,6 @@ def plan_loads(loads: Sequence[Load]) -> Plan:
             result.include(name, table)
             result.seconds += table.seconds
     return result
-
-
-def verify_stream(load: Load, repair: bool, progress: Progress) -> Verification:
-    """Audit a stream's records, and repair them if asked."""
-    with load.locked_stream() as stream:
-        if not load.plugin.can_look:
-            raise ConfigError("this sink cannot read its records back, so it cannot be verified.")
-        tables = [table for table in load.idle_tables if load.settings.takes(table.name)]
-        with open_session(load, with_linked(load, tables), stream, progress, Audit) as session:
-            session.each(TableSync.plan)
-            if repair:
-                deliver(session)
-            audits = session.syncs.values()
-            return Verification(
-                checked=sum(audit.checked for audit in audits),
-                uncompared=sum(audit.uncompared for audit in audits),
-                drift=[one for audit in audits for one in audit.drift],
-                requests=session.service.pacer.requests,
-            )
-
-
-def check_undoable(setup: Setup) -> None:
-    """Raise `ConfigError` if a sink has no way to take a run back."""
-    plugin = setup.plugin
-    if plugin.description.notifies or plugin.is_by_key:
-        raise ConfigError(
-            "this sink cannot undo: its messages may have been read. Nothing was written. "
-            "Correct the source and run again."
-        )
-    if not (plugin.has("find") and plugin.takes("fetch", "values")):
-        raise ConfigError(CANNOT_READ)
-
-
-def undo_runs(
-    load: Load, progress: Progress, gate: Callable[[], None], rehearses: bool
-) -> reports.Undo:
-    """Take back the runs that `load.undoes` names. `gate` is called before the first write."""
-    with load.locked_stream() as stream:
-        names = set(stream.log.places_of(load.undoes).values())
-        tables = [table for table in load.idle_tables if table.name in names]
-        if unknown := names.difference(table.name for table in tables):
-            raise ConfigError(
-                f"the pipeline knows no table {min(unknown)!r} here. Undo on the machine that "
-                "made the run, or run the corrected source first."
-            )
-        service = Rehearsal if rehearses else Service
-        with open_session(
-            load, with_linked(load, tables), stream, progress, Undo, service
-        ) as session:
-            session.each(TableSync.plan)
-            gate()
-            deliver(session)
-            result = reports.Undo(run=load.undoes[0])
-            for name, sync in session.syncs.items():
-                table = _planned(sync) if rehearses else TablePlan(**vars(sync.report))
-                result.include(name, table)
-                result.seconds += table.seconds
-                result.left += sync.left
-            return result
-
-
-def export_table(load: Load, table: TableLoad) -> Iterator[list[Row]]:
-    """Yield a table's records as the target holds them, a page at a time."""
-    with (
-        load.open_stream() as stream,
-        open_session(load, with_linked(load, [table]), stream, Progress(), Export) as session,
-    ):
-        yield from session.syncs[table.name].pages()
 
 
 # The phases
@@ -266,10 +194,11 @@ def _rehearse(load: Load) -> dict[str, TablePlan]:
         with open_session(load, tables, stream, Progress(), TableSync, Rehearsal) as session:
             plan(session)
             deliver(session)
-            return {name: _planned(sync) for name, sync in session.syncs.items()}
+            return {name: table_plan(sync) for name, sync in session.syncs.items()}
 
 
-def _planned(sync: TableSync) -> TablePlan:
+def table_plan(sync: TableSync) -> TablePlan:
+    """Return what a dry run of one table has shown."""
     binding, report = sync.binding, sync.report
     plugin, options = binding.plugin, binding.options
     work = replace(

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 from dlt_sinks._engine.diff import Rules
-from dlt_sinks._ledger import Stream, ledger_exists, open_database
+from dlt_sinks._ledger.database import ledger_exists, open_database
+from dlt_sinks._ledger.stream import Stream
 from dlt_sinks.model import Column, Disposition, Row
 from dlt_sinks.options import Settings
 from dlt_sinks.plugin import Plugin

@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING
 
 from dlt_sinks._engine.model import Load, TableLoad
 from dlt_sinks._engine.pages import chunks
-from dlt_sinks._ledger import Stream
 from dlt_sinks._ledger.formats import KEYED, SyncHash
-from dlt_sinks._ledger.stream import OUTDATED
+from dlt_sinks._ledger.stream import OUTDATED, Stream
 from dlt_sinks.model import Row
 
 if TYPE_CHECKING:

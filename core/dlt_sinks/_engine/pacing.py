@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
 from dlt_sinks import clock
-from dlt_sinks._ledger import Budget
+from dlt_sinks._ledger.database import Budget
 from dlt_sinks.errors import Fatal, Outage, Rejected, Retry, SendAgain
 from dlt_sinks.model import T, U
 from dlt_sinks.plugin import is_bug

@@ -17,9 +17,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 
 from dlt_sinks._engine.binding import TableBinding
-from dlt_sinks._engine.changes import ChangeLog
 from dlt_sinks._engine.diff import PlannedWrite
 from dlt_sinks._engine.identify import Mapper
+from dlt_sinks._engine.log import ChangeLog
 from dlt_sinks._engine.order import watch
 from dlt_sinks._engine.pages import LISTS, Page, all_but
 from dlt_sinks._engine.reconcile import Reconciler, arrived
@@ -31,8 +31,8 @@ from dlt_sinks._engine.send import (
     PendingChange,
 )
 from dlt_sinks._engine.stage import Stage
-from dlt_sinks._ledger import QuarantinedRow, held_id
 from dlt_sinks._ledger.formats import KEYED, Refusal, SyncHash, load_row, without_kind
+from dlt_sinks._ledger.quarantine import QuarantinedRow, held_id
 from dlt_sinks._ledger.records import RecordRow
 from dlt_sinks.model import Row
 from dlt_sinks.reports import COUNTED_AS, TableReport

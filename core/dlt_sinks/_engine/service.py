@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 from dlt_sinks._engine.model import Setup
 from dlt_sinks._engine.pacing import Backoff, Pacer
 from dlt_sinks._engine.pages import chunks
-from dlt_sinks._ledger import Budget, Stream
+from dlt_sinks._ledger.database import Budget
+from dlt_sinks._ledger.stream import Stream
 from dlt_sinks.errors import Fatal, Rejected, Retry
 from dlt_sinks.model import Batch, Change, History, Record, Row, T, Table
 from dlt_sinks.options import Settings

@@ -18,10 +18,9 @@ from dlt_sinks._engine.receipts import BatchJournal
 from dlt_sinks._engine.reconcile import Reconciler
 from dlt_sinks._engine.record import Journal, RecordJournal
 from dlt_sinks._engine.rekey import KeyChange
-from dlt_sinks._engine.restore import Restorer
 from dlt_sinks._engine.send import PendingBatch, PendingChange, Sender
 from dlt_sinks._engine.service import LOOKUP_SIZE
-from dlt_sinks._engine.sharing import Sharing
+from dlt_sinks._engine.sharing import Restorer, Sharing
 from dlt_sinks._engine.stage import WRITES, Stage
 from dlt_sinks._ledger.formats import KEYED, UNKNOWN, LedgerRecord, Refusal, SyncHash, slots_of
 from dlt_sinks.errors import Flood, Rejected

@@ -33,12 +33,11 @@ from filelock import FileLock
 
 from dlt_sinks._dlt import compat
 from dlt_sinks._dlt.backlog import Package, legs_folder, write_whole
-from dlt_sinks._dlt.cursor import SavedCursor
 from dlt_sinks._dlt.delivery import Pass
 from dlt_sinks._dlt.progress import in_thread
+from dlt_sinks._dlt.state import SavedCursor
 from dlt_sinks._engine.model import Progress
-from dlt_sinks._fanout.extracts import read_extract
-from dlt_sinks._fanout.package import install
+from dlt_sinks._fanout.extracts import install, read_extract
 from dlt_sinks.errors import ConfigError, Fatal, Outage, SinkError
 from dlt_sinks.reports import Plan, TablePlan, TableReport
 from dlt_sinks.secrets import Secrets, explained, secret_parts

@@ -1,4 +1,4 @@
-"""One connection to a ledger, in SQLite or in PostgreSQL, shared between threads."""
+"""One connection to a ledger in SQLite or PostgreSQL, with its locks and its request budget."""
 
 import re
 import selectors
@@ -21,6 +21,16 @@ from dlt_sinks._ledger import schema
 from dlt_sinks.errors import ConfigError, Fatal
 from dlt_sinks.partitions import WHOLE, Partition
 from dlt_sinks.values import digest
+
+# `free_at` is when the next request may leave. A booking made in the future shows that the clock
+# has been set back, and does not count.
+_ADVANCE = """
+INSERT INTO dlt_sinks_budgets AS budget VALUES (:account, {now} + :hold + :take, {now})
+ON CONFLICT (account) DO UPDATE SET booked_at = {now}, free_at = :take + CASE
+    WHEN budget.free_at >= {now} + :hold AND budget.booked_at <= {now} + 1 THEN budget.free_at
+    ELSE {now} + :hold END
+RETURNING free_at - {now}
+"""
 
 
 class Database(ABC):
@@ -394,3 +404,26 @@ def _database(url: str) -> Database:
         "`ledger` must be the URL of a SQLite file or a PostgreSQL database, like "
         "sqlite:///ledger.db or postgresql://user@host/database."
     )
+
+
+@dataclass(frozen=True)
+class Budget:
+    database: Database
+    account: str
+
+    def book(self, seconds: float, lane: str = "") -> float:
+        """Take the next `seconds` of the budget. Return how long it is until they begin."""
+        if lane:  # it has turns of its own, but a hold is for the whole account
+            own = Budget(self.database, f"{self.account}/{lane}")
+            return max(own.book(seconds), self.book(0.0))
+        return self._advance(take=seconds, hold=0.0) - seconds
+
+    def hold(self, seconds: float) -> None:
+        self._advance(take=0.0, hold=float(seconds))
+
+    def check(self) -> None:
+        self.database.check_locks()
+
+    def _advance(self, **seconds: float) -> float:
+        statement = sa.text(_ADVANCE.format(now=self.database.NOW))
+        return float(self.database.run(statement, {"account": self.account, **seconds})[0][0])

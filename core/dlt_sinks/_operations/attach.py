@@ -11,10 +11,9 @@ import dlt
 from dlt.common.pipeline import get_dlt_pipelines_dir
 from dlt.common.runtime.run_context import RunContext, switched_run_context
 
-from dlt_sinks._dlt.config import set_up
-from dlt_sinks._dlt.factory import Sink, factory_of, sink
-from dlt_sinks._dlt.identity import TRIAL_SUFFIX
-from dlt_sinks._dlt.memo import FILE, Memo, option_value
+from dlt_sinks._dlt.config import FILE, Memo, option_value, set_up
+from dlt_sinks._dlt.destination import Sink, factory_of, sink
+from dlt_sinks._dlt.state import TRIAL_SUFFIX
 from dlt_sinks._engine.model import Setup
 from dlt_sinks._operations.streams import Ledger
 from dlt_sinks.errors import ConfigError, suggest

@@ -4,8 +4,7 @@ from typing import Any
 
 import dlt
 
-from dlt_sinks._dlt.driver import driver_of, resource_names
-from dlt_sinks._dlt.factory import factory_of
+from dlt_sinks._dlt.destination import driver_of, factory_of, resource_names
 from dlt_sinks._operations.report import report
 from dlt_sinks.reports import Report
 

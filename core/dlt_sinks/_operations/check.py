@@ -10,7 +10,7 @@ import dlt
 from dlt.common.configuration.container import Container
 from dlt.common.pipeline import PipelineContext
 
-from dlt_sinks._dlt.factory import Sink, sink
+from dlt_sinks._dlt.destination import Sink, sink
 from dlt_sinks._engine.model import Setup
 from dlt_sinks._engine.pacing import Pacer
 from dlt_sinks._engine.service import Service, connect

@@ -10,7 +10,9 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from dlt_sinks._ledger import QuarantinedRow, Stream, TableLedger
+from dlt_sinks._ledger.quarantine import QuarantinedRow
+from dlt_sinks._ledger.records import TableLedger
+from dlt_sinks._ledger.stream import Stream
 from dlt_sinks._operations.streams import Past, open_streams
 from dlt_sinks.errors import ConfigError, suggest
 from dlt_sinks.model import Row, source_columns

@@ -13,10 +13,9 @@ from dlt.pipeline.exceptions import PipelineStepFailed
 from dlt.sources import DltResource
 
 from dlt_sinks._dlt import backlog
-from dlt_sinks._dlt.driver import driver_of
+from dlt_sinks._dlt.config import without_functions
+from dlt_sinks._dlt.destination import Sink, driver_of, factory_of, sink
 from dlt_sinks._dlt.extract import primary_key
-from dlt_sinks._dlt.factory import Sink, factory_of, sink
-from dlt_sinks._dlt.memo import without_functions
 from dlt_sinks._dlt.run import Run, lock_working_dir
 from dlt_sinks._engine.model import Setup
 from dlt_sinks._operations.attach import folder_pipelines_dir, setup_of

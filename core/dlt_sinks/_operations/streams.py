@@ -5,7 +5,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Union
 
-from dlt_sinks._ledger import Stream, ledger_exists, open_database, streams_in
+from dlt_sinks._ledger.database import ledger_exists, open_database
+from dlt_sinks._ledger.stream import Stream, streams_in
 from dlt_sinks.errors import ConfigError, suggest
 from dlt_sinks.secrets import Secrets, explained, secret_parts
 

@@ -3,20 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dlt_sinks.testing.emulator import Emulator, LaggingStore
-from dlt_sinks.testing.faults import (
+from dlt_sinks.testing.emulator import (
     CommitLate,
     Drop,
+    Emulator,
     FailAfterCommit,
     Fault,
+    LaggingStore,
+    Proxy,
     Refuse,
     Reply,
     Stall,
 )
-from dlt_sinks.testing.proxy import Proxy
-from dlt_sinks.testing.server import Request, Response
+from dlt_sinks.testing.server import JsonValue, Request, Response, ShapeError
 from dlt_sinks.testing.services import Deleted, Log, RecordStore, Service, live_options
-from dlt_sinks.testing.shapes import JsonValue, ShapeError
 
 if TYPE_CHECKING:
     from dlt_sinks.testing.conformance import Conformance

@@ -18,22 +18,24 @@ from dlt_sinks.clock import Clock
 from dlt_sinks.model import Guarantee, Row
 from dlt_sinks.options import Settings, canonical
 from dlt_sinks.reports import Plan, Report
-from dlt_sinks.testing.emulator import Emulator
-from dlt_sinks.testing.faults import CommitLate, Drop, FailAfterCommit, Fault, Refuse
+from dlt_sinks.testing.emulator import CommitLate, Drop, Emulator, FailAfterCommit, Fault, Refuse
 from dlt_sinks.testing.runs import Accident, Run, Script, Unlucky, isolated
-from dlt_sinks.testing.samples import (
+from dlt_sinks.testing.server import Request, Response
+from dlt_sinks.testing.services import (
     KEYS,
     ORDINARY,
     TYPES,
+    Deleted,
     Entry,
+    Log,
+    RecordStore,
+    Service,
     differences,
     entry,
     items,
     out_of_date,
     value_cases,
 )
-from dlt_sinks.testing.server import Request, Response
-from dlt_sinks.testing.services import Deleted, Log, RecordStore, Service
 
 _UNPACED = {"requests_per_second": 1e6, "settle_seconds": 0}
 _LATE_SECONDS = 0.3

@@ -1,20 +1,102 @@
-"""What every emulator shares: a server, a request log, latency, lag, a rate limit and faults."""
+"""What every emulator shares: a request log, latency, lag, a rate limit and faults."""
+
+from __future__ import annotations
 
 import math
+import re
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
+from dataclasses import KW_ONLY, dataclass
+from http.client import HTTPConnection, HTTPSConnection
 from typing import Any, Generic, Literal, TypeVar
+from urllib.parse import urlsplit
 
-from dlt_sinks.testing.faults import Fault, Refuse
 from dlt_sinks.testing.server import Request, Response, Server
 
 T = TypeVar("T")
 _Self = TypeVar("_Self", bound="Emulator")
+_OF_ONE_HOP = {"host", "connection", "keep-alive", "content-length", "transfer-encoding"}
+_WITH_ADDRESSES = {"link", "location"}
+
+
+class Fault(ABC):
+    @abstractmethod
+    def play(self, service: Emulator, request: Request) -> Response | None:
+        """Stand in for normal handling. Return None to hang up without answering."""
+
+
+@dataclass(frozen=True)
+class Refuse(Fault):
+    """Apply nothing and answer with an error. The service words whatever is left out."""
+
+    status: int
+    retry_after: int | None = None
+    _: KW_ONLY
+    code: str | None = None
+    message: str | None = None
+    additional_data: Mapping[str, Any] | None = None
+
+    def play(self, service: Emulator, request: Request) -> Response:
+        headers = {} if self.retry_after is None else {"Retry-After": str(self.retry_after)}
+        return Response(self.status, service.error_body(self, request), headers)
+
+
+@dataclass(frozen=True)
+class FailAfterCommit(Fault):
+    """Apply the request, then answer with an error."""
+
+    status: int
+
+    def play(self, service: Emulator, request: Request) -> Response:
+        service.apply(request)
+        return Refuse(self.status).play(service, request)
+
+
+@dataclass(frozen=True)
+class Drop(Fault):
+    """Close the connection without a response, having applied the request or not."""
+
+    commit: bool = True
+
+    def play(self, service: Emulator, request: Request) -> None:
+        if self.commit:
+            service.apply(request)
+
+
+@dataclass(frozen=True)
+class CommitLate(Fault):
+    """Answer with an error now, and apply the request `seconds` later."""
+
+    seconds: float
+    status: int = 504
+
+    def play(self, service: Emulator, request: Request) -> Response:
+        service.apply_later(request, self.seconds)
+        return Refuse(self.status).play(service, request)
+
+
+@dataclass(frozen=True)
+class Stall(Fault):
+    """Wait, then handle the request as usual, even if the client has given up."""
+
+    seconds: float
+
+    def play(self, service: Emulator, request: Request) -> Response | None:
+        return service.apply(request) if service.pause(self.seconds) else None
+
+
+@dataclass(frozen=True)
+class Reply(Fault):
+    """Apply nothing and answer with exactly this."""
+
+    response: Response
+
+    def play(self, service: Emulator, request: Request) -> Response:
+        return self.response
 
 
 @dataclass
@@ -282,3 +364,43 @@ def _assign(items: dict[str, T], id: str, item: T | None) -> None:
         items.pop(id, None)
     else:
         items[id] = item
+
+
+class Proxy(Emulator):
+    """Passes each request on to a server, so that any fault can be played in front of it.
+
+    Point the sink at its `url`. It takes one request at a time. If the service reads by POST,
+    override `is_write`.
+
+    Args:
+        server: The server's address, such as "http://127.0.0.1:3000".
+        timeout: The seconds to wait for it.
+    """
+
+    def __init__(self, server: str, timeout: float = 60) -> None:
+        super().__init__()
+        self._behind = urlsplit(server)
+        self._timeout = timeout
+
+    def handle(self, request: Request) -> Response:
+        server = self._behind
+        kind = HTTPSConnection if server.scheme == "https" else HTTPConnection
+        headers = {n: value for n, value in request.headers.items() if n not in _OF_ONE_HOP}
+        with closing(kind(server.netloc, timeout=self._timeout)) as connection:
+            target = server.path.rstrip("/") + request.target
+            connection.request(request.method, target, request.content or None, headers)
+            reply = connection.getresponse()
+            body = reply.read()
+        theirs = f"{server.scheme}://{server.netloc}{server.path.rstrip('/')}"
+        # A link to the next page must lead here too. Only that: a record may hold the address.
+        link = rb'(?i)("[\w@.]*next[\w]*"\s*:\s*")' + re.escape(theirs.encode())
+        body = re.sub(link, lambda found: found[1] + self.url.encode(), body)
+        headers = {
+            name: value.replace(theirs, self.url) if name.lower() in _WITH_ADDRESSES else value
+            for name, value in reply.getheaders()
+            if name.lower() not in _OF_ONE_HOP
+        }
+        return Response(reply.status, body, headers)
+
+    def error_body(self, refusal: Refuse, request: Request) -> Any:
+        return {"message": refusal.message or f"the proxy answered {refusal.status}"}

@@ -24,13 +24,13 @@ from dlt.common.configuration.specs.pluggable_run_context import PluggableRunCon
 from dlt.common.pipeline import PipelineContext
 from dlt.common.runtime.telemetry import stop_telemetry
 
-from dlt_sinks._dlt.factory import sink
+from dlt_sinks._dlt.destination import sink
 from dlt_sinks._operations.report import report
 from dlt_sinks.errors import Retry, Uncertain
 from dlt_sinks.model import Change, Row
 from dlt_sinks.plugin import Plugin, installed
 from dlt_sinks.reports import Report
-from dlt_sinks.testing.samples import TYPES
+from dlt_sinks.testing.services import TYPES
 
 _LONGEST_CHILD = 600
 

@@ -1,12 +1,78 @@
-"""What an author tells the conformance suite: how to reach the service, and how to read it."""
+"""A service under the conformance suite: how to read it, and the rows that it must hold."""
 
+import json
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
 from typing import Any
 
+from dlt_sinks.convert import as_bool, as_decimal, as_moment, shown
+from dlt_sinks.errors import Rejected
 from dlt_sinks.model import Row
 from dlt_sinks.testing.emulator import Emulator
+from dlt_sinks.values import as_json, as_text
+
+TYPES = {
+    "id": "text",
+    "name": "text",
+    "note": "text",
+    "whole": "bigint",
+    "real": "double",
+    "exact": "decimal",
+    "flag": "bool",
+    "day": "date",
+    "moment": "timestamp",
+    "clock": "time",
+    "blob": "binary",
+    "nested": "json",
+}
+"""Every column that is sent, with its dlt type."""
+
+KEYS = ("1", "10", "01", "a", "A", "a/b", "a%2Fb", 'it\'s "x" \\ {y}', "鍵 🔑", "k" * 200)
+"""Each is another row, whatever the service does with case, prefixes and quotes."""
+
+ORDINARY: dict[str, tuple[str, Any]] = {
+    "plain text": ("note", "plain"),
+    "plain number": ("whole", 42),
+    "null": ("note", None),
+}
+"""These must arrive."""
+
+AWKWARD: dict[str, tuple[str, Any]] = {
+    "empty text": ("note", ""),
+    "spaces": ("note", "  two  spaces  "),
+    "line breaks": ("note", "one\ntwo\r\n\tthree"),
+    "quotes": ("note", "'single' \"double\" \\back {brace} 100% a&amp;b"),
+    "unicode": ("note", "Zoë 日本語 עברית e\u0301 👩\u200d🔬"),
+    "control characters": ("note", "a\x00b\x1bc\u2028d"),
+    "markup": ("note", "*bold* <b>x</b> [a](b) :smile: =1+1"),
+    "text like a number": ("note", "007"),
+    "text like null": ("note", "null"),
+    "long text": ("note", "🙂 words" * 600),
+    "very long text": ("note", "0123456789" * 15_000),
+    "zero": ("whole", 0),
+    "integer past a double": ("whole", 2**53 + 1),
+    "least integer": ("whole", -(2**63)),
+    "long double": ("real", 0.1 + 0.2),
+    "tiny double": ("real", 1e-300),
+    "huge double": ("real", 1.5e300),
+    "money": ("exact", Decimal("19.90")),
+    "long decimal": ("exact", Decimal("12345678901234567890.123456789")),
+    "true": ("flag", True),
+    "false": ("flag", False),
+    "leap day": ("day", date(2024, 2, 29)),
+    "old date": ("day", date(1815, 12, 10)),
+    "offset": ("moment", datetime(2024, 1, 1, 0, 15, tzinfo=timezone(timedelta(hours=5.5)))),
+    "microseconds": ("moment", datetime(2024, 3, 5, 6, 7, 8, 123456, timezone.utc)),
+    "time of day": ("clock", time(23, 59, 58)),
+    "bytes": ("blob", b"\x00\xff\xfe"),
+    "nested": ("nested", {"a": [1, None, {"b": "ü"}], "c": True}),
+}
+"""Each must arrive as it is, or be rejected."""
 
 
 @dataclass(frozen=True)
@@ -58,3 +124,84 @@ def live_options(sink: str) -> dict[str, str]:
     prefix = f"DLT_SINKS_LIVE_{sink.upper()}_"
     found = {name: value for name, value in os.environ.items() if name.startswith(prefix)}
     return {name.removeprefix(prefix).lower(): value for name, value in found.items() if value}
+
+
+def items(*ids: object, name: str = "first") -> list[Row]:
+    return [{"id": str(id_), "name": name} for id_ in ids]
+
+
+def value_cases(columns: Collection[str]) -> dict[str, tuple[str, Any]]:
+    """Return the values that these columns can hold. With no `note`, texts go in `name`."""
+    text = "note" if "note" in columns else "name"
+    cases = {
+        n: (text if c == "note" else c, value) for n, (c, value) in (ORDINARY | AWKWARD).items()
+    }
+    return {name: case for name, case in cases.items() if case[0] in columns}
+
+
+Entry = tuple[tuple[str, str], ...]
+"""A row or a delete, with one spelling for each value."""
+
+_MOST_LISTED = 8
+
+
+def _day(value: Any) -> Any:
+    day = as_moment(value)
+    is_midnight = isinstance(day, datetime) and as_text(day).endswith("T00:00:00+00:00")
+    return as_text(day)[:10] if is_midnight else day
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "bigint": as_decimal,
+    "double": as_decimal,
+    "decimal": as_decimal,
+    "bool": lambda value: as_bool(value) or None,  # a checkbox cannot tell false from null
+    "date": _day,
+    "timestamp": as_moment,
+    "json": lambda value: as_json(
+        json.loads(value, parse_float=Decimal) if isinstance(value, str) else value
+    ),
+}
+
+
+def entry(item: Row | Deleted) -> Entry:
+    """Return `item` in a form to compare, without empty fields or those that were not sent."""
+    if isinstance(item, Deleted):
+        return (("id", item.id), ("deleted", "yes"))
+    texts = ((name, _spelt(item.get(name), kind)) for name, kind in TYPES.items())
+    return tuple((name, text) for name, text in texts if text)
+
+
+def _spelt(value: Any, kind: str) -> str:
+    if value is not None and kind in _READERS:
+        with suppress(Rejected, ValueError):  # then it shows as the difference that it is
+            value = _READERS[kind](value)
+    return as_text(value)
+
+
+def differences(held: Sequence[Entry], wanted: Sequence[Entry], spare: set[Entry]) -> list[str]:
+    """List how `held` differs from `wanted`. Entries in `spare` may be held any number of times."""
+    have, want = Counter(held), Counter(wanted)
+    extra = [one for one in have - want if one not in spare]
+    return [
+        *_listed("missing", want - have),
+        *_listed("repeated", (one for one in extra if one in want)),
+        *_listed("unexpected", (one for one in extra if one not in want)),
+    ]
+
+
+def out_of_date(held: Sequence[Entry], wanted: Sequence[Entry]) -> list[str]:
+    """The keys of a log whose last message is not their last change."""
+    last = {one[:1]: one for one in held}
+    final = {one[:1]: one for one in wanted}
+    return _listed(
+        "not its key's last", (one for key, one in final.items() if last.get(key) != one)
+    )
+
+
+def _listed(problem: str, entries: Iterable[Entry]) -> list[str]:
+    lines = [
+        f"{problem}: " + ", ".join(f"{name}={shown(text)}" for name, text in one) for one in entries
+    ]
+    more = len(lines) - _MOST_LISTED
+    return lines[:_MOST_LISTED] + [f"{problem}: {more} more"] * (more > 0)

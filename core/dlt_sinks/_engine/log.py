@@ -1,27 +1,142 @@
-"""Make the change log's entries: what each record held before a write, and what was sent."""
+"""Write the log: each run, which OpenTelemetry is told of too, and each change that it makes."""
 
+import logging
 import pickle
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+import secrets
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
 
+from opentelemetry import metrics, trace
+
+from dlt_sinks import clock
 from dlt_sinks._engine.binding import TableBinding
 from dlt_sinks._engine.diff import PlannedWrite
 from dlt_sinks._engine.identify import Mapper
+from dlt_sinks._engine.model import Setup
 from dlt_sinks._engine.pages import LISTS, Scratch, chunks, json_rows
 from dlt_sinks._engine.reconcile import Reconciler
 from dlt_sinks._engine.send import PendingBatch, PendingChange
 from dlt_sinks._engine.service import LOOKUP_SIZE
 from dlt_sinks._ledger.formats import SyncHash, dump_row, load_row
 from dlt_sinks._ledger.log import LogEntry, read_values
-from dlt_sinks.errors import Rejected
+from dlt_sinks._ledger.schema import RUN_COUNTS
+from dlt_sinks.errors import Fatal, Rejected, RowsRejected, message_of, root_cause
 from dlt_sinks.model import Record, Row
-from dlt_sinks.values import as_json, as_text, encodable
+from dlt_sinks.reports import Kind, Outcome, Report
+from dlt_sinks.secrets import Secrets, secret_parts
+from dlt_sinks.values import as_json, as_text, encodable, printable_lines
 
+_LONGEST_ERROR = 1000
+
+log = logging.getLogger("dlt_sinks")
+_tracer, _meter = trace.get_tracer("dlt_sinks"), metrics.get_meter("dlt_sinks")
+_runs = _meter.create_counter("dlt_sinks.runs", "{run}", "Runs, by outcome")
+_rows = _meter.create_counter("dlt_sinks.rows", "{row}", "Rows, by what became of them")
+_requests = _meter.create_counter("dlt_sinks.requests", "{request}", "Requests to the service")
 _HELD = "held"
 """The column of a batch's writes that has what each record held, as `dump_row` spells it."""
+
+
+def new_run_id() -> str:
+    """Return an id that sorts by time, and is short enough to type."""
+    return time.strftime("%Y%m%d-%H%M%S-", time.gmtime(clock.now())) + secrets.token_hex(3)
+
+
+@contextmanager
+def span(name: str, **attributes: str) -> Iterator[trace.Span]:
+    """Trace a step. Its exception is left out, since the text may yet hold a secret."""
+    with _tracer.start_as_current_span(
+        f"dlt_sinks.{name}",
+        attributes={f"dlt_sinks.{key}": value for key, value in attributes.items()},
+        record_exception=False,
+        set_status_on_exception=False,
+    ) as current:
+        yield current
+
+
+@dataclass
+class LoggedRun:
+    """A run, as its ledgers' logs show it."""
+
+    pipeline: str
+    kind: Kind = "run"
+    undoes: str | None = None
+    id: str = field(default_factory=new_run_id)
+    reports: Mapping[str, Report] = field(default_factory=dict)
+    """By leg, what it has done so far."""
+    finished: Collection[str] = ()
+    """The legs of a fan-out that have all their rows, even if the run fails."""
+
+    @contextmanager
+    def recording(self, legs: Mapping[str, Setup]) -> Iterator[None]:
+        """Note the run as it starts, so that a killed one shows too, and again as it ends.
+
+        `legs` has, for each leg, the sink in whose ledger it is noted.
+        """
+        began, error = clock.now(), None
+        for name, setup in legs.items():
+            self._note(name, setup, began, "unfinished", None)
+        with span(self.kind, run=self.id, pipeline=self.pipeline) as current:
+            try:
+                yield
+            except BaseException as raised:
+                error = root_cause(raised)
+                error = getattr(error, "error", error)  # a `RunFailed` holds one
+                raise
+            finally:
+                text = error and _hidden(error, legs)
+                for name, setup in legs.items():
+                    outcome = self._outcome(name, error)
+                    self._note(name, setup, began, outcome, text if outcome == "failed" else None)
+                    self._count(name, setup, outcome)
+                if error:
+                    current.set_status(trace.StatusCode.ERROR, text or None)
+
+    def _outcome(self, leg: str, error: BaseException | None) -> Outcome:
+        if error is None or isinstance(error, RowsRejected) or leg in self.finished:
+            return "rejected" if self.reports.get(leg, Report()).rejected else "done"
+        return "failed" if isinstance(error, Exception) else "interrupted"
+
+    def _note(self, leg: str, setup: Setup, began: float, outcome: Outcome, error: object) -> None:
+        report, keep_days = self.reports.get(leg, Report()), setup.settings.shared.keep_days
+        values = {
+            **{"id": self.id, "pipeline": self.pipeline, "kind": self.kind, "undoes": self.undoes},
+            **{"started_at": began, "seconds": clock.now() - began, "outcome": outcome},
+            **{"error": error, "has_changes": bool(keep_days)},
+            **{name: getattr(report, name) for name in RUN_COUNTS},
+            "created": report.created + report.loaded,
+        }
+        try:
+            with setup.open_stream() as stream, stream.database.transaction():
+                (own := replace(stream, sink=leg).log).put_run(values)
+                if outcome != "unfinished" and self.kind != "undo":
+                    own.prune(keep_days)
+        except Fatal as failure:  # the run's own error says more
+            log.debug("This run is missing from the log. %s", failure)
+
+    def _count(self, leg: str, setup: Setup, outcome: Outcome) -> None:
+        sync = {"sink": leg, "stream": setup.stream}
+        _runs.add(1, {**sync, "kind": self.kind, "outcome": outcome})
+        for table, counts in self.reports.get(leg, Report()).tables.items():
+            _requests.add(counts.requests, {**sync, "table": table})
+            for result in (*RUN_COUNTS[:-1], "unmatched", "loaded"):
+                if count := getattr(counts, result):
+                    _rows.add(count, {**sync, "table": table, "result": result})
+
+
+def _hidden(error: BaseException, legs: Mapping[str, Setup]) -> str:
+    """Return an error's text with no secret of a sink's, and none in a URL of the source's."""
+    text = message_of(error)
+    in_urls = {part for word in text.split() for part in secret_parts(word, whole=False)}
+    in_urls.discard("password")  # as in the example URLs of our own advice
+    for known in (*(setup.secrets for setup in legs.values()), Secrets(in_urls, shortest=1)):
+        text = known.hide(text)
+    return printable_lines(text)[:_LONGEST_ERROR]
 
 
 class ChangeLog:
