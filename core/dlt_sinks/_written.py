@@ -26,7 +26,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
 
 
 def pack(cells: Mapping[str, tuple[Any, Any]]) -> str:
-    """The value of `CELLS`. `cells` gives, by column, the row's value and the cell behind it."""
+    """Return the value of `CELLS`, given each column's value and the cell behind it."""
     return json.dumps({name: [as_text(value), *_tagged(c)] for name, (value, c) in cells.items()})
 
 
@@ -35,7 +35,10 @@ def _tagged(cell: Any) -> tuple[str, str]:
 
 
 def as_written(row: Row) -> Row:
-    """The row with its cells as written. A value that changed since, as by `add_map`, stays."""
+    """Return the row with its cells as written.
+
+    A value that changed since, as by `add_map`, stays.
+    """
     if not (packed := row.get(CELLS)):
         return row
     return row | {
@@ -59,7 +62,7 @@ def hints(name: str, stored: str | None, meant: str | None, locale: Locale) -> d
 
 
 def described(column: Column, known: Mapping[str, Any]) -> Column:
-    """The column with what `hints` said. `field` gets back the quotes that dlt took out."""
+    """Return the column with what `hints` said. `field` gets back the quotes that dlt took out."""
     if not (found := known.get(HINT)):
         return column
     evidence = found["locale"].get("evidence")
@@ -72,5 +75,5 @@ def described(column: Column, known: Mapping[str, Any]) -> Column:
 
 
 def _lost_quotes(name: str, in_dlt: str) -> bool:
-    """False if a naming convention such as snake_case has renamed it on purpose."""
+    """Return whether dlt has only replaced a name's quotes, and not renamed it on purpose."""
     return name.replace("'", "_").replace('"', "_") == in_dlt

@@ -29,7 +29,7 @@ _NOT_RARE = bytes([*range(32, 256), *b"\n\r\t"])
 
 
 def text_column(column: pa.Array) -> pa.Array:
-    """`as_text` of each value, except that null stays null."""
+    """Return `as_text` of each value of `column`, except that null stays null."""
     kind = column.type
     if kind == JSON:
         text = column.storage
@@ -78,13 +78,13 @@ def json_objects(
 
 
 def json_texts(column: pa.Array) -> pa.Array:
-    """`as_json` of each value, except that null stays null."""
+    """Return `as_json` of each value of `column`, except that null stays null."""
     quote, text = _json_parts(column)
     return joined(quote, text, quote)
 
 
 def fingerprints(columns: Mapping[str, pa.Array], count: int) -> pa.Array:
-    """`fingerprint` of each row."""
+    """Return the `fingerprint` of each of the `count` rows that `columns` hold by name."""
     texts = json_objects(dict(sorted(columns.items())), nulls=False) if columns else None
     rows = repeat(b"{}", count) if texts is None else _each_as_bytes(texts)
     digits = b"".join(map(xxh3_128_digest, rows)).hex().encode()
@@ -93,12 +93,12 @@ def fingerprints(columns: Mapping[str, pa.Array], count: int) -> pa.Array:
 
 
 def joined(*parts: Any) -> pa.Array:
-    """Texts and columns of text, end to end. A null makes the whole null."""
+    """Join `parts`, which are texts and columns of text, end to end. A null gives null."""
     return pc.binary_join_element_wise(*(p for p in parts if not isinstance(p, str) or p), "")
 
 
 def text_bytes(column: pa.Array) -> bytes:
-    """Return a text column's bytes, end to end. One search of them is faster than one of each."""
+    """Return the bytes of a text `column` end to end, to search them all at once."""
     _, offsets, data = column.buffers()
     if not (len(column) and data):
         return b""
@@ -107,24 +107,26 @@ def text_bytes(column: pa.Array) -> bytes:
 
 
 def json_column(values: Iterable[Any]) -> pa.Array:
-    """Any values, as a column of JSON."""
+    """Return `values` of any types as a column of JSON."""
     texts = [None if value is None else encodable(as_json(value)) for value in values]
     return pa.ExtensionArray.from_storage(JSON, pa.array(texts, pa.string()))
 
 
 def python_values(column: pa.Array) -> list[Any]:
+    """Return the values of `column` as Python's. Those of a JSON column are parsed."""
     if column.type != JSON:
         return list(column.to_pylist())
     return [text and _parsed(text) for text in column.storage.to_pylist()]
 
 
 def python_rows(batch: pa.RecordBatch) -> list[Row]:
+    """Return the rows of `batch` as dicts of `python_values`."""
     columns = dict(zip(batch.schema.names, map(python_values, batch.columns), strict=True))
     return [{name: values[i] for name, values in columns.items()} for i in range(batch.num_rows)]
 
 
 def parse_json(text: str) -> Any:
-    """Return a value that `as_json` spells as this text, if it made it: the reverse of that."""
+    """Return the value that `as_json` has spelt as `text`, with every digit."""
     return _EXACT.decode(text)
 
 
@@ -136,7 +138,7 @@ def _each_as_bytes(texts: pa.Array) -> Iterator[bytes]:
 
 
 def _woven(labels: list[str], columns: list[pa.Array]) -> pa.Array:
-    """`joined`, of columns with no nulls, between labels.
+    """Return what `joined` makes of labels and columns in turn, if the columns have no nulls.
 
     One `take` does it in half the time, but needs memory for an index of every piece.
     """
@@ -166,7 +168,7 @@ def _parsed(text: str) -> Any:
 
 
 def _json_parts(column: pa.Array) -> tuple[str, pa.Array]:
-    """The quote that goes round each value, if any, and the text between."""
+    """Return the quote that goes round each value, if any, and the text between."""
     kind = column.type
     if kind == JSON:
         return "", column.storage
@@ -206,7 +208,7 @@ def _whole_seconds(text: pa.Array) -> pa.Array:
 def _patched(
     text: pa.Array, odd: pa.Array, values: pa.Array, spell: Callable[[Any], str]
 ) -> pa.Array:
-    """`text`, but where `odd` is true, what Python makes of the value."""
+    """Return `text`, with Python's spelling of the value wherever `odd` is true."""
     if not odd.true_count:
         return text
     odd = odd.fill_null(False)

@@ -148,7 +148,7 @@ def command(as_json: bool = False, sink: str | None = None) -> Iterator[Output]:
 
 
 def _is_worth_showing(record: logging.LogRecord) -> bool:
-    """When a sync gets another sink, dlt's warning reads as if the new one were ignored."""
+    """Filter out dlt's warning at a change of sink, which reads as if that were ignored."""
     return "in state differs from destination" not in str(record.msg)
 
 

@@ -354,7 +354,10 @@ def _zone(clock: re.Match[str], locale: Locale, value: Any) -> tzinfo | None:
 
 
 def _may_be_a_span(clock: re.Match[str]) -> bool:
-    """Whether it reads like 9:00-10:30 or 11:00-1. A program writes seconds, a T or -0500."""
+    """Return whether a time and its offset read like a span, as 9:00-10:30 or 11:00-1 do.
+
+    A program would write seconds, a T or -0500.
+    """
     until = re.search(r"-(\d\d?)(?::(\d\d))?$", clock[0])
     if not until or clock["zone"] or clock["second"] or clock[0].startswith("t"):
         return False

@@ -42,10 +42,17 @@ class PartitionsFailed(SinkError):
 
 
 def run_partitions(client: "Client", function: Function, partitions: int, **submit: Any) -> Report:
-    """Call `function(Partition(i, partitions))` on the cluster for each i, and add up the reports.
+    """Run a function once for each partition on a cluster, and return the sum of the reports.
 
-    The function makes a pipeline with `sink(..., partition=partition)` and runs it once.
-    Further arguments, such as `resources` or `workers`, go to `Client.submit`.
+    Args:
+        client: The cluster's client.
+        function: Given a `Partition`, it makes a pipeline with `sink(..., partition=partition)`
+            and runs it once.
+        partitions: How many there are.
+        **submit: Arguments for `Client.submit`, such as `resources` or `workers`.
+
+    Raises:
+        PartitionsFailed: Some partitions failed. The others ran to their end.
     """
     if partitions < 1:
         raise ConfigError(f"`partitions` is {partitions}. Give at least 1.")
@@ -64,7 +71,7 @@ def run_partitions(client: "Client", function: Function, partitions: int, **subm
 
 
 def add_up(reports: Iterable[Report]) -> Report:
-    """One report from those of a run's partitions."""
+    """Return the sum of the `reports` of a run's partitions."""
     total, legs = Report(), defaultdict(list)
     for part in reports:
         for name, leg in part.sinks.items():

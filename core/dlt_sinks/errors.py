@@ -96,7 +96,7 @@ def message_of(error: BaseException) -> str:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The closest of `choices` to a misspelt `word`, as a sentence; else all of them."""
+    """Return the closest of `choices` to a misspelt `word`, as a sentence; else all of them."""
     by_folded = {choice.casefold(): choice for choice in sorted(choices)}
     if close := get_close_matches(word.casefold(), by_folded, n=1):
         return f"Did you mean {by_folded[close[0]]!r}?"

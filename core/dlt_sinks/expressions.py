@@ -128,7 +128,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset(["+", "-", "*", "/", "//", "%"])
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
-        """As in SQL, arithmetic on a null gives null."""
+        """Do arithmetic as SQL does: on a null, it gives null."""
         if left is None or right is None:
             return None
         if {type(left), type(right)} == {Decimal, float}:

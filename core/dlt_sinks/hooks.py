@@ -1,4 +1,11 @@
-"""What a plugin may implement. Only `send` is required; a hook names the arguments it uses."""
+"""What a plugin may implement. Only `send` is required; a hook names the arguments it uses.
+
+Many hooks are offered these three:
+
+    client: What `connect` yields.
+    table: The dlt table, with its columns and options.
+    target: What `prepare` returns for that table.
+"""
 
 # mypy: disable-error-code="empty-body"
 
@@ -16,7 +23,7 @@ hookimpl = pluggy.HookimplMarker("dlt_sinks")
 
 @hookspec
 def send(batch: Batch, client: Any, target: Any) -> None:
-    """Deliver these changes. Returning means that all arrived, except those rejected.
+    """Deliver the changes of `batch`. Returning means that all arrived, but those rejected.
 
     An exception applies to the changes not yet settled. Without `find`, a change may arrive
     again after a crash or a lost response.
@@ -27,25 +34,25 @@ def send(batch: Batch, client: Any, target: Any) -> None:
 def map_row(row: Row, table: Table, target: Any, creating: bool) -> Any:
     """Turn a row into its payload. `None` drops the row, and `Rejected` quarantines it.
 
-    `row` holds the columns to send, under their field names; for an update it lacks those in
-    `create_only`. The hook must be pure: it is called again when the change is sent. A row is
+    `row` holds the columns to send, under their field names. Unless `creating`, it lacks those in
+    `create_only`. The hook must be pure: it may be called again when the change is sent. A row is
     sent when its payload changes, and in a dict payload a `None` counts as a missing entry.
     """
 
 
 @hookspec
 def idempotency_key(row: Row, table: Table) -> str | None:
-    """The row's key as text, or `None` if it has none. Pure. `row` is the source's, whole."""
+    """Return the key of a source's whole `row` as text, or `None` if it has none. Pure."""
 
 
 @hookspec
 def idempotency_keys(rows: Any, table: Table) -> Any:
-    """With `by_column`: `idempotency_key` for a whole Arrow batch, as an array of text."""
+    """Return the `idempotency_key` of each of the `rows`, as Arrow text. Needs `by_column`."""
 
 
 @hookspec
 def describe() -> Description:
-    """The sink's options, its limits, and whether a repeated send is harmless."""
+    """Return the sink's options, its limits, and whether a repeated send is harmless."""
 
 
 @hookspec
@@ -54,22 +61,26 @@ def connect(
 ) -> AbstractContextManager[Any]:
     """Yield the `client`, and close it afterwards. Workers share it.
 
-    Each call of another hook is paced as one request, unless this hook takes `requests`.
-    Then the plugin passes every request through that instead.
+    Args:
+        options: The plugin's own options.
+        base_url: The service's address, if the user has set one.
+        timeout: The seconds to wait for one answer.
+        requests: Take it if a hook makes several requests, and pass each through it. Otherwise
+            each call of a hook is paced as one request.
     """
 
 
 @hookspec
 def prepare(client: Any, table: Table, last_address: str | None) -> Any:
-    """Read the place for this table, and return it as it will be: the `target`. Never writes.
+    """Read the remote table, and return it as it will be: the `target`. Never writes.
 
-    `last_address` is where the ledger last saw the table, for following a renamed place.
+    `last_address` is where the ledger last saw it, for following one that was renamed.
     """
 
 
 @hookspec
 def address(target: Any) -> str | None:
-    """Name the place for good, or `None` if it is yet to be made. Pure, and no secret.
+    """Name the target for good, or `None` if it is yet to be made. Pure, and no secret.
 
     A new address starts with no records. By default it is a digest of the plugin's options.
     """
@@ -77,12 +88,12 @@ def address(target: Any) -> str | None:
 
 @hookspec
 def guard(work: Sequence[Work]) -> None:
-    """See all of a load's writes before the first. `Fatal` stops it, and leaves it pending."""
+    """See each table's `work` before the first write. `Fatal` leaves the load pending."""
 
 
 @hookspec
 def provision(client: Any, target: Any) -> Any:
-    """Create the place or its missing fields. Return the new target, if it changed.
+    """Create the remote table or its missing fields. Return the new target, if it changed.
 
     Called after the guards. After a failure, `prepare` runs again before the next call.
     """
@@ -90,7 +101,7 @@ def provision(client: Any, target: Any) -> Any:
 
 @hookspec
 def find(client: Any, target: Any, prefixes: Sequence[str], values: bool) -> Iterable[Record]:
-    """Every record whose `sync_key` starts with one of these 1 to 100 prefixes.
+    """Return every record whose `sync_key` starts with one of these 1 to 100 `prefixes`.
 
     The answer may lag by `settle_seconds`, and may hold other records too. With `values`, fill
     in each one's `row`. If the hook does not take `values`, the change log asks `fetch` for them.
@@ -99,7 +110,7 @@ def find(client: Any, target: Any, prefixes: Sequence[str], values: bool) -> Ite
 
 @hookspec
 def scan(client: Any, target: Any, prefix: str, values: bool) -> Iterable[Record]:
-    """Every record whose `sync_key` starts with `prefix`. Yield them as they come.
+    """Yield every record whose `sync_key` starts with `prefix`, as they come.
 
     With `values`, fill in each one's `row`. With no `find`, every run scans.
     """
@@ -107,7 +118,7 @@ def scan(client: Any, target: Any, prefix: str, values: bool) -> Iterable[Record
 
 @hookspec
 def history(client: Any, target: Any, since: str | None) -> History | None:
-    """In place of `find` and `scan`, for a service that can only list its records in order.
+    """Return the records in order, in place of `find` and `scan`, if that is all there is.
 
     `since` is an earlier answer's bookmark, or `None` for all. Return `None` if this account
     may not read them: delivery is then at least once.
@@ -116,12 +127,15 @@ def history(client: Any, target: Any, since: str | None) -> History | None:
 
 @hookspec
 def fetch(client: Any, target: Any, remote_ids: Sequence[str], values: bool) -> Iterable[Record]:
-    """Those of these 1 to 100 records that exist, with no lag. Lost markers are empty."""
+    """Return the records of these 1 to 100 `remote_ids` that exist, with no lag.
+
+    Lost markers are empty. With `values`, fill in each one's `row`.
+    """
 
 
 @hookspec
 def read_records(client: Any, target: Any) -> Iterable[Record]:
-    """Every record of the target, marked or not, for `read_back`. By default, what `scan` gives.
+    """Yield every record, marked or not, for `read_back`. By default, what `scan` gives.
 
     Each `row` has all fields but the markers, under the names that the target has for them.
     """
@@ -129,7 +143,7 @@ def read_records(client: Any, target: Any) -> Iterable[Record]:
 
 @hookspec
 def last_receipt(client: Any, target: Any, writer: str, fence: bool) -> str | None:
-    """With `by_column`: the receipt stored with this writer's last batch, or `""` if none is.
+    """Return the receipt stored with this `writer`'s last batch, or `""` if none is.
 
     With `fence`, first end whatever transaction the writer has open, in any process. `send` must
     store `batch.receipt()` in the same transaction as the batch, which may have no rows. Return
@@ -141,10 +155,11 @@ def last_receipt(client: Any, target: Any, writer: str, fence: bool) -> str | No
 def read_log(
     client: Any, target: Any, writer: str
 ) -> Iterable[tuple[str | None, Row | None]] | None:
-    """With `by_column`: the key and row of every message there is, each key's oldest first.
+    """Yield the key and row of every message, each key's oldest first. Needs `by_column`.
 
     The key is as in `batch.keys`, and the row as in `batch.columns`. The row is `None` for a
-    delete, and empty if it cannot be decoded. Return `None` if this account may not read.
+    delete, and empty if it cannot be decoded. Return `None` if this account may not read. `writer`
+    is as for `last_receipt`.
     """
 
 
@@ -152,7 +167,7 @@ def read_log(
 def match(
     client: Any, target: Any, changes: Sequence[Change]
 ) -> Iterable[tuple[Change, str | Record]]:
-    """Pair each of up to 100 creates with every unmarked record that has its key.
+    """Pair each of up to 100 creates, the `changes`, with every unmarked record of its key.
 
     Give the record's id, or else a `Record` with its `row`, which saves a `fetch`.
     """
@@ -160,7 +175,7 @@ def match(
 
 @hookspec
 def field_ids(target: Any) -> Mapping[str, str]:
-    """With `patches`: for each entry of a dict payload, the `Column.field` that fills it. Pure.
+    """Return the `Column.field` that fills each entry of a dict payload. Pure. Needs `patches`.
 
     An update leaves out the entries whose values are as last sent. By default an entry is named
     after its `Column.field`, and those of the key are always sent.
@@ -169,7 +184,9 @@ def field_ids(target: Any) -> Mapping[str, str]:
 
 @hookspec
 def backup(client: Any, target: Any, remote_ids: Sequence[str]) -> Mapping[str, Row]:
-    """By id, all that these 1 to 100 records hold. They are about to be deleted for good.
+    """Return, by id, all that the records of these 1 to 100 `remote_ids` hold.
+
+    They are about to be deleted for good.
 
     Name each value as a payload does. It comes back as `Change.backup` if the row returns.
     """
@@ -177,7 +194,7 @@ def backup(client: Any, target: Any, remote_ids: Sequence[str]) -> Mapping[str, 
 
 @hookspec
 def visible(payload: Any, target: Any) -> Any:
-    """The part of a payload that reads back as it was written. Pure. By default, all of it.
+    """Return the part of a `payload` that reads back as written. Pure. By default, all.
 
     `verify` compares this with the same part of what `map_row` makes of the record's `row`.
     """
@@ -185,7 +202,7 @@ def visible(payload: Any, target: Any) -> Any:
 
 @hookspec
 def has_additions(client: Any, target: Any, remote_id: str) -> bool:
-    """Whether a record holds anything beside its mapped fields, which deleting it would lose.
+    """Return whether deleting the record `remote_id` would lose more than its mapped fields.
 
     `verify(repair=True)` deletes a duplicate, and `undo` a record, only on False. Without this
     hook, a repair spares any duplicate that is not `untouched`.
@@ -194,17 +211,17 @@ def has_additions(client: Any, target: Any, remote_id: str) -> bool:
 
 @hookspec
 def new_fields(target: Any) -> Sequence[str]:
-    """The names of the fields that `provision` would create. Pure. For `plan`."""
+    """Return the names of the fields that `provision` would create. Pure. For `plan`."""
 
 
 @hookspec
 def preview(changes: Sequence[Change], target: Any) -> str:
-    """The request that would send these changes, as text and with no secret. Pure. For `plan`."""
+    """Return the request that would send these `changes`, with no secret. Pure. For `plan`."""
 
 
 @hookspec
 def estimate(work: Work) -> int:
-    """How many requests these writes take. Pure. By default, one for each batch."""
+    """Return how many requests this `work` takes. Pure. By default, one for each batch."""
 
 
 @hookspec

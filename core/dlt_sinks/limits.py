@@ -30,7 +30,7 @@ def check_columns(count: int) -> None:
 
 
 def check_values(row: Row, columns: Iterable[str]) -> None:
-    """`Rejected` if these columns of the row are too large, too deep, or no Unicode."""
+    """Raise `Rejected` if these columns of the row are too large, too deep, or no Unicode."""
     sizes = {}
     for column in columns:
         value = row.get(column)
@@ -51,7 +51,7 @@ def check_values(row: Row, columns: Iterable[str]) -> None:
 
 
 def is_too_deep(json_text: str) -> bool:
-    """Judged without parsing, which would recurse."""
+    """Return whether JSON is nested too deep. It does not parse it, which would recurse."""
     if len(json_text) <= DEEPEST or not _OPENING.match(json_text):
         return False
     if json_text.count("[") + json_text.count("{") <= DEEPEST:

@@ -246,19 +246,25 @@ class Batch(Protocol):
     def __getitem__(self, index: int) -> Change: ...
 
     def confirm(self, change: Change, remote_id: str | None = None) -> None:
-        """Record, durably and now, that this change arrived."""
+        """Record, durably and now, that `change` arrived. `remote_id` is its record's id."""
 
     def confirm_many(self, remote_ids: Mapping[Change, str | None]) -> None:
-        """Like `confirm` for each of these changes, and much faster."""
+        """Do as `confirm` for each change in `remote_ids`, in one transaction."""
 
     def reject(self, change: Change, reason: str, column: str | None = None) -> None:
-        """Quarantine this change's row. The service wrote nothing of it."""
+        """Quarantine the row of `change` for this `reason`, which may be about one `column`.
+
+        The service must have written nothing of it.
+        """
 
     def started(self, change: Change, remote_id: str) -> None:
-        """The record is partly written, and has the `unfinished_hash`. A retry is an update."""
+        """Record that the record of `change` is partly written, and has this `remote_id`.
+
+        It holds the `unfinished_hash`, and a retry is an update of it.
+        """
 
     def missing(self, change: Change) -> None:
-        """The record to update or delete no longer exists."""
+        """Record that the record which `change` updates or deletes no longer exists."""
 
 
 class ColumnBatch(Protocol):
@@ -290,10 +296,13 @@ class ColumnBatch(Protocol):
     def __getitem__(self, index: int) -> Change: ...
 
     def reject(self, change: Change, reason: str, column: str | None = None) -> None:
-        """Quarantine this change's row. The service wrote nothing of it."""
+        """Quarantine the row of `change` for this `reason`, which may be about one `column`.
+
+        The service must have written nothing of it.
+        """
 
     def receipt(self) -> str:
-        """The text to store in the batch's transaction. Ask after the last `reject`."""
+        """Return the text to store in the batch's transaction. Ask after the last `reject`."""
 
 
 class Requests(Protocol):
@@ -304,7 +313,13 @@ class Requests(Protocol):
     """
 
     def read(self, call: Callable[[], T], lane: str = "", cost: float = 1) -> T:
-        """Make a request that changes nothing, again if it fails for a passing reason."""
+        """Make the request `call`, which changes nothing, again after any passing failure.
+
+        It takes `cost` turns of its `lane`.
+        """
 
     def write(self, call: Callable[[], T], lane: str = "", cost: float = 1) -> T:
-        """Make a request that changes something, again only after a `Retry`."""
+        """Make the request `call`, which changes something, again only after a `Retry`.
+
+        It takes `cost` turns of its `lane`.
+        """

@@ -256,7 +256,7 @@ class Settings:
 
     @property
     def address(self) -> str:
-        """Names the target of a plugin with no `address` hook, by the options that choose it."""
+        """The name of the target of a plugin with no `address` hook: a digest of its options."""
         options = own_options(self.description)
         chosen = {
             o.name: value

@@ -15,7 +15,7 @@ class Partition(NamedTuple):
     total: int
 
     def owns(self, key: Any) -> bool:
-        """Whether the row with this one-column key is this worker's. Takes idempotency keys too."""
+        """Return whether a row is this worker's, by its one-column `key` or its idempotency key."""
         if self.total == 1:
             return True
         text = as_text(key)
@@ -24,7 +24,7 @@ class Partition(NamedTuple):
 
     @property
     def tag(self) -> str:
-        """Makes any key that starts with it this worker's."""
+        """The prefix that makes any key this worker's."""
         return "" if self.total == 1 else f"{self.number:08x}_{0:024}-"
 
     def __str__(self) -> str:

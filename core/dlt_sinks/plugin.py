@@ -46,12 +46,12 @@ _BUGS = (
 
 
 def installed() -> dict[str, EntryPoint]:
-    """The installed sinks by name. Imports none of them."""
+    """Return the installed sinks by name. Imports none of them."""
     return {entry.name: entry for entry in entry_points(group=GROUP)}
 
 
 def name_of(source: object) -> str:
-    """The name of a sink, given that name or the module or object that stands in for it."""
+    """Return the name of a sink, given that name or the module or object that stands in for it."""
     if isinstance(source, str):
         return source
     name = source.__name__ if isinstance(source, ModuleType | type) else type(source).__name__
@@ -236,7 +236,7 @@ class _Configured(Plugin):
 
 
 def is_bug(error: Exception) -> bool:
-    """Whether an error is a mistake in code, which no other attempt would mend."""
+    """Return whether an error is a mistake in code, which no other attempt would mend."""
     # SDKs derive their errors from these classes, as for an answer that is not JSON.
     is_pythons = type(error).__module__ == "builtins" and not isinstance(error, UnicodeDecodeError)
     return (is_pythons and isinstance(error, _BUGS)) or isinstance(error, sqlite3.ProgrammingError)

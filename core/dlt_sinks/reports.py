@@ -38,6 +38,7 @@ class RejectedRow:
 
     @classmethod
     def of(cls, key: Row, reason: str, column: str | None) -> "RejectedRow":
+        """Return the entry for a row's `key`, as text, with its `reason` and `column`."""
         # The key may be what is wrong with the row, and dlt stores the report.
         named = {name: encodable(_cut(text, LONGEST_KEY)) for name, text in texts(key).items()}
         return cls(named, column, reason)
@@ -125,7 +126,7 @@ class Report(Counts):
 
     @staticmethod
     def from_dict(saved: dict[str, Any]) -> "Report":
-        """The reverse of `dataclasses.asdict`."""
+        """Return the report that `dataclasses.asdict` has `saved`."""
         tables = {
             name: TableReport(
                 **t | {"rejected_rows": [RejectedRow(**r) for r in t["rejected_rows"]]}
@@ -136,7 +137,7 @@ class Report(Counts):
         return replace(Report(**saved), tables=tables, sinks=sinks)
 
     def include(self, name: str, table: TableReport) -> None:
-        """Add one load's work on a table."""
+        """Add one load's report on a `table` of this `name`."""
         self.add(table)
         if earlier := self.tables.get(name):
             # These are states, not sums: the later load has taken up the earlier's.
@@ -147,12 +148,12 @@ class Report(Counts):
         self.tables[name] = table
 
     def include_leg(self, name: str, leg: "Report") -> None:
-        """Add the report of one leg of a fan-out."""
+        """Add the report of a fan-out's `leg` under its `name`."""
         self.sinks[name] = leg
         self.include_part(leg)
 
     def include_part(self, part: "Report") -> None:
-        """Add the report of work that was done side by side with the rest, as by a partition."""
+        """Add the report of a `part` that ran beside the rest, as a leg or a partition does."""
         self.add(part)
         for table_name, table in part.tables.items():
             if total := self.tables.get(table_name):
@@ -172,7 +173,7 @@ class Report(Counts):
         return "\n".join([*lines, *map(printable, self._notes())])
 
     def _labelled(self) -> dict[str, Any]:
-        """The tables to print: in a fan-out, each leg's own."""
+        """Return the tables to print: in a fan-out, each leg's own."""
         legs = self.sinks.items()
         of_legs = {f"{leg}.{name}": t for leg, report in legs for name, t in report.tables.items()}
         return of_legs or self.tables
@@ -222,10 +223,6 @@ class Sample:
     before: Row | None
     """By field, if it is an update and the sink can read the record."""
     after: Any
-
-    @classmethod
-    def of(cls, op: Op, key: Row, before: Row | None, after: Any) -> "Sample":
-        return cls(op, texts(key), before, after)
 
     def __str__(self) -> str:
         before, after = self.before, self.after if isinstance(self.after, dict) else {}

@@ -37,7 +37,7 @@ _URL_END = re.compile(r"^https?://.+/([^/]{16,})/?$")
 
 
 def is_secret_name(name: str) -> bool:
-    """Whether a setting, a header or an address's parameter of this name holds a secret."""
+    """Return whether a setting, a header or an address's parameter of this name holds a secret."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)  # apiKeyLive
     return any(map(_SECRET_NAME.search, (name, words)))
 

@@ -30,7 +30,7 @@ class Unparsed:
 
 
 def as_text(value: Any) -> str:
-    """A value as text, losing nothing: `1`, `1.0` and `Decimal("1.00")` are all `"1"`."""
+    """Return `value` as text, losing nothing: `1`, `1.0` and `Decimal("1.00")` are all `"1"`."""
     if type(value) in (str, int):
         return str(value)
     if isinstance(value, Enum):
@@ -51,7 +51,7 @@ def as_text(value: Any) -> str:
 
 
 def as_json(value: Any) -> str:
-    """A value as compact JSON, with sorted keys and every digit."""
+    """Return `value` as compact JSON, with sorted keys and every digit."""
     if isinstance(value, str):
         return encode_basestring(value)
     if value is None:
@@ -96,7 +96,7 @@ def _number(number: Decimal) -> str:
 
 
 def as_columns(values: Sequence[Any]) -> dict[str, Sequence[Any]] | None:
-    """Return dicts by column, if there are several and all have the same names in one order."""
+    """Return `values` by column, if they are several dicts with the same names in one order."""
     if len(values) < 2 or set(map(type, values)) != {dict} or len(set(map(tuple, values))) > 1:
         return None
     if set(map(type, values[0])) != {str}:
@@ -105,7 +105,10 @@ def as_columns(values: Sequence[Any]) -> dict[str, Sequence[Any]] | None:
 
 
 def spell_rows(columns: Mapping[str, Sequence[Any]], count: int, nulls: bool) -> list[str]:
-    """Return `as_json` of each row. Without `nulls`, it lacks the members that are null."""
+    """Return `as_json` of each of the `count` rows that `columns` hold by name.
+
+    Without `nulls`, a row lacks the members that are null.
+    """
     members = []
     for name in sorted(columns):
         label, values = f",{encode_basestring(name)}:", columns[name]
@@ -154,18 +157,18 @@ _SPELLERS: dict[type, Callable[[Any], str]] = {
 
 
 def in_utc(moment: datetime) -> datetime:
-    """The same instant as a plain datetime in UTC. As in dlt, no zone means UTC."""
+    """Return `moment` as a plain datetime in UTC. As in dlt, no zone means UTC."""
     plain = datetime.combine(moment.date(), moment.time(), timezone.utc)
     return plain - (moment.utcoffset() or timedelta())
 
 
 def digest(value: Any) -> str:
-    """32 hex digits that name a value. A dict's own `None` entries count as missing."""
+    """Return 32 hex digits that name `value`. A dict's own `None` entries count as missing."""
     return _blake(_spelt(value))
 
 
 def fingerprint(value: Any) -> str:
-    """Like `digest`, for telling versions apart: much faster, but a clash can be forged."""
+    """Return a digest of `value` that is much faster than `digest`, but can be forged."""
     return xxh3_128_hexdigest(_spelt(value).encode("utf-8", "surrogatepass"))
 
 
@@ -180,31 +183,37 @@ def _spelt(value: Any) -> str:
 
 
 def key_digest(row: Mapping[str, Any], columns: Iterable[str]) -> str | None:
-    """The default `idempotency_key`: a digest of the key's text, so that `1` is `"1"`."""
+    """Return the default `idempotency_key` of a `row` whose key is these `columns`.
+
+    It is a digest of the key's text, so that `1` is `"1"`.
+    """
     parts = [as_text(row[column]) for column in columns]
     spelt = f"[{','.join(map(encode_basestring, parts))}]"  # `as_json`, in a third of the time
     return f"{bucket('/'.join(parts))}_{_blake(spelt)[:24]}" if parts else None
 
 
 def bucket(text: str) -> str:
-    """The eight hex digits that choose a key's partition. MD5, which SQL databases have too."""
+    """Return the eight hex digits that choose the partition of a key with this `text`.
+
+    They are from MD5, which SQL databases have too.
+    """
     return md5(text.encode(errors="surrogatepass"), usedforsecurity=False).hexdigest()[:8]
 
 
 def encodable(text: str) -> str:
-    """With each lone surrogate, which UTF-8 cannot hold, as an escape that JSON reads too."""
+    """Return `text` with each lone surrogate, which UTF-8 cannot hold, as a JSON escape."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def printable(text: str) -> str:
-    """For a terminal: on one line, with escapes in place of its control characters."""
+    """Return `text` for a terminal: on one line, with escapes for its control characters."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def printable_lines(text: str) -> str:
-    """Like `printable`, but its newlines stay."""
+    """Return `text` as `printable` does, but with its newlines."""
     return "\n".join(map(printable, text.split("\n")))
 
 
@@ -220,7 +229,10 @@ def similar_names(name: str, names: Iterable[str]) -> list[str]:
 
 
 def misspelt(name: str, names: Iterable[str]) -> str | None:
-    """The one of `names` that `name` seems a slip of the hand for. Other digits are no slip."""
+    """Return the one of `names` that `name` seems a slip of the hand for.
+
+    Other digits are no slip.
+    """
     bare = _bare(name)
     alike = {
         _bare(other): other
@@ -237,7 +249,10 @@ def _bare(name: str) -> str:
 
 
 def dotted(settings: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested settings under their dotted names, since TOML reads `linger.ms = 5` as a table."""
+    """Yield nested `settings` under their dotted names, each after the prefix `above`.
+
+    TOML reads `linger.ms = 5` as a table.
+    """
     for name, value in settings.items():
         if isinstance(value, Mapping):
             yield from dotted(value, f"{above}{name}.")

@@ -85,7 +85,7 @@ def package_folder(pipeline: dlt.Pipeline, load_id: str) -> Path:
 
 
 def pending_packages(pipeline: dlt.Pipeline) -> list[Package]:
-    """The backlog, in the order in which it was extracted."""
+    """Return the backlog, in the order in which it was extracted."""
     stores = [
         (compat.normalized_packages(pipeline), pipeline.list_normalized_load_packages()),
         (compat.extracted_packages(pipeline), pipeline.list_extracted_load_packages()),
@@ -129,7 +129,7 @@ def clear_finished(pipeline: dlt.Pipeline, keep: Sequence[str]) -> None:
 
 
 def tables_of(pipeline: dlt.Pipeline, load_id: str) -> set[str]:
-    """The tables that a pending package has files for, or empties."""
+    """Return the tables that a pending package has files for, or empties."""
     is_ready = load_id in pipeline.list_normalized_load_packages()
     packages = (compat.normalized_packages if is_ready else compat.extracted_packages)(pipeline)
     state: Any = packages.get_load_package_state(load_id)
@@ -138,7 +138,7 @@ def tables_of(pipeline: dlt.Pipeline, load_id: str) -> set[str]:
 
 
 def table_names(packages: Any, load_id: str) -> set[str]:
-    """The tables that a package has files for, without dlt's own."""
+    """Return the tables that a package has files for, without dlt's own."""
     files = compat.job_files(packages, load_id)
     names = {ParsedLoadJobFileName.parse(path.name).table_name for path in files}
     return {name for name in names if not name.startswith("_dlt")}
@@ -182,7 +182,7 @@ def _appends(table: TableLoad) -> bool:
 
 
 def _may_stand_in(old: Package, new: Package, leg: str) -> bool:
-    """Whether delivering one of two packages does for both, as far as a leg's options go."""
+    """Return whether a leg's options let one of two packages be delivered in place of both."""
     was, now = (package.facts.aims.get(leg) for package in (old, new))
     if old.facts.is_baseline:  # its rows must be known before the newer load's are compared
         return False

@@ -54,13 +54,13 @@ def set_destination(
 
 
 def local_state(state: Any) -> dict[str, Any]:
-    """The part of dlt's state that never leaves the working directory."""
+    """Return the part of dlt's state that never leaves the working directory."""
     local: dict[str, Any] = state["_local"]
     return local
 
 
 def current_state() -> Any:
-    """The state that dlt is about to save, during a step."""
+    """Return the state that dlt is about to save, during a step."""
     return Container()[StateInjectableContext].state
 
 
@@ -149,19 +149,19 @@ def close_packages(pipeline: dlt.Pipeline, load_ids: Iterable[str], aborted: boo
 
 
 def is_being_aborted(pipeline: dlt.Pipeline) -> bool:
-    """Whether `abort_packages` has flagged a package. dlt 1.29 has no such flag."""
+    """Return whether `abort_packages` has flagged a package. dlt 1.29 has no such flag."""
     is_flagged = getattr(normalized_packages(pipeline), "has_abort_flag", None)
     return bool(is_flagged and any(map(is_flagged, pipeline.list_normalized_load_packages())))
 
 
 def job_files(packages: PackageStorage, load_id: str) -> list[Path]:
-    """The data files of a package, whichever folder dlt has moved them to."""
+    """Return the data files of a package, whichever folder dlt has moved them to."""
     folder = Path(packages.storage.make_full_path(load_id))
     return [path for kind in ("new", "completed") for path in folder.glob(f"{kind}_jobs/*")]
 
 
 def generators_of(data: DltSource | DltResource) -> Iterator[object]:
-    """What the rows come from: a function, a list, or an iterator that can be read only once."""
+    """Yield each resource's generator: a function, a list, or an iterator that reads once."""
     for resource in data.resources.selected.values() if isinstance(data, DltSource) else [data]:
         pipe = resource._pipe
         while pipe.parent is not None and pipe.has_parent:
@@ -170,7 +170,7 @@ def generators_of(data: DltSource | DltResource) -> Iterator[object]:
 
 
 def cursor_of(resource: DltResource) -> tuple[str, Any] | None:
-    """The name and `Incremental` of the resource, or else of the nearest one that feeds it."""
+    """Return the name and `Incremental` of a resource, or of the nearest one that feeds it."""
     from dlt.extract.incremental import Incremental, IncrementalResourceWrapper
 
     pipe: Any = resource._pipe
@@ -195,18 +195,18 @@ def advance(cursor: Any, end: Any) -> None:
 
 
 def has_static_hints(resource: DltResource) -> bool:
-    """Whether no hint is a function of the row. dlt takes an `incremental` hint for one."""
+    """Return whether no hint is a function of the row. dlt takes an `incremental` hint for one."""
     hints = (hint for name, hint in (resource._hints or {}).items() if name != "incremental")
     return not (resource.has_dynamic_table_name or any(map(callable, hints)))
 
 
 def with_dataset_name(info: Any, name: str) -> Any:
-    """A `LoadInfo` that names this dataset."""
+    """Return a `LoadInfo` that names this dataset."""
     return info._replace(dataset_name=name)
 
 
 def state_load_id(stored: Any) -> float:
-    """When the load began that carried a stored state, as a `StateInfo` or as its document."""
+    """Return when the load began that carried a state, given as a `StateInfo` or a document."""
     load_id = stored.get("_dlt_load_id") if isinstance(stored, Mapping) else stored._dlt_load_id
     return float(load_id or 0)
 
@@ -234,7 +234,7 @@ def extract_storage(pipeline: dlt.Pipeline) -> Any:
 
 
 def imported_tables(pipeline: dlt.Pipeline, name: str) -> Any:
-    """The tables of the schema in `import_schema_path`, if there is one."""
+    """Return the tables of the schema in `import_schema_path`, if there is one."""
     storage = pipeline._schema_storage
     try:
         return (

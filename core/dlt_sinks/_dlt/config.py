@@ -50,7 +50,10 @@ log = logging.getLogger("dlt_sinks")
 def set_up(
     plugin: Plugin, name: str, section: str, arguments: Mapping[str, Any], pipeline: dlt.Pipeline
 ) -> Setup:
-    """`name` is the sink's in the ledger and in errors, and `section` in dlt's config."""
+    """Return a sink's checked options, ledger and stream for one pipeline.
+
+    `name` is the sink's in the ledger and in errors, and `section` is its name in dlt's config.
+    """
     description = plugin.description
     with explained(name):
         given = canonical(arguments, description)
@@ -75,7 +78,10 @@ def set_up(
 def _under(
     given: dict[str, Any], found: dict[str, Any], description: Description
 ) -> dict[str, Any]:
-    """What was given first wins. A table of settings may keep its passwords in another file."""
+    """Return the options that were `given`, with their gaps filled from those `found`.
+
+    A table of settings is merged entry by entry, since its passwords may be in another file.
+    """
     merged = found | given
     for name in secret_names(description) & given.keys() & found.keys():
         if isinstance(given[name], dict) and isinstance(found[name], dict):
@@ -84,7 +90,10 @@ def _under(
 
 
 def _read(provider: ConfigProvider, scope: str | None, name: str, plugin: Plugin) -> dict[str, Any]:
-    """The options in the sink's own section. dlt would go on to a bare `TOKEN`; we never do."""
+    """Return the options in the sink's own section of one provider.
+
+    dlt would go on to a bare `TOKEN`, which may be another service's.
+    """
     if provider.is_empty or not provider.supports_sections:
         return {}
     description = plugin.description
@@ -110,7 +119,7 @@ def _read(provider: ConfigProvider, scope: str | None, name: str, plugin: Plugin
 
 
 def _listed(provider: ConfigProvider, scope: str | None, name: str) -> set[str]:
-    """The names in the section, where the provider can tell, so that a misspelt one shows."""
+    """Return the names in the sink's section, if the provider can list them, to catch typos."""
     if isinstance(provider, EnvironProvider):
         prefix = provider.get_key_name(name, scope, "destination") + "__"  # type: ignore[arg-type]
         return {key.removeprefix(prefix).lower() for key in os.environ if key.startswith(prefix)}

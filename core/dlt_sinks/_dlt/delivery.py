@@ -41,7 +41,7 @@ class Warehouse(Protocol):
     def plan(self, packages: Sequence[Package]) -> Plan: ...
 
     def stored_state(self) -> Any:
-        """dlt's `StateInfo`, if the destination keeps one."""
+        """Return dlt's `StateInfo`, if the destination keeps one."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Legs:
         return {self.keeper.settings.name: self.keeper} if self.keeper else self.sinks
 
     def with_setups(self, setups: dict[str, Setup]) -> "Legs":
-        """The same legs, with these in place of those `with_ledger`."""
+        """Return the same legs, with these in place of those `with_ledger`."""
         keeper = self.keeper and next(iter(setups.values()))
         return replace(self, keeper=keeper, sinks={} if keeper else setups)
 
@@ -163,7 +163,7 @@ class Delivery:
         return self._error()
 
     def loads(self, name: str) -> list[Load]:
-        """What a sink is about to be given, for a plan."""
+        """Return what a sink is about to be given, for a plan."""
         self._skip_repeats()
         setup, leg = self._legs.sinks[name], self._cursors.legs[name]
         waiting = [one for one in self.backlog if not one.is_over_for(name)]
@@ -204,7 +204,7 @@ class Delivery:
     def _work(
         self, name: str, package: Package, knows_all: bool, progress: Progress, gate: "_Gate"
     ) -> Callable[[], None]:
-        """Reads dlt's working directory here, and returns the work for the leg's own thread."""
+        """Return one leg's work on a package, for its own thread. This one reads dlt's files."""
 
         def pass_gate() -> None:
             gate.wait(name, progress.claims)
@@ -315,7 +315,7 @@ class Delivery:
             skip_repeats(self.backlog, self._tables, [*self._legs.sinks], [*self._legs.others])
 
     def _recall_rejections(self) -> None:
-        """A leg that an earlier run finished may have refused rows, which are yet to be told."""
+        """Add to the reports the rows that a leg refused in an earlier run, which it finished."""
         for name, report in self.reports.items():
             if self.has_all(name):
                 for package in self.backlog:
@@ -342,7 +342,7 @@ class Delivery:
 
 
 def is_for_another_target(package: Package, name: str, leg: LegCursor) -> bool:
-    """Whether a package was read for another sync than the one that a sink's options name now."""
+    """Return whether a package was read for another sync than a sink's options name now."""
     if not (leg.setup and name in package.facts.aims):
         return False
     was, now = Aim(*package.facts.aims[name]), aim_of(leg.setup)
@@ -388,7 +388,7 @@ class _Gate:
                 raise _Halted
 
     def leave(self, leg: str, shut: bool = False) -> None:
-        """The leg need not be waited for. One that has passed can no longer shut the gate."""
+        """Stop waiting for a leg. With `shut`, halt the others, unless that leg has passed."""
         with self._changed:
             self._is_shut |= shut and leg in self._awaited
             self._awaited.discard(leg)

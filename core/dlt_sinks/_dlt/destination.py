@@ -76,13 +76,13 @@ def sink(name: object, /, **options: Any) -> "Sink":
 
 
 def _no_job(items: Any, table: Any) -> None:
-    """dlt's custom destinations need a function. Ours deliver once the whole load is at hand."""
+    """Stand in for the function of a custom destination. Sinks deliver in `complete_load`."""
 
 
 @configspec
 class SinkConfiguration(CustomDestinationClientConfiguration):
     def __str__(self) -> str:
-        """dlt prints this as the place that a load went to."""
+        """Return the sink's name, which dlt prints as where a load went."""
         return str(self.destination_name)
 
 
@@ -102,7 +102,7 @@ class _Client(DestinationClient):
         return _NoJob(file_path)
 
     def drop_tables(self, *tables: str, delete_schema: bool = True) -> None:
-        """Left to `complete_load`: dlt does not repeat this call when it resumes a load."""
+        """Leave this to `complete_load`, since dlt does not repeat it when it resumes a load."""
 
     def complete_load(self, load_id: str) -> None:
         with driver_of(dlt.current.pipeline()).running() as run:
@@ -127,7 +127,7 @@ class Factory(destination):
 
     @abstractmethod
     def legs(self, pipeline: dlt.Pipeline) -> Legs:
-        """The sinks and other destinations that get the pipeline's loads."""
+        """Return the sinks and other destinations that get the pipeline's loads."""
 
     @property
     @abstractmethod
@@ -191,13 +191,13 @@ class Sink(Factory):
 
 
 def is_named_after(plugin: str, name: str) -> bool:
-    """Whether this is a name that a leg of the plugin can get with no `destination_name`."""
+    """Return whether this is a name that a leg of the plugin can get with no `destination_name`."""
     return bool(re.fullmatch(rf"{re.escape(plugin)}(-[0-9a-f]{{{SUFFIX_LENGTH}}})?", name))
 
 
 @cache
 def named_class(name: str) -> type[Sink] | None:
-    """The class of an installed sink, under a path that other processes can import."""
+    """Return the class of an installed sink, under a path that other processes can import."""
     # A plugin never takes a name from one of dlt's own destinations.
     if name not in installed() or hasattr(dlt.destinations, name):
         return None
@@ -236,7 +236,7 @@ class Driver:
         """The iterators that the last extract has used up."""
 
     def run(self, data: Any = None, **arguments: Any) -> Any:
-        """`Pipeline.run`, which also delivers its own data when it finds an unfinished load."""
+        """Do as `Pipeline.run`, but deliver `data` even if there is an unfinished load."""
         destination, staging, dataset, credentials = (
             arguments.pop(name, None)
             for name in ("destination", "staging", "dataset_name", "credentials")

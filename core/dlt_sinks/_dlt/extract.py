@@ -60,7 +60,7 @@ class Watch:
         self._tables: defaultdict[str, _Table] = defaultdict(_Table)
 
     def rekeyed_resources(self) -> Iterator[str]:
-        """The resources whose cursors must start again, since their tables have a new key."""
+        """Yield the resources whose cursors must start again, since their tables have a new key."""
         for resource, name in self._static_tables():
             hints = resource.compute_table_schema() if compat.has_static_hints(resource) else {}
             now = {self._column(column) for column in primary_key(hints)}
@@ -79,7 +79,10 @@ class Watch:
                 del storages[kind].write_data_item
 
     def add_to(self, facts: Facts, state_before: Any) -> None:
-        """`state_before` has the state of the source's resources as the extract began."""
+        """Add the null columns, tables and cursors that were seen to a package's `facts`.
+
+        `state_before` has the state of the source's resources as the extract began.
+        """
         for name, table in self._tables.items():
             if columns := sorted(map(self._column, table.empty - table.filled)):
                 facts.null_columns[name] = columns
@@ -92,7 +95,7 @@ class Watch:
                 facts.cursors[resource.name] = _describe(*found, state_before)
 
     def emptied_tables(self) -> list[dict[str, Any]]:
-        """The tables that a replace leaves with no rows, and that dlt has never seen."""
+        """Return the tables that a replace leaves with no rows, and that dlt has never seen."""
         tables = self._source.schema.tables.items()
         seen = {t.get("resource") for n, t in tables if n in self._tables or has_table_seen_data(t)}
         return [
@@ -118,7 +121,10 @@ class Watch:
                 packages.save_schema(load_id, schema)
 
     def _type_for(self, table: str, name: str, key: _Key, packages: Any, load_id: str) -> Any:
-        """The type that the key's column must be given, if any. Its values are made to suit."""
+        """Return the type that the key's column must be given, if any.
+
+        Its values are made to suit.
+        """
         if datetime in key.value_types and key.known_type == "timestamp":
             return key.known_type  # Arrow's text has made it a column of text
         types = [kind for kind in key.value_types if kind in _COLUMN_TYPES]
@@ -196,7 +202,7 @@ class Watch:
 
 
 def read_pages(path: Path) -> Iterator[list[Any]]:
-    """The rows of an extracted file of dicts, as dlt wrote them."""
+    """Yield the rows of an extracted file of dicts, as dlt wrote them."""
     with FileStorage.open_zipsafe_ro(str(path), "rb") as lines:
         yield from map(json.typed_loadb, lines)
 
@@ -225,7 +231,7 @@ def _dict_files(packages: Any, load_id: str, table: str) -> list[Path]:
 
 
 def place_digest(place: Any) -> str:
-    """A digest of how far one of dlt's cursors has come."""
+    """Return a digest of how far one of dlt's cursors has come."""
     return digest([json.dumps(place.get("last_value")), sorted(place.get("unique_hashes", ()))])
 
 

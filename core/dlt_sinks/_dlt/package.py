@@ -36,7 +36,7 @@ def package_load(
     last: bool,
     knows_all: bool,
 ) -> Load:
-    """What a package asks of one sink, without the tables in `skips`.
+    """Return what a package asks of one sink, without the tables in `skips`.
 
     The `last` package also retries the quarantine of the tables that the run has not `done`.
     With `knows_all`, the package's tables get the columns that dlt has learnt of since.
@@ -71,7 +71,7 @@ def package_tables(
     package: Package,
     more_columns: Callable[[str], Iterable[str]] = lambda table: (),
 ) -> list[TableLoad]:
-    """The tables that a normalised package has files for, or empties."""
+    """Return the tables that a normalised package has files for, or empties."""
     packages = compat.normalized_packages(pipeline)
     schema, files = packages.load_schema(package.id), package_files(packages, package.id)
     state: Any = packages.get_load_package_state(package.id)
@@ -105,7 +105,7 @@ def package_files(packages: PackageStorage, load_id: str) -> Files:
 
 
 def idle_tables(pipeline: dlt.Pipeline, load_id: str, but: Collection[str]) -> list[TableLoad]:
-    """The pipeline's other tables, with no rows."""
+    """Return the pipeline's other tables, with no rows."""
     loads = {}
     for schema in _schemas(pipeline):
         for name in _root_names(schema, schema.tables):
@@ -120,7 +120,7 @@ def _schemas(pipeline: dlt.Pipeline) -> list[Schema]:
 
 
 def _resources_with_cursor(pipeline: dlt.Pipeline, schema: Schema, package: Package) -> set[str]:
-    """A cursor on a nested value leaves no hint on any column."""
+    """Return the resources that have a cursor. One on a nested value hints no column."""
     resources = pipeline.state.get("sources", {}).get(schema.name, {}).get("resources", {})
     in_state = {name for name, state in resources.items() if state.get("incremental")}
     return in_state | {cursor["resource"] for cursor in package.facts.cursors.values()}
@@ -214,7 +214,7 @@ def empty_load(pipeline: dlt.Pipeline, setup: Setup) -> Load:
 
 
 def _past_rows(pipeline: dlt.Pipeline, table: str) -> Iterator[Row]:
-    """From the packages that dlt has kept, the newest first."""
+    """Yield a table's rows from the packages that dlt has kept, the newest first."""
     packages = compat.loaded_packages(pipeline)
     for load_id in reversed(pipeline.list_completed_load_packages()):
         if table in (files := package_files(packages, load_id)):

@@ -39,7 +39,7 @@ def side_by_side(
 
 
 def in_thread(function: Callable[[], T]) -> "Future[T]":
-    """Not in a pool, whose threads would keep the process from ending."""
+    """Start a function in a daemon thread. A pool's threads would keep the process alive."""
     future: Future[T] = Future()
 
     trace = context.get_current()

@@ -34,7 +34,7 @@ class Layout:
     """A table's columns as its source had them, before dlt split off variants and nested tables."""
 
     def __init__(self, schema: Schema, name: str, table: Any, before: Any = None) -> None:
-        """`before` is the table as it was before a refresh, whose lost columns are now null."""
+        """Read a table's hints. Columns that it had `before` a refresh are kept, as nulls."""
         self.name = name
         self.table = table
         separator = schema.naming.PATH_SEPARATOR
@@ -69,7 +69,7 @@ class Layout:
         return [column for column, hints in self.columns.items() if hints.get(hint)]
 
     def of_type(self, *types: str) -> list[str]:
-        """dlt's own columns, variants included, that have one of these types."""
+        """Return the columns of dlt's schema, variants included, that have one of these types."""
         return [column for column, hints in self.columns.items() if hints.get("data_type") in types]
 
 
@@ -82,7 +82,7 @@ def _common_type(types: set[str]) -> str | None:
 
 
 def read_table(layout: Layout, files: Files) -> Iterator[Row]:
-    """Each row has every column. One that it lacks is null, as in a database."""
+    """Yield a table's rows, each with every column. One that it lacks is null."""
     blank = dict.fromkeys(layout.types)
     for row in _with_lists(layout, files) if layout.nested else _rows(layout, files):
         yield blank | row
@@ -127,7 +127,10 @@ def _parquet(path: str, layout: Layout) -> Iterator[Row]:
 
 
 def arrow_values(column: Any) -> list[Any]:
-    """Neither Arrow nor dlt checks that text is UTF-8. Other text gets lone surrogates."""
+    """Return an Arrow column as Python values.
+
+    Neither Arrow nor dlt checks that text is UTF-8. Text that is not gets lone surrogates.
+    """
     try:
         return list(column.to_pylist(maps_as_pydicts="lossy"))
     except UnicodeDecodeError as error:
@@ -147,7 +150,7 @@ def parsed(text: str) -> Any:
 
 
 def plain(value: Any, depth: int = 0) -> Any:
-    """A value in Python's own types, whichever library made it."""
+    """Return a value in Python's own types, whichever library made it."""
     if isinstance(value, float):
         return None if math.isnan(value) else value  # dlt drops NaN from dicts
     if isinstance(value, datetime):

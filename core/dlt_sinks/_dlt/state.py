@@ -61,7 +61,7 @@ class Bookmarks:
 
 
 def streams_of(settings: Settings, pipeline: dlt.Pipeline) -> tuple[str, str | None]:
-    """The stream to write to and, under `dev_mode`, the real one that it stands in for."""
+    """Return the stream to write to and, under `dev_mode`, the real one it stands in for."""
     dataset = pipeline.dataset_name
     if dataset and pipeline.dev_mode:
         dataset = re.sub(r"^(.*)_\d{14}", r"\1", dataset)
@@ -70,7 +70,7 @@ def streams_of(settings: Settings, pipeline: dlt.Pipeline) -> tuple[str, str | N
 
 
 def choose_ledger(settings: Settings, pipeline: dlt.Pipeline) -> str:
-    """The ledger's URL. A pipeline that is started from another folder keeps its last one."""
+    """Return the ledger's URL. A pipeline started from another folder keeps its last one."""
     given, here = settings.shared.ledger, _folder(pipeline)
     last = Bookmarks.read(pipeline.state).ledgers.get(settings.name) or _last_default(pipeline)
     if last["folder"] != here and given in (None, last.get("given")):
@@ -97,7 +97,7 @@ def remember_ledgers(pipeline: dlt.Pipeline, setups: Mapping[str, Setup]) -> Non
 
 
 def is_task_folder(pipeline: dlt.Pipeline) -> bool:
-    """Whether dlt's local directory is one that its Airflow helper makes anew for each task."""
+    """Return whether dlt's Airflow helper makes the local directory anew for each task."""
     folder = Path(pipeline.run_context.local_dir)
     is_data_dir = folder == Path(os.environ.get("DLT_DATA_DIR", ""))
     return is_data_dir and bool(re.fullmatch(r"dlt_[0-9a-f]{16}", folder.name))
@@ -108,7 +108,7 @@ def aim_of(setup: Setup) -> Aim:
 
 
 def target_digest(settings: Settings) -> str:
-    """A digest that differs between two targets of one sink, though not only between those."""
+    """Return a digest of the options that may choose a target. Two digests may mean one target."""
     by_table = {name: settings.for_table(name).public() for name in settings.shared.tables}
     return digest(
         repr([settings.public(), by_table, settings.shared.base_url, settings.secret_urls()])
@@ -116,7 +116,7 @@ def target_digest(settings: Settings) -> str:
 
 
 def mapping_digest(settings: Settings, table: str) -> str:
-    """A digest of the options that decide which of a table's rows are sent, and as what."""
+    """Return a digest of the options that decide which rows of a table are sent, and how."""
     own, description = settings.for_table(table), settings.description
     by_plugin = {*description.table_options, *description.column_options}
     parts = {name: value for name, value in own.public().items() if name in by_plugin}
@@ -129,7 +129,7 @@ def mapping_digest(settings: Settings, table: str) -> str:
 
 
 def _describe_function(function: Any, depth: int = 0) -> Any:
-    """What a function does, as far as its code and the values that it names can show."""
+    """Return what a function does, as far as its code and the values that it names can show."""
     if isinstance(function, str):
         return str(function)
     if isinstance(function, partial):
@@ -164,7 +164,7 @@ def _describe_value(value: Any, depth: int) -> Any:
 
 
 def _last_default(pipeline: dlt.Pipeline) -> dict[str, Any]:
-    """The default ledger of the folder in which dlt last finished a load."""
+    """Return the default ledger of the folder in which dlt last finished a load."""
     folder = (pipeline.last_run_context or {}).get("local_dir") or _folder(pipeline)
     return {"folder": str(Path(folder).resolve()), "file": _default_ledger(folder)}
 
@@ -205,7 +205,7 @@ class SavedCursor:
         return {name: table for schema in schemas for name, table in schema["tables"].items()}
 
     def can_reread(self, table: str) -> bool:
-        """Whether a table's rows are known again if they come twice.
+        """Return whether a table's rows are known again if they come twice.
 
         Appended ones need a key for that, or dlt's incremental and not a position of their own.
         """
@@ -267,7 +267,7 @@ class LegCursor:
             self.saved = min(candidates, key=lambda one: len(self._moved(one)), default=None)
 
     def stale_tables(self) -> dict[str, Any]:
-        """The tables that may lack rows from behind the cursor, each with its target now."""
+        """Return the tables that may lack rows from behind the cursor, each with its target now."""
         if not (self.setup and self.saved):
             return {}
         now = {name: mapping_digest(self.setup.settings, name) for name in self.saved.tables}
@@ -281,7 +281,7 @@ class LegCursor:
 
     @property
     def bookmark(self) -> list[str | None]:
-        """Differs whenever the working directory's cursor must be taken from the ledger anew."""
+        """A mark that changes whenever the cursor must be taken from the ledger anew."""
         return [self.saved.token if self.saved else None, digest(self.stale_tables())]
 
     def save(self, pipeline: str, cursor: SavedCursor, delivered: Collection[str]) -> None:
@@ -319,7 +319,7 @@ class LegCursor:
         return tables, moved
 
     def _candidates(self) -> list[SavedCursor]:
-        """That of these very options first, and then the newest."""
+        """Return the saved cursors: that of these very options first, and then the newest."""
         ordered = sorted(
             self.by_target.items(), key=lambda one: (one[0] != self.target, -one[1].serial)
         )
@@ -440,7 +440,7 @@ def rewind_tables(stream: Stream, pipeline: str, tables: Iterable[str]) -> None:
 
 
 def has_cursors(state: Any) -> bool:
-    """Whether any source keeps state, by which it may pass over rows."""
+    """Return whether any source keeps state, by which it may pass over rows."""
 
     def holds_something(value: Any) -> bool:
         return any(map(holds_something, value.values())) if isinstance(value, dict) else True

@@ -22,7 +22,7 @@ _current: ContextVar["Task | None"] = ContextVar("task", default=None)
 
 
 def admit(setup: Setup, pipeline: dlt.Pipeline) -> None:
-    """Called whenever a sink is set up, so before it reads or writes."""
+    """Check a sink that is being set up against this thread's task, if there is one."""
     if task := _current.get():
         task.admit(setup, pipeline)
 
@@ -46,7 +46,7 @@ def new_call() -> Iterator[Call]:
 
 
 def _folders() -> tuple[Path, Path]:
-    """Those on which the path of a SQLite ledger may depend."""
+    """Return the folders on which the path of a SQLite ledger may depend."""
     return Path.cwd(), Path(dlt.current.run_context().local_dir).resolve()
 
 

@@ -146,7 +146,7 @@ def by_column(option: str, source: TableLoad, load: Load) -> dict[str, str]:
 
 
 def _sent(column: Column, field: str, options: Options) -> Column:
-    """The column under its field's name. The sink's options fill the gaps in its locale."""
+    """Return the column under its field's name. The sink's options fill the gaps in its locale."""
     gaps = [name for name in LOCALE_OPTIONS if getattr(column.locale, name) is None]
     locale = replace(column.locale, **{name: getattr(options, name) for name in gaps})
     return replace(column, field=field, locale=locale)
@@ -162,7 +162,7 @@ def links_of(source: TableLoad, load: Load) -> dict[str, str]:
 
 
 def _named_by_plugin(source: TableLoad, settings: Settings, load: Load) -> list[str]:
-    """The columns that the plugin's own options name."""
+    """Return the columns that the plugin's own options name."""
     found = []
     for option in settings.description.column_options:
         given = getattr(settings.own, option)
@@ -173,7 +173,10 @@ def _named_by_plugin(source: TableLoad, settings: Settings, load: Load) -> list[
 
 
 def _if_present(option: str, name: str, source: TableLoad, meant: list[TableLoad]) -> list[str]:
-    """The table's column of this name. The option is for the tables `meant` that have one."""
+    """Return the table's column of this name.
+
+    The option is for the tables `meant` that have one.
+    """
     # dlt forgets a column that has held only nulls, so only a near miss counts as a mistake.
     unknown = source.rows and not any(similar_names(name, table.columns) for table in meant)
     misspelt = unknown and get_close_matches(name, source.columns, cutoff=0.75)
@@ -342,7 +345,7 @@ class TableBinding:
         self.table = self._with_links()
 
     def _recall_fields(self) -> None:
-        """The ledger knows no fields at this address. Learn from some markers, if there are any."""
+        """Learn from some markers which field each column went to, if the ledger does not know."""
 
         def in_markers(records: Iterable[Record]) -> dict[str, str]:
             texts = (SyncHash.read(one.sync_hash).fields for one in islice(records, _SAMPLE))
@@ -407,7 +410,7 @@ class TableBinding:
         return self.ledger.quarantine.keys() if retries else set()
 
     def links_to_come(self) -> list[str]:
-        """The link fields that wait for their tables' places, if this run makes those."""
+        """Return the link fields that wait for their tables' places, if this run makes those."""
         waiting = [
             c
             for c in self._whole.columns
@@ -429,7 +432,7 @@ class TableBinding:
             self.target = self._prepare()
 
     def quiet_at(self, written_at: float | None) -> float:
-        """When the target will show our last write. After a crash, count from this run."""
+        """Return when the target will show our last write. After a crash, count from this run."""
         started = self.load.started_at
         if written_at is None:
             return started + self.settings.doubt_seconds

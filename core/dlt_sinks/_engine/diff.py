@@ -40,7 +40,7 @@ class Validity(NamedTuple):
     version_column: str | None
 
     def of(self, sync_hash: SyncHash) -> Row:
-        """A record's validity columns."""
+        """Return a record's validity columns."""
         since = (
             {self.from_column: datetime.fromisoformat(sync_hash.since)} if sync_hash.since else {}
         )
@@ -107,11 +107,11 @@ class Rules:
 
     @cached_property
     def scope_prefix(self) -> str:
-        """Names the `merge_key` columns, so that a change of them shows in the records."""
+        """A digest of the `merge_key` columns' names, so that a change of them shows."""
         return fingerprint(sorted(self.merge_key))[:8]
 
     def reaches(self, record: LedgerRecord) -> bool:
-        """Whether the load, by lacking this record's row, says that it is gone."""
+        """Return whether the load, by lacking this record's row, says that it is gone."""
         return not self.keep_absent and (self.mirror or self.sweeps_away(record.sync_hash.scope))
 
     def sweeps_away(self, scope: str) -> bool:
@@ -219,7 +219,7 @@ def diff(
 
 
 def resend_group(rules: Rules) -> str:
-    """Marking each write with its load lets a resumed load tell what it has already sent."""
+    """Return the mark for a load's writes, by which a resumed resend knows what it has sent."""
     return digest(rules.load_id)[:12] if rules.resend else ""
 
 
@@ -308,7 +308,7 @@ class _Diff:
         self._create(new, _free_numbers(sent, start=earlier[-1].number + 1 if earlier else 0))
 
     def keep_versions(self, entries: Sequence[Entry], boundary: str) -> None:
-        """scd2. The key names a version, and its records are the times that it was valid."""
+        """Decide a key under scd2, where it names a version, and a record is one spell of that."""
         if len({entry.sync_hash.content for entry in _sendable(entries)}) > 1:
             entries = [entry._replace(refusal=_SAME_VERSION) for entry in entries]
         good = self._good(entries)
@@ -341,7 +341,7 @@ class _Diff:
     def _already_sent(
         self, entries: Sequence[Entry], records: Sequence[LedgerRecord]
     ) -> list[LedgerRecord]:
-        """The records that may have come from these same appended rows: mostly the newest."""
+        """Return the records that may have come from these appended rows: mostly the newest."""
         sent = _last_of(records, self.group)  # by an attempt that may have crashed
         earlier = records[: len(records) - len(sent)]
         if self.rules.resend or not earlier:
@@ -438,7 +438,7 @@ def remove_duplicate(key: str, duplicate: Duplicate) -> PlannedWrite:
 
 
 def _last_of(records: Sequence[LedgerRecord], group: str) -> list[LedgerRecord]:
-    """The newest records, as far back as they are of this group."""
+    """Return the newest records, as far back as they are of this group."""
     return list(takewhile(lambda record: group and record.sync_hash.group == group, records[::-1]))
 
 
@@ -454,7 +454,7 @@ def _lacks_scope(record: LedgerRecord, rules: Rules) -> bool:
 
 
 def is_whole(record: LedgerRecord) -> bool:
-    """Whether the record's last write is known to have finished."""
+    """Return whether the record's last write is known to have finished."""
     return record.certain and record.sync_hash.content not in ("", BEGUN)
 
 

@@ -166,7 +166,10 @@ def check_neighbours(binding: TableBinding, stage: "Stage") -> None:
 
 
 def _check_others(binding: TableBinding, shared: Mapping[Owner, int]) -> None:
-    """`shared` has the target's other owners, each with how many of the load's keys it has."""
+    """Stop if another table or stream in the target seems to be this sync, renamed.
+
+    `shared` has the target's other owners, each with how many of the load's keys it has.
+    """
     ours, load, options = binding.owner, binding.load, binding.load.settings.shared
     siblings = [*load.read_tables, *(table.name for table in load.tables), *options.tables]
     for other in sorted(shared, key=lambda other: (other.table != ours.table, -shared[other])):

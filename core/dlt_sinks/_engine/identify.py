@@ -413,7 +413,7 @@ class Mapper:
         )
 
     def refusal(self, error: Rejected) -> Refusal:
-        """Plugins name fields, and users know columns."""
+        """Return a plugin's error as a refusal, with the column in place of the field it names."""
         columns = {column.field: column.name for column in self._table.columns}
         return Refusal(error.reason, columns.get(error.column or "", error.column))
 
@@ -508,5 +508,5 @@ def _own(rows: Page) -> list[str]:
 
 
 def _is_set(flag: Any) -> bool:
-    """As dlt reads a `hard_delete` column: true, or anything but null if it is no boolean."""
+    """Read a `hard_delete` value as dlt does: set if true, or if neither null nor boolean."""
     return flag is not None and flag is not False

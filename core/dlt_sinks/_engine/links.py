@@ -44,7 +44,7 @@ class Resolver:
         return fingerprint(self.mapper.patch({column: [remote_id]}))[:8]
 
     def targets(self, sync_hash: SyncHash) -> Iterator[tuple[str, str, str | None]]:
-        """Each column and linked key, with the id of that key's newest record if it has one."""
+        """Yield each column and linked key, with the id of that key's newest record, if any."""
         for column, keys in read_links(sync_hash.links).items():
             other = self.binding.linked.get(column)
             known = other.ledger.records(list(keys)) if other else {}
@@ -52,7 +52,7 @@ class Resolver:
                 yield column, key, known[key][-1].remote_id if known.get(key) else None
 
     def review(self, sync_hash: SyncHash) -> tuple[bool, int]:
-        """Whether a link must be written, and how many wait for their rows."""
+        """Return whether a link must be written, and how many wait for their rows."""
         before, now = read_links(sync_hash.links), read_links(self.resolve(sync_hash)[0].links)
         pairs = [(sent, before[c][k]) for c, keys in now.items() for k, sent in keys.items()]
         # A link to a deleted record goes with it, and needs no write.
@@ -65,7 +65,7 @@ def look_up_links(sync: "TableSync", syncs: "Syncs") -> None:
 
 
 def tables_in_doubt(syncs: "Syncs") -> Iterator[str]:
-    """Those that need `look_up_all_links`. Lazy, since that can put another in doubt."""
+    """Yield the tables that need `look_up_all_links`, which may put another in doubt."""
     left = {name: sync for name, sync in syncs.items() if sync.binding.linked}
     while name := next((name for name in left if _in_doubt(left[name], syncs)), None):
         del left[name]
@@ -106,7 +106,7 @@ def assign_waves(syncs: "Syncs") -> int:
 
 
 def _in_doubt(sync: "TableSync", syncs: "Syncs") -> bool:
-    """Whether records outside the load may need a link written.
+    """Return whether records outside the load may need a link written.
 
     Only their markers can say which: an old ledger lacks some links, and has others that are gone.
     """
@@ -138,7 +138,10 @@ def _linked(hashes: Iterable[SyncHash], tables: Mapping[str, str]) -> Iterator[N
 
 
 def waves(needs: Mapping[T, Collection[T]]) -> dict[T, int]:
-    """Each node's wave, from 0. A link that closes a cycle, or leaves `needs`, holds nothing up."""
+    """Return each node's wave, from 0.
+
+    A link that closes a cycle, or leaves `needs`, holds nothing up.
+    """
     wave: dict[T, int] = {}
     for root in needs:
         # Depth first, with a stack of our own: a chain may be longer than Python's.

@@ -247,7 +247,10 @@ def tables_to_sync(load: Load, stream: Stream) -> list[TableLoad]:
 
 
 def _with_others_columns(table: TableLoad, stream: Stream) -> TableLoad:
-    """dlt forgets a column of nulls, and an earlier split may have filled it for our keys."""
+    """Return the table with the columns that it had under another number of partitions.
+
+    dlt forgets a column of nulls, and those workers may have filled it for our keys.
+    """
     name = f"columns/{table.name}"
     theirs = {c for text in stream.documents_of_other_splits(name) for c in json.loads(text)}
     columns = {
@@ -258,7 +261,7 @@ def _with_others_columns(table: TableLoad, stream: Stream) -> TableLoad:
 
 
 def _check_names(load: Load) -> None:
-    """A slip in `tables` would send what it leaves out, and one in `only` would pass rows by."""
+    """Stop at a misspelt table in `tables` or `only`, which would send the wrong rows."""
     options = load.settings.shared
     # dlt may yet meet a table, so only a near miss counts. Empty options vouch for a name.
     vouched = [name for name, own in options.tables.items() if not own]
@@ -273,7 +276,7 @@ def _check_names(load: Load) -> None:
 
 
 def with_linked(load: Load, tables: list[TableLoad]) -> list[TableLoad]:
-    """These, the tables that link to them, and every table that any of those links to."""
+    """Return these tables, those that link to them, and all that any of them links to."""
     known = {table.name: table for table in load.all_tables}
     # dlt may not have seen a table, or have forgotten it, while the target holds its records.
     for name, options in load.settings.shared.tables.items():
@@ -294,7 +297,9 @@ def with_linked(load: Load, tables: list[TableLoad]) -> list[TableLoad]:
 
 
 def locate_tables(setup: Setup, last: Mapping[str, str | None]) -> dict[str, str | None]:
-    """Each table's address, given its `last` one. It is `None` if the table has no target now.
+    """Return each table's address, given its `last` one.
+
+    It is `None` if the table has no target now.
 
     A table that fails while others answer counts as having none, since it may be out of use.
     """

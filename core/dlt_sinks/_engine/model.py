@@ -118,7 +118,7 @@ class Setup:
         return Secrets(self.settings.secrets(), loggers=self.plugin.description.loggers)
 
     def document(self, name: str) -> str | None:
-        """Makes no ledger where there is none."""
+        """Return one of the stream's documents, without making a ledger where there is none."""
         with explained(self.settings.name):
             if not ledger_exists(self.ledger):
                 return None
@@ -127,7 +127,7 @@ class Setup:
 
     @contextmanager
     def open_stream(self) -> Iterator[Stream]:
-        """Errors inside name the sink, and hold none of its secrets."""
+        """Yield the sink's stream. Errors inside name the sink, and hold none of its secrets."""
         opened = nullcontext(self.held) if self.held else self.connect()
         with explained(self.settings.name, self.secrets), opened as stream:
             yield stream
@@ -155,7 +155,7 @@ class Setup:
 
     @contextmanager
     def locked_stream(self) -> Iterator[Stream]:
-        """Like `open_stream`, with every other run kept out."""
+        """Yield the stream as `open_stream` does, with every other run kept out."""
         with self.open_stream() as stream, nullcontext() if self.held else stream.locked():
             yield stream
 
@@ -184,6 +184,6 @@ class Load(Setup):
         return [*self.idle_tables, *self.tables]
 
     def similar_table(self, name: str) -> str | None:
-        """dlt's spelling of a table's name."""
+        """Return dlt's spelling of a table's name, or `None` if it has no such table."""
         names = {table.name for table in self.all_tables}
         return next(iter(sorted(similar_names(name, names))), None)

@@ -48,7 +48,7 @@ class Pacer:
             raise Stopped
 
     def sleep_until(self, moment: float) -> None:
-        """`moment` is by the wall clock, as the ledger keeps it."""
+        """Sleep until a `moment` of the wall clock, by which the ledger keeps its times."""
         self.sleep(moment - time.time())
 
     def until_stopped(self, items: Iterable[T]) -> Iterator[T]:
@@ -116,7 +116,7 @@ class Backoff:
         self._failures = 0
 
     def after(self, error: Exception, progress: bool = False) -> None:
-        """Attempts count only without progress."""
+        """Wait after a failure, or give up. With `progress`, the count of attempts starts again."""
         self._failures = 0 if progress else self._failures + 1
         if progress and isinstance(error, SendAgain):
             return

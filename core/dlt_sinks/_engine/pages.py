@@ -123,7 +123,7 @@ class Layout:
         return iter(items)
 
     def map_ahead(self, work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-        """Like `ahead` of a `map`, for work that may run on several items at once."""
+        """Yield `work` of each item, done on several at once if this layout allows that."""
         return map(work, items)
 
     # Pages
@@ -134,7 +134,7 @@ class Layout:
         return Page(self, {name: [row.get(name) for row in rows] for name in names}, len(rows))
 
     def export(self, page: Page) -> Any:
-        """The reverse of `adopt`."""
+        """Return a page in the form that `adopt` takes."""
         return page.rows()
 
     def page(self, names: Iterable[str], rows: Sequence[Sequence[Any]]) -> Page:
@@ -165,7 +165,7 @@ class Layout:
         return json.dumps(page.columns).encode()
 
     def unpack(self, packed: bytes) -> Page:
-        """The reverse of `pack`, of either layout."""
+        """Return the page that `pack` has stored, in either layout."""
         if packed.startswith(b"{"):
             return self.page_of(json.loads(packed))
         from dlt_sinks._engine.arrow import ARROW

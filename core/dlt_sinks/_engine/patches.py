@@ -65,7 +65,7 @@ def cells(binding: TableBinding, payload: Mapping[str, Any], fields: str) -> Ite
 
 
 def is_due(binding: TableBinding, cell: Cell) -> bool:
-    """Whether an update writes this cell."""
+    """Return whether an update writes this cell."""
     if cell.value is None and cell.column.name in binding.lenient:
         return False
     return cell.is_changed

@@ -175,7 +175,7 @@ class BatchJournal(Journal):
 
     @property
     def _resyncs(self) -> bool:
-        """Once for each load, so that a resync too can be resumed."""
+        """Whether to resync now. A load does so only once, so that it can be resumed."""
         return self.binding.options.resync and self._log.resynced_load != self.binding.load.id
 
     @property
@@ -197,7 +197,7 @@ class BatchJournal(Journal):
         log.set(receipt=self._last or log.receipt, resynced_load=self.binding.load.id)
 
     def _check_without_receipt(self) -> None:
-        """With no receipt to vouch for the ledger, only the target's messages can."""
+        """Check the ledger against the target's messages, since no receipt vouches for it."""
         log = self._log
         is_new = log.is_unused and self.binding.ledger.is_empty()  # a baseline sends nothing
         if self._last == "" and log.receipt:  # it has expired

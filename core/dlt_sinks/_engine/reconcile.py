@@ -57,7 +57,7 @@ class Lookup:
         return self.history is not None or self.service.plugin.has("scan")
 
     def may_miss(self, sync_key: str, known: LedgerRecord) -> bool:
-        """Whether this record may exist and be in no answer."""
+        """Return whether this record may exist and be in no answer."""
         if known.sync_hash.unsent:
             return True
         if self.history is None or self.history.complete:
@@ -70,7 +70,10 @@ class Lookup:
         return _under(self._read(self.since), *prefixes)
 
     def arrivals(self) -> list[Record]:
-        """What the history has gained since the run began. It shows no edit and no delete."""
+        """Return what the history has gained since the run began.
+
+        It shows no edit and no delete.
+        """
         return _under(self._read(self.history.bookmark if self.history else None), "")
 
     def scan(
@@ -91,7 +94,7 @@ class Lookup:
 
 
 def open_lookup(service: Service, target: Any, since: str | None) -> Lookup | None:
-    """`None` if the target cannot be asked."""
+    """Return a way to ask the target for its markers, or `None` if there is none."""
     if service.plugin.has("find"):
         return Lookup(service, target)
     history = service.history(target, since)
@@ -99,7 +102,10 @@ def open_lookup(service: Service, target: Any, since: str | None) -> Lookup | No
 
 
 def _under(history: History, *prefixes: str) -> list[Record]:
-    """A record with no id cannot be edited, so any later one under its marker replaces it."""
+    """Return a history's records under these prefixes.
+
+    A record with no id cannot be edited, so any later one under its marker replaces it.
+    """
     records = [record for record in history.records if record.sync_key.startswith(prefixes)]
     last = {record.sync_key: record for record in records}
     return [record for record in records if record.remote_id or last[record.sync_key] is record]
@@ -108,7 +114,7 @@ def _under(history: History, *prefixes: str) -> list[Record]:
 def arrived(
     lookup: Lookup, changes: Sequence[PendingChange], *, settled: bool
 ) -> dict[PendingChange, str | None]:
-    """After a send of unknown outcome, return the changes that the target shows, with their ids.
+    """Return the changes of unknown outcome that the target shows, with their ids.
 
     `settled` says that the target has had time to show them.
     """
@@ -137,7 +143,7 @@ def _gone(
 def _written(
     changes: Sequence[PendingChange], found: Sequence[Record]
 ) -> dict[PendingChange, str | None]:
-    """The creates and updates that these records show."""
+    """Return the creates and updates that these records show."""
     ids = {(record.sync_key, record.sync_hash): record.remote_id for record in found}
     arrivals = {}
     for one in changes:
@@ -154,7 +160,7 @@ def _written(
 def _in_history(
     lookup: Lookup, changes: Sequence[PendingChange]
 ) -> dict[PendingChange, str | None]:
-    """One read settles all the new records. Edits and deletes show only by their ids."""
+    """Return the changes that have arrived: new records by one read, and the others by id."""
     new = [one for one in changes if not one.change.remote_id]
     arrivals = _written(new, lookup.arrivals()) if new else {}
     if lookup.service.plugin.has("fetch"):
@@ -320,7 +326,7 @@ class Reconciler:
         return set(islice(chain.from_iterable(pages), _MOST_FETCHED + 1))
 
     def _suspects_key(self, lookup: Lookup, comparison: "_Comparison") -> bool:
-        """Whether the target has records under other key columns, which the ledger lacks."""
+        """Return whether the target has records under other key columns, which the ledger lacks."""
         if comparison.lacks_records and not (comparison.saw_foreign or self.findings.scanned):
             # Before a record is made, see that its row has none under another key.
             self.findings.scan(lookup, self.binding, most=LOOKUP_SIZE)
@@ -443,7 +449,7 @@ class _Comparison:
         return answer
 
     def _agrees(self, key: str, known: Sequence[LedgerRecord], found: Sequence[Record]) -> bool:
-        """Whether the answer shows the ledger's records, with every open intent carried out."""
+        """Return whether the answer shows the ledger's records, with its open intents done."""
         asked = {*map(_number, found), *self.intents.get(key, ())}
         hashes = {
             record.number: record.sync_hash
@@ -464,7 +470,7 @@ class _Comparison:
     def _unclear(
         self, key: str, known: Sequence[LedgerRecord], found: Sequence[Record]
     ) -> set[str]:
-        """The ids of known records that the answer misses, and of all that share a marker."""
+        """Return the ids of known records that the answer misses, and of any duplicates."""
         shown = by_number(found)
         ids = {id_ for records in shown.values() if len(records) > 1 for id_ in records}
         for record in known:
@@ -475,7 +481,7 @@ class _Comparison:
         return set(filter(None, ids))
 
     def _is_believed(self, key: str, known: LedgerRecord) -> bool:
-        """Whether the ledger's word stands for a record that the answer does not show."""
+        """Return whether the ledger's word stands for a record that the answer does not show."""
         rules = self.binding.rules
         stays_deleted = rules.appends and known.sync_hash.content
         in_doubt = known.number in self.intents.get(key, ())
@@ -507,7 +513,7 @@ class _Comparison:
         shown: dict[str | None, Record],
         by_id: Mapping[str, Record],
     ) -> LedgerRecord | None:
-        """The one record under a marker. Any others are noted as duplicates."""
+        """Return the one record under a marker. Any others are noted as duplicates."""
         intent = self.intents.get(key, {}).get(number)
         if known and not (shown or known.remote_id in by_id) and self._is_believed(key, known):
             return known
@@ -557,7 +563,7 @@ class _Comparison:
         return first.remote_id
 
     def _is_late(self, key: str, original_id: str | None, copy_id: str) -> bool:
-        """Whether a duplicate is a write that we gave up on, and shows no sign of an edit.
+        """Return whether a duplicate is a write that we gave up on, and shows no sign of an edit.
 
         That is for a plugin that can read a record's values, and not who has touched it.
         """
@@ -571,7 +577,7 @@ class _Comparison:
         )
 
     def _is_peoples_copy(self, known: LedgerRecord, record: Record) -> bool:
-        """Whether a record that stands in the place of ours has been rewritten by someone."""
+        """Return whether someone has rewritten a record that stands in for ours."""
         binding = self.binding
         if not (binding.can_patch and known.remote_id and record.remote_id):
             return False
@@ -615,7 +621,7 @@ def borrow_records(binding: TableBinding, lookup: Lookup) -> None:
 
 
 def by_number(records: Iterable[Record]) -> defaultdict[int, dict[str | None, Record]]:
-    """Oldest first, since only age tells a record from a copy that was made of it."""
+    """Group records by their number, oldest first: only age tells a record from its copy."""
     shown: defaultdict[int, dict[str | None, Record]] = defaultdict(dict)
     for record in sorted(records, key=_age):
         shown[_number(record)][record.remote_id] = record
@@ -623,7 +629,7 @@ def by_number(records: Iterable[Record]) -> defaultdict[int, dict[str | None, Re
 
 
 def _age(record: Record) -> tuple[str, str]:
-    """Records of one age sort by id. Those that give none stay in the order in which they came."""
+    """Return a sort key by age, and then id. Records with no age keep their order."""
     return record.created, (record.remote_id or "") if record.created else ""
 
 

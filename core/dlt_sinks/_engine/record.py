@@ -63,17 +63,17 @@ class Journal(ABC):
         """Whether it can find out that a send has arrived."""
 
     def has_sent_elsewhere(self) -> bool:
-        """Whether the service has a receipt of this writer's, whatever the ledger knows."""
+        """Return whether the service has a receipt of this writer's, known here or not."""
         return False
 
     def recover(self) -> None:  # noqa: B027
         """Close what an earlier run left open, unless reconciling does that."""
 
     def begin(self, has_writes: bool) -> None:  # noqa: B027
-        """The target is ready, and nothing has been sent."""
+        """Prepare for the first send, once the target is ready."""
 
     def finish(self) -> None:  # noqa: B027
-        """All has been sent."""
+        """Record what is left, once all has been sent."""
 
     @abstractmethod
     def open(self, batch: PendingBatch) -> OpenBatch:
@@ -93,11 +93,11 @@ class Journal(ABC):
         """Record that all the unsettled changes have arrived."""
 
     def not_written(self, attempt: OpenBatch) -> None:  # noqa: B027
-        """None of the unsettled changes was written."""
+        """Record that none of the unsettled changes was written."""
 
     @abstractmethod
     def find_out(self, attempt: OpenBatch) -> None:
-        """After a send of unknown outcome, settle the changes that prove to have arrived."""
+        """Settle the changes that prove to have arrived, after a send of unknown outcome."""
 
     def recreate(self, attempt: OpenBatch) -> Sequence[int]:
         """Return the updates that found no record, and are now creates."""

@@ -116,7 +116,7 @@ class KeyChange:
             raise self._refusal(())
 
     def _replace_records(self, former: tuple[str, ...]) -> None:
-        """With no markers to rewrite, a record is sent anew and its old key deleted."""
+        """Have each record sent anew and its old key deleted, for a sink with no markers."""
         binding = self.binding
         for batch in self.stage.entries_with_rows() if former else ():
             self.stage.add_keys("covered", filter(None, self.mapper.keys_by(batch.rows, former)))
@@ -223,7 +223,7 @@ class KeyChange:
             )
 
         def strength(columns: tuple[str, ...]) -> tuple[int, int]:
-            """Of two columns that prove as much, the key is the one that has more records."""
+            """Rank a guess by its proofs, and then by how many records have its keys."""
             keys = [key for key in self.mapper.keys_by(sample.rows, columns) if key]
             return proofs[columns], len(set(self.binding.ledger.hashes_of(keys)[0]))
 
@@ -239,7 +239,7 @@ class KeyChange:
         return any(any(self.mapper.keys_by(batch.rows, columns)) for batch in batches)
 
     def _would_double(self) -> bool:
-        """Whether the load makes records whose rows may have one under a former key."""
+        """Return whether the load makes records whose rows may have one under a former key."""
         binding, ledger = self.binding, self.binding.ledger
         appends = binding.rules.appends
         if binding.options.allow_shrink and (binding.rules.mirror or appends):

@@ -54,7 +54,7 @@ class PendingChange:
         return self.write.key, self.write.number
 
     def resume_at(self, remote_id: str) -> None:
-        """Its record exists, unfinished."""
+        """Turn the change into an update of its record, which exists but is unfinished."""
         self.change = replace(self.change, op="update", remote_id=remote_id)
         self.in_doubt = True
 

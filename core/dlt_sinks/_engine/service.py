@@ -81,7 +81,7 @@ class Service:
         consume: Callable[[Iterable[Record]], T],
         values: bool = False,
     ) -> T:
-        """`consume` starts over if the scan does."""
+        """Return what `consume` makes of the records under `prefix`. A retry calls it again."""
         return self._read("scan", consume, target=target, prefix=prefix, values=values)
 
     def read_records(self, target: Any, prefix: str, consume: Callable[[Iterable[Record]], T]) -> T:
@@ -125,7 +125,10 @@ class Service:
         return receipt
 
     def read_log(self, target: Any, writer: str, consume: Callable[[Any], T]) -> T:
-        """`consume` gets `None` if the log cannot be read, and starts over if the reading does."""
+        """Return what `consume` makes of the log, or of `None` if that cannot be read.
+
+        A retry calls it again.
+        """
         return self._read("read_log", consume, target=target, writer=writer)
 
     def send(self, batch: Batch, target: Any) -> None:

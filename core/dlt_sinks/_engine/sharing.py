@@ -88,7 +88,7 @@ class Sharing:
             ledger.correct(truth)
 
     def _has_moved(self, row: Row, ours: LedgerRecord, matches: Set[str | None]) -> bool:
-        """Whether a row matches other records than its own, or its `match` has changed to none."""
+        """Return whether a row matches other records than its own, or has changed to match none."""
         if matches:
             return matches != {ours.remote_id}
         payload = self._mapper.payload(row, creating=False)
@@ -361,7 +361,7 @@ class Restorer:
         ]
 
     def _is_rewritten(self, write: PlannedWrite, record: Record | None) -> bool:
-        """Whether a record has been edited, and its fields no longer have its marker's key."""
+        """Return whether a record was edited such that its fields lack its marker's key."""
         if record is None or record.row is None or record.untouched:
             return False
         row = self.binding.row_of(record.row)

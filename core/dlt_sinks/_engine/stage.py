@@ -320,7 +320,7 @@ class Stage:
         return self._db.pages(query) if "_db" in vars(self) else iter(())
 
     def _select_writes(self, which: str) -> str:
-        """Columns of nulls are left out, since the sort would carry them."""
+        """Return the query for some writes, without null columns, which would slow the sort."""
         counts = ", ".join(f"count({name})" for name in PlannedWrite._fields)
         [filled] = self._run(f"SELECT {counts} FROM writes WHERE {which}") or [()]
         names = ", ".join(compress(PlannedWrite._fields, filled)) or "op"
@@ -367,12 +367,12 @@ class Stage:
 
     @cached_property
     def _db(self) -> Scratch:
-        """Opened by the first row put into it. A load of unrecorded rows needs none."""
+        """The scratch database, opened on first use. A load of unrecorded rows needs none."""
         return self._opened.enter_context(closing(self._layout.scratch(_SCHEMA)))
 
     @cached_property
     def _file(self) -> IO[bytes]:
-        """It has no name, so only our own pickles are ever read back."""
+        """The file of pages. It has no name, so only our own pickles are ever read back."""
         return self._opened.enter_context(TemporaryFile(prefix="dlt-sinks-"))
 
 

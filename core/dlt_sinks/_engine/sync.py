@@ -25,7 +25,7 @@ from dlt_sinks._engine.stage import WRITES, Stage
 from dlt_sinks._ledger.formats import KEYED, UNKNOWN, LedgerRecord, Refusal, SyncHash, slots_of
 from dlt_sinks.errors import Flood, Rejected
 from dlt_sinks.model import Op, Row, Work
-from dlt_sinks.reports import HELD_BACK, LISTED, RejectedRow, Sample, TableReport
+from dlt_sinks.reports import HELD_BACK, LISTED, RejectedRow, Sample, TableReport, texts
 
 _SPARSE = 5
 _BLANK = SyncHash()
@@ -156,7 +156,7 @@ class TableSync:
             order.drop_rows(binding, self.stage, self.reconciler.overtaken)
 
     def begin(self) -> None:
-        """Every target is ready. Quarantine what is refused before it is sent, and adopt."""
+        """Quarantine the rows refused so far, and find records for creates. All targets exist."""
         binding, report, journal = self.binding, self.report, self.journal
         if binding.target is not self._planned_target and self.mapper.depends_on_target:
             self._replan()  # the target's new fields now have their ids
@@ -225,17 +225,17 @@ class TableSync:
         ]
         lookup = self.reconciler.lookup
         before = {id_: r.row for id_, r in lookup.fetch(ids, values=True).items()} if lookup else {}
-        return [
-            Sample.of(write.op, self.journal.name_of(write.key, write.key_values), None, None)
-            if write.position is None
-            else Sample.of(
-                write.op,
-                self.mapper.key_values(row),
-                before.get(write.remote_id or ""),
-                None if write.op == "delete" else after,
-            )
-            for write, row, after in chosen
-        ]
+        samples = []
+        for write, row, after in chosen:
+            if write.position is None:
+                key = self.journal.name_of(write.key, write.key_values)
+                samples.append(Sample(write.op, texts(key), None, None))
+            else:
+                key, was = self.mapper.key_values(row), before.get(write.remote_id or "")
+                samples.append(
+                    Sample(write.op, texts(key), was, None if write.op == "delete" else after)
+                )
+        return samples
 
     def previews(self) -> list[str]:
         """Return a request of each kind as the plugin would send it, with two rows at most."""
@@ -279,7 +279,7 @@ class TableSync:
         self._decide()
 
     def _forget_unsure(self) -> None:
-        """With `update_only`, a row that may have lost its record can always be matched anew."""
+        """Forget the `update_only` records that may be wrong, since a row can be matched anew."""
         ledger, intents = self.binding.ledger, self.reconciler.intents
         ledger.log_in_doubt(slots_of(intents))
         if self.binding.is_rekeyed:
@@ -430,7 +430,7 @@ class TableSync:
     def _by_key(
         self, writes: list[PlannedWrite], records: list[LedgerRecord]
     ) -> Iterator[Sequence[Any]]:
-        """A service that knows only keys gets one delete, when a key's last record goes."""
+        """Yield a key's writes for a service that knows only keys: a delete only if none is left."""
         left = {*(record.number for record in records), *(write.number for write in writes)}
         for write in writes:
             if write.op != "delete":

@@ -87,7 +87,7 @@ class Fanout(Factory):
     def __init__(
         self, legs: Mapping[str, Any] | None = None, leader: str | None = None, /, **for_dlt: Any
     ) -> None:
-        """dlt makes one with no legs when it attaches to the pipeline from another process."""
+        """Take the legs by name. dlt gives none when it attaches from another process."""
         self._sinks = {name: leg for name, leg in (legs or {}).items() if isinstance(leg, Sink)}
         self._others = {name: leg for name, leg in (legs or {}).items() if name not in self._sinks}
         self._leader = leader
@@ -154,7 +154,7 @@ class Fanout(Factory):
 
 
 def _name_legs(legs: Sequence[Any]) -> dict[str, Any]:
-    """Each leg under its `destination_name`, or its type's, with a suffix if that is taken twice.
+    """Return each leg under its `destination_name`, with a suffix if two have the same.
 
     A name owns a leg's entries in the ledger, so it never depends on the legs' order.
     """
@@ -174,7 +174,10 @@ def _name_legs(legs: Sequence[Any]) -> dict[str, Any]:
 
 
 def _with_suffix(leg: Any) -> str:
-    """From the arguments that can say where it writes. No password counts, since those change."""
+    """Return a leg's name, with a digest of the arguments that can say where it writes.
+
+    No password counts, since those change.
+    """
     if isinstance(leg, Sink):
         description = leg.plugin.description
         telling = {"stream", "only", *(o.name for o in own_options(description) if o.repr)}

@@ -63,7 +63,7 @@ def read_extract(package: Package) -> Extract:
 
 
 def nesting_for_sinks() -> int | None:
-    """No limit during an extract, where dlt would write ours over the source's own."""
+    """Return the sinks' nesting limit: none during an extract, or it would replace the source's."""
     return None if getattr(_thread, "is_extracting", False) else _FLAT
 
 
@@ -93,7 +93,7 @@ def keeping(pipeline: dlt.Pipeline) -> Iterator[Callable[[Any], None]]:
 
 
 def _leave_keys_to_legs(schema: Schema) -> None:
-    """A key such as `user__id` may name a column only as a warehouse flattens or spells them."""
+    """Make untyped key columns nullable: `user__id` may exist only once a warehouse flattens."""
     for table in schema.data_tables(include_incomplete=True):
         for column in table["columns"].values():
             if (column.get("primary_key") or column.get("merge_key")) and "data_type" not in column:
@@ -117,7 +117,7 @@ def keep(pipeline: dlt.Pipeline, load_id: str, before: Tables | None, hints: Tab
 def _declared_tables(
     pipeline: dlt.Pipeline, schema: Schema, before: Tables | None, resources: Tables
 ) -> Tables:
-    """What the source declares, without what dlt inferred, which each destination does its way.
+    """Return what the source declares, without the types that each destination infers itself.
 
     A list that the sinks get as a `json` column is a nested table in a warehouse, unless the
     source itself says `json`. `before` has the schema's tables ahead of the extract, and
@@ -141,7 +141,7 @@ def _declared_tables(
 
 
 def _is_new(before: Tables | None, table: str, column: str, hints: Any) -> bool:
-    """Whether the extract gave the column its type."""
+    """Return whether the extract gave the column its type."""
     if before is None:
         return bool(hints.get("data_type") != "json")
     old = before.get(table, {}).get("columns", {}).get(column, {})
@@ -149,7 +149,7 @@ def _is_new(before: Tables | None, table: str, column: str, hints: Any) -> bool:
 
 
 def _hinted(schema: Schema, resource: Tables) -> set[str]:
-    """The columns that a resource gives a type. dlt's metrics have them as YAML."""
+    """Return the columns that a resource gives a type. dlt's metrics have them as YAML."""
     columns = yaml.load(resource.get("columns", ""), yaml.BaseLoader)
     if not isinstance(columns, dict):  # the name of a function
         return set()
@@ -189,7 +189,7 @@ def install(
 
 
 def _cursor_of(table: str, extract: Extract, package: Package, theirs: Any) -> Any:
-    """The cursor of an appended table and the destination's place on it, if that is another."""
+    """Return an appended table's cursor and the destination's position, if that is another."""
     hints, state = extract.tables.get(table, {}), extract.state
     emptied = [one["name"] for kind in _EMPTIED for one in state.get(kind, ())]
     cursor = package.facts.cursors.get(hints.get("resource") or "")
@@ -249,7 +249,7 @@ def _copy_settings(source: Schema, schema: Schema) -> None:
 
 
 def _refresh(extract: Extract, schema: Schema) -> dict[str, list[Any]]:
-    """The tables that `refresh` empties or drops, with those nested in them."""
+    """Return the tables that `refresh` empties or drops, with those nested in them."""
     found = {}
     for kind in _EMPTIED:
         names = {_renamed(t["name"], extract.schema, schema) for t in extract.state.get(kind, ())}
@@ -266,7 +266,7 @@ def _refresh(extract: Extract, schema: Schema) -> dict[str, list[Any]]:
 
 
 def _arrow_columns(extract: Extract, table: str, files: list[Path]) -> dict[str, Any]:
-    """dlt types these when it extracts them, and infers nothing later."""
+    """Return the columns of Arrow files, which dlt types only as it extracts them."""
     names: list[str] = []
     for path in files:
         if path.suffix == ".parquet":

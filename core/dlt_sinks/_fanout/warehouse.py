@@ -108,7 +108,7 @@ class Warehouse:
     def _cursors_before(
         self, first: Package, saved: SavedCursor | None, inner: dlt.Pipeline
     ) -> Any:
-        """How far the destination had come before this extract, whose `first` package moves it."""
+        """Return how far the destination had come before the extract that `first` begins."""
         if not first.has(self._name, "cursors"):
             state = saved.dlt_state if saved else {}
             # One package carries the cursors of all sources, so with several it may come too soon.
@@ -119,7 +119,7 @@ class Warehouse:
 
     @contextmanager
     def _inner(self, folder: Path) -> Iterator[dlt.Pipeline]:
-        """Named like the user's pipeline, so that dlt finds the same config and defaults."""
+        """Yield the inner pipeline. It has the user's pipeline's name, and so its configuration."""
         outer, destination = self._outer, self._destination
         with _wrap_errors(self._name, destination, outer.pipeline_name):
             unset: Any = dict.fromkeys(
@@ -147,7 +147,7 @@ class Warehouse:
                 Container()[PipelineContext].deactivate()  # a later thread may get this one's id
 
     def _normalize(self, inner: dlt.Pipeline, package: Package, cursors: Any) -> Rows:
-        """With no `cursors`, the destination is asked nothing."""
+        """Normalise a package for the destination. With no `cursors`, ask it nothing."""
         extract = read_extract(package)
         name, default = extract.schema.name, self._outer.default_schema_name
         section = ConfigSectionContext(pipeline_name=inner.pipeline_name)
@@ -174,7 +174,7 @@ class Warehouse:
             write_whole(self._schema_file(package.schema_name), package.schema.to_pretty_json())
 
     def _local_schema(self, name: str) -> Schema:
-        """Our copy, for a destination that stores no schema. Else a new one."""
+        """Return our copy of the schema, for a destination that stores none, or else a new one."""
         path = self._schema_file(name)
         return Schema.from_dict(json.loadb(path.read_bytes())) if path.exists() else Schema(name)
 
@@ -191,7 +191,7 @@ def _stored_schema(inner: dlt.Pipeline, name: str) -> Schema | None:
 
 
 def _has_load(inner: dlt.Pipeline, schema_name: str, load_id: str) -> bool:
-    """By the destination's own word, which holds also if the leg has been renamed."""
+    """Ask the destination whether it has a load. That holds also for a renamed leg."""
     client = inner.destination_client(schema_name)
     if not isinstance(client, SqlJobClientBase):
         return False
@@ -225,7 +225,7 @@ def _wrap_errors(name: str, destination: Any, pipeline_name: str) -> Iterator[No
 
 @contextmanager
 def _sort_errors() -> Iterator[None]:
-    """A `ConfigError` stops every leg. Any other error counts as an outage."""
+    """Turn dlt's errors into a `ConfigError`, which stops every leg, or else an `Outage`."""
     try:
         yield
     except ConfigurationException as error:

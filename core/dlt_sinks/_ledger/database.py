@@ -59,7 +59,10 @@ class Database(ABC):
 
     @abstractmethod
     def lock(self, name: Sequence[str], seconds: float) -> AbstractContextManager[bool]:
-        """Whether a lock among all who use this ledger was had in time. It dies with its holder."""
+        """Take a lock among all who use this ledger, and yield whether it came in time.
+
+        It goes when its holder dies.
+        """
 
     @abstractmethod
     def check_locks(self) -> None:
@@ -67,10 +70,10 @@ class Database(ABC):
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[None]:
-        """A transaction whose reads all see the same moment."""
+        """Open a transaction whose reads all see the same moment."""
 
     def exclusive(self) -> AbstractContextManager[None]:
-        """A transaction that holds changes to the tables themselves too."""
+        """Open a transaction that holds changes to the tables themselves too."""
         return self.transaction()
 
     @abstractmethod
@@ -78,7 +81,7 @@ class Database(ABC):
 
     @abstractmethod
     def _insert(self, table: sa.Table) -> Any:
-        """The dialect's own INSERT, which has ON CONFLICT."""
+        """Return the dialect's own INSERT, which has ON CONFLICT."""
 
     def open(self) -> None:
         self._reach()
@@ -99,7 +102,7 @@ class Database(ABC):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Durable once it ends. One inside another is part of it."""
+        """Open a transaction that is durable once it ends. One inside another is part of it."""
         with self._turn:
             # SQLAlchemy would connect again, but our locks went with the connection.
             if self._connection.invalidated or self._connection.closed:
@@ -154,7 +157,7 @@ class Database(ABC):
     def put_tuples(
         self, table: sa.Table, names: Sequence[str], rows: list[tuple[Any, ...]]
     ) -> None:
-        """Like `put`, but for these columns alone, and several times faster."""
+        """Insert rows as `put` does, but only these columns, and several times faster."""
         mark = "?" if self._connection.dialect.paramstyle == "qmark" else "%s"
         columns, marks = ", ".join(f'"{name}"' for name in names), ", ".join([mark] * len(names))
         key = ", ".join(column.name for column in table.primary_key)
@@ -169,7 +172,7 @@ class Database(ABC):
             raise self._unusable(getattr(error, "orig", error)) from error
 
     def _version(self) -> int:
-        """The ledger's format, or 0 if it is yet to be made."""
+        """Return the ledger's format, or 0 if it is yet to be made."""
         with self.transaction():
             if not sa.inspect(self._connection).has_table(schema.format_version.name):
                 return 0
@@ -222,7 +225,7 @@ class SqliteDatabase(Database):
             yield taken
 
     def check_locks(self) -> None:
-        """A file's lock goes only with its process."""
+        """Check nothing, since a file's lock goes only with its process."""
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -289,7 +292,7 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def lock(self, name: Sequence[str], seconds: float) -> Iterator[bool]:
-        """On the connection that records intents, so whoever loses the lock can write no more."""
+        """Take the lock on the connection that records intents, so that losing it stops writes."""
         number = sa.literal(int(digest(list(name))[:15], 16), sa.BigInteger)
         deadline = time.monotonic() + seconds
         take = sa.select(sa.func.pg_try_advisory_lock(number))
@@ -303,7 +306,7 @@ class PostgresDatabase(Database):
                     self.run(sa.select(sa.func.pg_advisory_unlock(number)))
 
     def check_locks(self) -> None:
-        """A server that ends a session says so. Only a question shows a broken network."""
+        """Ask the server if it has news, or after a second: only that shows a broken network."""
         with self._turn:
             asked_at = time.monotonic()
             if asked_at > self._trusted_until or self._has_news():
@@ -381,7 +384,10 @@ def ledger_exists(url: str) -> bool:
 
 
 def absolute_url(url: str) -> str | None:
-    """The URL of a SQLite ledger that names the same file from any folder. `None` for others."""
+    """Return the URL of a SQLite ledger that names the same file from any folder.
+
+    `None` for others.
+    """
     try:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):

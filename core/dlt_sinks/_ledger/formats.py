@@ -86,7 +86,7 @@ class Owner(NamedTuple):
         return f"{self.key_prefix(key)}{number}"
 
     def slot(self, sync_key: str) -> tuple[str, int] | None:
-        """The key and number in a marker, if it is ours. A filter may have let in others."""
+        """Return the key and number in a marker, if it is ours. A filter may have let in others."""
         marker = read_sync_key(sync_key)
         return marker[1:] if marker and marker[0] == self else None
 
@@ -104,7 +104,7 @@ def _quoted(text: str) -> str:
 
 
 def read_sync_key(text: str) -> tuple[Owner, str, int] | None:
-    """The owner, key and number in a marker, or `None` if it is not one."""
+    """Return the owner, key and number in a marker, or `None` if it is not one."""
     parts = text.strip().split("/")
     if len(parts) != 4 or not parts[3].isdecimal():
         return None
@@ -155,7 +155,7 @@ class SyncHash(NamedTuple):
         return self._replace(content="", seen=self.seen or self.content)
 
     def holding(self, other: "SyncHash") -> "SyncHash":
-        """This record's hash, once it has the content of another."""
+        """Return this record's hash, once it has the content of another."""
         return other._replace(row=self.row, group=self.group, adopted=self.adopted)
 
 
@@ -177,7 +177,7 @@ _NAME = 6
 
 
 def spell_fields(fields: Mapping[str, FieldDigest]) -> str:
-    """`<id><column><value>.`, for each field."""
+    """Return the fields as a hash holds them: `<id><column><value>.` for each."""
     return "".join(f"{id_}{one.column}{one.value}." for id_, one in fields.items()) or "."
 
 
@@ -196,7 +196,7 @@ def doubt_fields(text: str, other: str) -> str:
 
 
 def spell_links(links: Links) -> str:
-    """`<column>:<key>@<digest>,<key>@|<column>:…`, names percent-encoded."""
+    """Return the links as `<column>:<key>@<digest>,<key>@|<column>:…`, percent-encoded."""
     return "|".join(
         f"{_quoted(column)}:" + ",".join(f"{_quoted(key)}@{sent}" for key, sent in keys.items())
         for column, keys in sorted(links.items())

@@ -26,7 +26,7 @@ class QuarantinedRow(NamedTuple):
 
     @classmethod
     def rowless(cls, key: str, key_values: Row, refusal: Refusal) -> "QuarantinedRow":
-        """A delete, or an update that needs no row."""
+        """Return the entry for a refused delete, or for an update that needs no row."""
         return cls(_rowless_id(key), key, None, key_values, refusal)
 
 
@@ -54,7 +54,7 @@ class Quarantine:
         return self._held(~quarantine.c.dropped)
 
     def keys(self) -> set[str]:
-        """Of dropped rows too."""
+        """Return the keys of all the rows, dropped ones too."""
         return {row.key for row in self._select(sa.true())}
 
     def forget(self, is_replaced: Callable[[str], bool]) -> None:
@@ -63,7 +63,7 @@ class Quarantine:
         self.remove([row.id for row in self._select(sa.true()) if is_replaced(row.key)])
 
     def release_writes(self, keys: Iterable[str]) -> None:
-        """These keys were written, so a refusal of theirs that had no row is over."""
+        """Remove the refusals with no row of these keys, which have now been written."""
         if self._has_rowless:
             self.remove(map(_rowless_id, keys))
 
@@ -71,7 +71,7 @@ class Quarantine:
         return self._dropped.keys()
 
     def given_up(self, key: str, row: Row | None) -> Refusal | None:
-        """Why this very row was refused, if it has been dropped since."""
+        """Return why this very row was refused, if it has been dropped since."""
         rows = self._dropped.get(key)
         return (rows and rows.get(row_digest(row or {}))) or None
 
@@ -99,7 +99,7 @@ class Quarantine:
         self._by_id(quarantine.update().values(dropped=True), ids)
 
     def release_retried(self) -> None:
-        """After a full retry, forget the rows that were not refused again."""
+        """Forget the rows that a full retry has not refused again."""
         retried = ~quarantine.c.dropped & quarantine.c.row.is_not(None)
         older = self._select(retried & (quarantine.c.attempt != self._attempt))
         self.remove([row.id for row in older])

@@ -18,7 +18,7 @@ _PROGRESS_SECONDS = 30 * 86_400
 
 
 def new_receipt(load_id: str, sent: int) -> str:
-    """`sent` counts the load's rows that are known by position. A stored format."""
+    """Return a receipt for a load that has `sent` this many rows by position. A stored format."""
     return f"{load_id}/{sent}/{uuid4().hex}"
 
 
@@ -65,7 +65,7 @@ class ReceiptLog:
                 self.database.put(logs, [{**row, "lane": f"{self.name}@{load_id}"}])
 
     def rows_sent(self, load_id: str) -> int:
-        """How many of this load's rows have been sent by position."""
+        """Return how many of this load's rows have been sent by position."""
         receipt = replace(self, name=f"{self.name}@{load_id}").receipt
         return int(receipt.split("/")[1]) if receipt else 0
 

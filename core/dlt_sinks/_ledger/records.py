@@ -124,7 +124,7 @@ class TableLedger:
                 self._set(written_at=time.time())
 
     def built_at(self, address: str) -> None:
-        """The target now exists, so whatever the ledger knew at its address is gone."""
+        """Note that the target was just made, and forget whatever was at its address before."""
         same = [
             places.c[name] == getattr(self._row, name) for name in ("sink", "stream", "table_name")
         ]
@@ -164,7 +164,7 @@ class TableLedger:
         return int(self._database.run(query)[0][0])
 
     def has_more_than(self, count: int) -> bool:
-        """A record that has changed since its segment was written counts twice."""
+        """Return whether there are over `count` records, counting a superseded one twice."""
         query = sa.select(records.c.number).where(records.c.place == self.id)
         count -= self._segments.count()
         return count < 0 or bool(self._database.run(query.offset(count).limit(1)))
@@ -286,7 +286,7 @@ class TableLedger:
         self._for_slots(_LOG, slots)
 
     def log_in_doubt(self, slots: Sequence[Slot]) -> None:
-        """Like `log_arrivals`, for intents that stay open."""
+        """Add these intents' entries to the change log, and leave the intents open."""
         with self.transaction():
             self.log_arrivals(slots)
             self._for_slots(f"UPDATE {intents} SET run = NULL WHERE {{}}", slots)

@@ -304,7 +304,7 @@ def _add_missing_columns(connection: sa.Connection) -> None:
 
 
 def _bind_cursors_to_targets(connection: sa.Connection) -> None:
-    """Format 1 had one cursor for a pipeline. It now belongs to the targets last written to."""
+    """Give format 1's one cursor of each pipeline to the targets that it last wrote to."""
     tables: defaultdict[tuple[str, str], dict[str, object]] = defaultdict(dict)
     for place in connection.execute(places.select().order_by(places.c.used_at)):
         tables[place.sink, place.stream][place.table_name] = {"address": place.address or None}

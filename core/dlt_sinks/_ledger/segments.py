@@ -140,7 +140,7 @@ def _merge(old: Hashes, new: Hashes) -> Hashes:
 
 
 def _pack(texts: list[str]) -> bytes:
-    """No key or hash has a NUL. A stored format."""
+    """Join keys or hashes with NUL, which none of them holds. A stored format."""
     return "\0".join(texts).encode()
 
 

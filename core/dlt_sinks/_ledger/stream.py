@@ -72,7 +72,7 @@ class Stream(StreamScope):
         return Log(self.database, self.sink, self.name, self.partition)
 
     def cursors(self, pipeline: str) -> dict[str, str]:
-        """The pipeline's saved cursors, by the digest of their target's options."""
+        """Return the pipeline's saved cursors, by the digest of their target's options."""
         rows = self.database.run(cursors.select().where(self._cursors_of(pipeline)))
         return {row.target: row.content for row in rows}
 
@@ -88,21 +88,21 @@ class Stream(StreamScope):
             self.database.put(cursors, [row])
 
     def other_splits(self) -> list[Partition]:
-        """The workers that the stream has had under any other number of partitions."""
+        """Return the workers that the stream has had under any other number of partitions."""
         query = writers.select().where(self._ours(writers), writers.c.total != self.partition.total)
         return [Partition(row.number, row.total) for row in self.database.run(query)]
 
     def sinks(self) -> set[str]:
-        """Every sink that has had a place for a table under this stream's name."""
+        """Return every sink that has had a target under this stream's name."""
         query = sa.select(places.c.sink).where(places.c.stream == self.name, places.c.address != "")
         return {row.sink for row in self.database.run(query)}
 
     def placing(self, table: str) -> AbstractContextManager[None]:
-        """Held while a table's place is looked for or made, so that workers make only one."""
+        """Hold the lock for finding or making a table's target, so that workers make only one."""
         return self._lock(f"place of {table}", _TURN_SECONDS)
 
     def latest_places(self) -> dict[str, TableLedger]:
-        """By table, the place that it was last sent to."""
+        """Return, by table, the ledger of the target that it was last sent to."""
         query = places.select().where(self._ours(places)).order_by(places.c.used_at)
         rows = self.database.run(query)
         return {row.table_name: TableLedger(self.database, row, self.partition) for row in rows}
@@ -126,7 +126,7 @@ class Stream(StreamScope):
             self.database.run(places.update().where(ours, *unchanged).values(address=new))
 
     def place(self, table: str, address: str | None, now: float) -> TableLedger:
-        """The table's place at this address, which is noted as first seen `now` if it is new."""
+        """Return a table's ledger at this address. A new one is noted as first seen `now`."""
         name = {**self._owner, "table_name": table, "address": address or ""}
         this = [places.c[column] == value for column, value in name.items()]
         with self.database.transaction():
@@ -210,24 +210,24 @@ class OpenLoads(StreamScope):
         return len(self._rivals())
 
     def number(self, load_id: str) -> int | None:
-        """The load's number, or `None` if this ledger does not know it."""
+        """Return the load's number, or `None` if this ledger does not know it."""
         mine = (row for row in self._rivals() if row.partition == str(self.partition))
         return next((row.number for row in mine if row.load_id == load_id), None)
 
     def any_older(self, number: int, table: str) -> bool:
-        """Whether an older load of this table is unfinished."""
+        """Return whether an older load of this table is unfinished."""
         older = (row for row in self._rivals() if OUTDATED < row.number < number)
         return any(table in json.loads(row.tables) for row in older)
 
     def any_newer(self, load_ids: Collection[str]) -> bool:
-        """Whether some other unfinished load was read after the first of these."""
+        """Return whether some other unfinished load was read after the first of these."""
         rivals = self._rivals()
         first = min((row.number for row in rivals if row.load_id in load_ids), default=None)
         others = (row.number for row in rivals if row.load_id not in load_ids)
         return first is not None and any(number > first for number in others)
 
     def _rivals(self) -> list[Any]:
-        """The loads that may share keys with ours: all but those of our fellow workers."""
+        """Return the loads that may share keys with ours: all but those of our fellow workers."""
         index, total = self.partition
         fellows = {str(Partition(other, total)) for other in range(total) if other != index}
         rows = self.database.run(loads.select().where(self._ours(loads)))

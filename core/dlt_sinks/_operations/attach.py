@@ -73,7 +73,7 @@ def attach(
 
 
 def past_pipelines(name: str | None, pipelines_dir: str | None) -> list[PastPipeline]:
-    """Those that ran in this folder, or else those of other folders. There is at least one."""
+    """Return the pipelines that ran in this folder, or else in others. Raise if none has."""
     homes = [Path(pipelines_dir)] if pipelines_dir else [Path(get_dlt_pipelines_dir())]
     if not pipelines_dir:
         homes += sorted(_runs_dir().glob("*"))
@@ -92,7 +92,7 @@ def past_pipelines(name: str | None, pipelines_dir: str | None) -> list[PastPipe
 
 
 def folder_pipelines_dir() -> Path:
-    """Where `run` keeps this folder's pipelines.
+    """Return where `run` keeps this folder's pipelines.
 
     dlt's own place is one for the whole machine, while the config and the default ledger are the
     folder's. There, two projects with an `orders.csv` would finish each other's pending loads.
@@ -101,7 +101,10 @@ def folder_pipelines_dir() -> Path:
 
 
 def setup_of(pipeline: dlt.Pipeline, leg: str | None = None, ledger_only: bool = False) -> Setup:
-    """The pipeline's sink, or a leg of its fan-out. With `ledger_only`, one sink needs no token."""
+    """Return the pipeline's sink, or a leg of its fan-out.
+
+    With `ledger_only`, one sink needs no token.
+    """
     if isinstance(destination := factory_of(pipeline), Sink) and leg is None:
         return _setup(destination, pipeline, ledger_only)
     setups = destination.legs(pipeline).sinks

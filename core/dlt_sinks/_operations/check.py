@@ -80,7 +80,7 @@ def _step(result: Check, name: str) -> Iterator[None]:
 
 
 def _setup(destination: Sink) -> Setup:
-    """Options are read for a pipeline. This one leaves no trace."""
+    """Return a sink's setup, read for a temporary pipeline that leaves no trace."""
     context = Container()[PipelineContext]
     active = context.pipeline() if context.is_active() else None
     with TemporaryDirectory(prefix="dlt-sinks-") as folder:

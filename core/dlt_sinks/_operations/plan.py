@@ -37,7 +37,10 @@ def plan(pipeline: dlt.Pipeline, data: Any, **run_arguments: Any) -> Plan:
 def rehearsal(
     pipeline: dlt.Pipeline, discards: bool = False, with_log: bool = False
 ) -> Iterator[Run]:
-    """A run of the pipeline's twin, on copies. With `discards`, the twin has no backlog."""
+    """Yield a run on copies of the working directory and the ledgers.
+
+    With `discards`, the copy has no backlog. With `with_log`, it has the change log.
+    """
     factory = factory_of(pipeline)
     legs = factory.legs(pipeline)
     with TemporaryDirectory(prefix="dlt-sinks-") as folder:

@@ -69,7 +69,7 @@ def drop_quarantine(
 ) -> int:
     """Give up on the rows that `failed` lists, until they change. Return how many there were.
 
-    The arguments are those of `failed`.
+    `pipeline`, `table`, `rows` and `sink` choose them, as they do for `failed`.
     """
     with open_streams(pipeline, sink) as streams, ExitStack() as locks:
         for stream in streams:
@@ -81,7 +81,10 @@ def drop_quarantine(
 
 
 def export_failed(rows: Sequence[FailedRow], path: str | Path) -> None:
-    """Write these rows with their reasons. A cell that a spreadsheet would change gets a `'`."""
+    """Write `rows` from `failed`, with their reasons, as a CSV file at `path`.
+
+    A cell that a spreadsheet would change gets a `'` before it.
+    """
     cells = [row.row or row.key for row in rows]
     columns = list(dict.fromkeys(name for one in cells for name in one))
     try:

@@ -133,7 +133,7 @@ class Export(TableSync):
 
     @cached_property
     def _apart(self) -> dict[str, str]:
-        """New names for the fields that dlt, which keeps only ASCII, might make one column of."""
+        """The new names of the fields that dlt, which keeps only ASCII, might take for one."""
         plain = {name: re.sub("[^a-z0-9]", "", name.lower()) for name in self._names}
         uses = Counter(plain.values())
         return {name: f"{name}_{digest(name)[:6]}" for name in plain if uses[plain[name]] > 1}

@@ -211,13 +211,13 @@ def _run_failed(pipeline: dlt.Pipeline, failure: PipelineStepFailed, done: Repor
 
 
 def _forget_cursors(pipeline: dlt.Pipeline) -> None:
-    """Not dlt's `refresh`, which acts as a replace."""
+    """Have the sources read from their start. dlt's `refresh` would act as a replace."""
     with pipeline.managed_state() as state:
         state["sources"] = {}
 
 
 def _forget_key(pipeline: dlt.Pipeline, table: str) -> None:
-    """dlt keeps a table's key until it is given another."""
+    """Take a table's key out of the schema, where dlt keeps it until it is given another."""
     for name in pipeline.schema_names:
         schema = pipeline.schemas[name]
         for column in schema.tables.get(table, {}).get("columns", {}).values():
@@ -226,13 +226,13 @@ def _forget_key(pipeline: dlt.Pipeline, table: str) -> None:
 
 
 def _spellings(source: str) -> list[str]:
-    """A file's path from here, which outlasts a move of the project, and from the root."""
+    """Return a file's path from here, which outlasts a move of the project, and from the root."""
     path = Path(source).expanduser().resolve()
     return [os.path.relpath(path), str(path)]
 
 
 def _table(source: str, query: str | None, sheet: str | None) -> str | None:
-    """The name decides which records a run owns, so two sources must not fall to the same."""
+    """Return a sheet's table name, or `None` for the default. Two sources must not share one."""
     if files.is_database(source) and query is not None:
         raise ConfigError("--query needs --table NAME: the name under which it owns its records.")
     if "://" not in source and sheet is not None:
@@ -263,12 +263,12 @@ def _mode(
 
 
 def _without_login(source: str) -> str:
-    """A new password must not lose the cursor."""
+    """Return a URL without its login, so that a new password keeps the cursor."""
     return re.sub(r"(?<=://).*@|(?i:password|pwd)=[^&]*", "", source) if "://" in source else source
 
 
 def _cursor_name(table: str, source: list[Any], setup: Setup, own_key: list[str]) -> str:
-    """The resource's name, under which dlt keeps its cursor in the ledger. A stored format."""
+    """Return the resource's name, under which dlt keeps its cursor. A stored format."""
     settings, shared = setup.settings, setup.settings.shared
     place = [settings.name, setup.stream, shared.base_url, without_functions(shared.tables)]
     target = digest(repr([settings.public(), place, settings.secret_urls()]))

@@ -221,7 +221,7 @@ class UndoSync(TableSync):
     left: list[Left]
 
     def relink(self) -> None:
-        """Also let go of the records that the run adopted, now that they have their values back."""
+        """Write the links, and release the records that the run adopted."""
         super().relink()
         ledger = self.binding.ledger
         for slots in chunks(self._adopted, LOOKUP_SIZE):
@@ -238,7 +238,7 @@ class UndoSync(TableSync):
         return _UndoJournal(self.binding, self.stage, self.reconciler, self.report)
 
     def _find_records(self) -> None:
-        """The plan has said which record each write is for."""
+        """Do nothing, since the plan has said which record each write is for."""
 
     def _replan(self) -> None:
         self.stage.clear()
@@ -348,7 +348,7 @@ class UndoSync(TableSync):
             yield PlannedWrite.on("delete", change.key, ours), None
 
     def _has_additions(self, record: Record) -> bool:
-        """`record.untouched` cannot tell: it may miss an edit of a page's body."""
+        """Return whether people have added to a record. `untouched` may miss a page's body."""
         binding = self.binding
         if record.has_additions is None and binding.plugin.has("has_additions"):
             return binding.service.has_additions(binding.target, record)
@@ -405,7 +405,7 @@ class UndoSync(TableSync):
         yield self._writing(write, self._doubted(stamp, unknown), due, theirs), self._writable(row)
 
     def _has_other_links(self, column: Column, row: Row, stamp: SyncHash) -> bool:
-        """Whether a row links to a record that the sync had not linked it to."""
+        """Return whether a row links to a record that the sync had not linked it to."""
         resolver, ours = (
             Resolver(self.binding, self.mapper),
             read_links(stamp.links).get(column.name, {}),
@@ -505,7 +505,10 @@ class UndoSync(TableSync):
         return not self._is_same(column, now, sent)
 
     def _shows(self, column: Column, *rows: Row) -> bool:
-        """Whether any of these values reads back. If none does, only digests tell them apart."""
+        """Return whether any of these values reads back.
+
+        If none does, only digests tell them apart.
+        """
         return any(self._seen(column, row) for row in rows)
 
     def _is_same(self, column: Column, first: Row, second: Row) -> bool:

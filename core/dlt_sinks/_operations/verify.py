@@ -312,5 +312,5 @@ class Audit(TableSync):
 
 
 def _identity(key: str) -> str:
-    """A row that is known by position is told by its content alone."""
+    """Return the key to look for a row by. All rows that are known by position share one."""
     return POSITION if key.startswith(POSITION) else key

@@ -186,7 +186,10 @@ class _Reader:
                         self._check_options((*position, spelling, table), own, to, description)
 
     def _check_names(self, by_env: Mapping[str | None, Mapping[str, Sync]]) -> None:
-        """No two may share a pipeline. Only an environment's own `stream` may be the file's."""
+        """Note the syncs that would share a pipeline or a stream.
+
+        An environment may take over the file's stream, if it sets `stream` itself.
+        """
         taken: dict[object, tuple[str, str | None]] = {}
         for env, syncs in by_env.items():
             for sync in syncs.values():
@@ -206,7 +209,10 @@ class _Reader:
                         )
 
     def _check_enriching(self, by_env: Mapping[str | None, Mapping[str, Sync]]) -> None:
-        """`update_only` leaves no markers, so no run could tell that dev has prod's target."""
+        """Note an `update_only` sync whose environment has the same target as the file's.
+
+        It leaves no markers, so no run could tell.
+        """
         for env, syncs in by_env.items():
             for sync in syncs.values() if env else ():
                 base, parts = by_env[None].get(sync.name), sync.options.get("tables", {}).values()
@@ -291,7 +297,7 @@ def _option_names() -> set[str]:
 
 
 def _described(sink: str | None) -> Description | None:
-    """`None` if the sink cannot be loaded. That fails its own syncs, and no others."""
+    """Return a sink's description, or `None` if it cannot load, which fails only its syncs."""
     try:
         return Plugin(sink).description if sink else None
     except ConfigError:
@@ -346,7 +352,7 @@ class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        """Every key is text, and stands once."""
+        """Read a mapping with every key as text, and refuse a key that stands twice."""
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.tag != f"{_TAG}merge":

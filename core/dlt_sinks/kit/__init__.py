@@ -119,7 +119,7 @@ def _option(option: dataclasses.Field[Any], description: Description) -> OptionI
 
 
 def _as_json_value(default: Any) -> Any:
-    """A default may be any object, and `list --json` must be able to print it."""
+    """Return an option's default, which may be any object, as `list --json` can print it."""
     return json.loads(json.dumps(default, default=str))
 
 

@@ -124,7 +124,7 @@ _LOCALES = {
 
 
 def _each(option: str, convert: Callable[..., Any], text: str, *unit: str) -> dict[Any, Any]:
-    """The value of `text` under each setting of `option` that can read it."""
+    """Return the value of `text` under each setting of `option` that can read it."""
     values = {}
     for setting in _SETTINGS[option]:
         with suppress(Rejected):
@@ -147,7 +147,7 @@ def as_clock(span: timedelta) -> str:
 
 
 def _nested(value: Any) -> Any:
-    """Inside JSON, dlt carries only doubles and 64-bit integers. Other numbers go as text."""
+    """Return a nested value as dlt can carry it: a number past a double or 64 bits is text."""
     if isinstance(value, dict):
         return {as_text(name): _nested(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -264,12 +264,12 @@ class Survey:
         return Rule(stored, kind, locale, self._from_spreadsheet, is_key)
 
     def _proven(self, option: str) -> Any:
-        """The setting that some cells need, unless other cells need the other."""
+        """Return the setting that some cells need, unless other cells need the other."""
         needed = [setting for setting in _SETTINGS[option] if (option, setting) in self._examples]
         return needed[0] if len(needed) == 1 else None
 
     def _doubt(self, option: str, locale: Locale) -> tuple[_Example, str, str] | None:
-        """A cell that the option and the other cells leave unread, with the cause and the fix."""
+        """Return a cell that neither the option nor the others settle, with the cause and fix."""
         flags, chosen = _SETTINGS[option], getattr(locale, option)
         if chosen is not None:
             [other] = flags.keys() - {chosen}
@@ -280,7 +280,7 @@ class Survey:
         return example and (example, "can be read two ways", f"Pass {' or '.join(flags.values())}")
 
     def _is_text_key(self, kind: str | None) -> bool:
-        """Whether a key stays as written. Its text must never depend on the other rows."""
+        """Return whether a key stays as written. Its text must never depend on the other rows."""
         seen = self._examples
         if example := seen.get("shortened"):
             raise self._error(example, "looks like an id that a spreadsheet cut", "Export it whole")
@@ -317,7 +317,10 @@ class Survey:
 
 
 def _findings(cell: Any, reading: Reading) -> list[Hashable]:
-    """What a string says about its column. `(option, setting)` is a setting that it needs."""
+    """Return what a string says about its column.
+
+    `(option, setting)` is a setting that it needs.
+    """
     if not isinstance(cell, str):
         return []
     kind, values, option = reading

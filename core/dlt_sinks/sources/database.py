@@ -148,7 +148,7 @@ class _Window:
 
 
 def _moment(value: Any) -> date | None:
-    """The value as a date or a datetime, if it is one or is ISO text, as SQLite keeps them."""
+    """Return the value as a date or a datetime, if it is one or SQLite's ISO text of one."""
     if isinstance(value, date) or (isinstance(value, str) and _ISO.fullmatch(value)):
         with suppress(Rejected):
             return as_moment(value)
@@ -160,7 +160,7 @@ def _as_datetime(moment: date) -> datetime:
 
 
 def _is_measured(value: Any) -> bool:
-    """Whether the value is of a number or a time column, and so can have a lag."""
+    """Return whether the value is of a number or a time column, and so can have a lag."""
     return type(value) in (int, float, Decimal, Unreadable) or _moment(value) is not None
 
 

@@ -166,7 +166,7 @@ class Session:
         return pick(wanted, names, "--table", self._label, "table")
 
     def _exact_type(self, column: sa.Column[Any]) -> sa.types.TypeEngine[Any]:
-        """The column's type, or another where SQLAlchemy would change a value or fail on it."""
+        """Return the column's type, or another if SQLAlchemy would change or fail on a value."""
         kind = column.type
         if isinstance(kind, mysql.TIME):  # it may be negative, or longer than a day
             return _Read(lambda span: span if span.days else (datetime.min + span).time())
@@ -313,7 +313,7 @@ def _adapt_psycopg(connection: Any, arrays: Sequence[int]) -> None:
 
 
 def _adapt_psycopg2(connection: Any, arrays: Sequence[int]) -> None:
-    """The same for psycopg2, which would give 9999-12-31 for infinity and 00:00 for 24:00."""
+    """Adapt psycopg2 likewise. It would give 9999-12-31 for infinity and 00:00 for 24:00."""
     extensions = import_module("psycopg2.extensions")
 
     def read(oid: int, text: str | None, cursor: Any) -> Any:

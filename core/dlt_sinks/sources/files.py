@@ -169,7 +169,7 @@ def _read_parquet(file: File, choices: Choices) -> Part:
     import pyarrow.parquet as pq
 
     def in_microseconds(column: pa.Array) -> pa.Array:
-        """Python's times, and so dlt's, have no nanoseconds."""
+        """Return a column with its times cut to microseconds, as Python's and dlt's are."""
         kind = column.type
         if pa.types.is_timestamp(kind):
             return column.cast(pa.timestamp("us", kind.tz and "UTC"), safe=kind.unit != "ns")
@@ -243,7 +243,7 @@ def _json_errors(place: str, text: str, fix: str) -> Iterator[None]:
 
 
 def _parsed(text: str) -> Any:
-    """The value of JSON text, unless dlt's own files could not hold it."""
+    """Return the value of JSON text, unless dlt's own files could not hold it."""
     if is_too_deep(text):
         raise ValueError(f"it is nested over {DEEPEST} levels deep")
     value = _DECODER.decode(text)

@@ -67,7 +67,7 @@ def read_delimited(file: File, choices: Choices) -> Part:
 
 
 def _separator(sample: list[str]) -> str | None:
-    """The one that splits the most rows, and most evenly. `csv.Sniffer` trips on titles."""
+    """Return the separator that splits most rows, most evenly. `csv.Sniffer` trips on titles."""
     scores = {}
     for separator in _SEPARATORS:
         with suppress(csv.Error):
@@ -152,7 +152,7 @@ def _sheet(content: bytes, label: str, wanted: str | None) -> tuple[str, list[li
 
 
 def _texts(content: bytes, sheet: str, label: str) -> dict[tuple[int, int], str]:
-    """By row and column, the errors such as #N/A, and the numbers shown with leading zeros.
+    """Return by row and column the errors such as #N/A, and numbers shown with leading zeros.
 
     It also checks the sheet's size before calamine allocates it, and that formulas have results.
     """
@@ -212,12 +212,12 @@ def _lines(rows: list[list[Any]], label: str) -> Iterator[Line]:
 
 
 def _is_cut(number: float) -> bool:
-    """Whether it is a long id, not a round figure such as 6.022e23."""
+    """Return whether a number is a long id, and not a round figure such as 6.022e23."""
     return abs(number) >= 10**MOST_DIGITS and len(f"{Decimal(repr(number)):f}".strip("-0.")) > 12
 
 
 def _value(cell: Any) -> Any:
-    """The value that the same cell has in CSV."""
+    """Return the value that the same cell has in CSV."""
     if isinstance(cell, str):
         return cell.replace("\r\n", "\n").strip() or None
     if isinstance(cell, float):
@@ -278,7 +278,7 @@ def _header_index(top: list[Line], where: str) -> int:
 
 
 def _names(header: Line, place: str) -> dict[int, str]:
-    """Each named column's name, by its position."""
+    """Return each named column's name, by its position."""
     cells = {n: cell for n, cell in enumerate(header.cells) if cell is not None}
     for n, cell in enumerate(cells.values()):
         kind = read(cell, True).kind

@@ -243,7 +243,10 @@ def _converted(cells: Row, columns: list[tuple[str, str, Any]], for_sink: bool) 
 
 
 def _is_for_sink() -> bool:
-    """Whether dlt is extracting for a custom destination. A warehouse needs no hidden column."""
+    """Return whether dlt is extracting for a custom destination.
+
+    A warehouse needs no hidden column.
+    """
     capabilities = Container().get(DestinationCapabilitiesContext)
     return "typed-jsonl" in ((capabilities and capabilities.supported_loader_file_formats) or ())
 

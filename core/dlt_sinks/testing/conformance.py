@@ -116,7 +116,7 @@ class Trial:
         return plan(run.pipeline(self.plugin), **run.arguments)
 
     def lose_disk(self) -> None:
-        """The ledger goes, and dlt's working directory with it."""
+        """Delete the ledger, and dlt's working directory with it."""
         shutil.rmtree(self._root)
         self._root.mkdir()
         self.plugin.played.append("a lost ledger")
@@ -131,7 +131,7 @@ class Trial:
         deleted: Sequence[Row] = (),
         may_repeat: bool = False,
     ) -> None:
-        """The service has had these changes since the last call, and no others."""
+        """Check that the service has had these changes since the last call, and no others."""
         gone = [Deleted(row["id"]) for row in deleted if self.deletes]
         replaced = {one[:1] for one in (*map(entry, updated), *map(entry, gone))}
         written = [entry(row) for row in (*created, *updated)]
@@ -196,6 +196,7 @@ class Conformance:
 
     @pytest.fixture
     def trial(self, service: Service, tmp_path: Path) -> Iterator[Trial]:
+        """Give each test a table of its own in `service`, and a ledger under `tmp_path`."""
         with open_trial(service, tmp_path / "conformance") as made:
             yield made
 
@@ -390,7 +391,7 @@ def _repeats(trial: Trial) -> bool:
 
 
 def _failure(run: Callable[[], object]) -> str:
-    """Why the run failed. Empty if it did not."""
+    """Return why the run failed. Empty if it did not."""
     try:
         run()
     except PipelineStepFailed as error:
@@ -427,7 +428,7 @@ class _EveryOther(Fault):
 
 @contextmanager
 def flaky(emulator: Emulator, played: list[str]) -> Iterator[None]:
-    """Every other write goes wrong, each in another way, and so does the first read."""
+    """Make every other write go wrong, each in another way, and the first read too."""
     emulator.fail(_EveryOther(played), lambda request: request.is_write, times=None)
     emulator.fail(Refuse(503), lambda request: not request.is_write)
     try:
@@ -438,7 +439,7 @@ def flaky(emulator: Emulator, played: list[str]) -> Iterator[None]:
 
 @contextmanager
 def down(emulator: Emulator) -> Iterator[None]:
-    """Every write is refused. The log holds only what comes meanwhile."""
+    """Refuse every write. The emulator's log holds only what comes meanwhile."""
     emulator.reset_log()
     emulator.fail(Refuse(503), lambda request: request.is_write, times=None)
     try:

@@ -26,7 +26,7 @@ _WITH_ADDRESSES = {"link", "location"}
 class Fault(ABC):
     @abstractmethod
     def play(self, service: Emulator, request: Request) -> Response | None:
-        """Stand in for normal handling. Return None to hang up without answering."""
+        """Stand in for what `service` does with `request`. Return `None` to hang up."""
 
 
 @dataclass(frozen=True)
@@ -201,6 +201,7 @@ class Emulator(ABC):
         return [request for request in self.requests if request.is_write]
 
     def reset_log(self) -> None:
+        """Forget the requests so far."""
         with self.lock:
             self._log.clear()
 
@@ -228,6 +229,7 @@ class Emulator(ABC):
             self._rules.append(_Rule(fault, when, skip, times))
 
     def clear_faults(self) -> None:
+        """Have no more requests go wrong."""
         with self.lock:
             self._rules.clear()
 
@@ -249,7 +251,7 @@ class Emulator(ABC):
         threading.Thread(target=land, daemon=True).start()
 
     def pause(self, seconds: float) -> bool:
-        """Sleep. Return False, early, if the emulator stops meanwhile."""
+        """Sleep for `seconds`. Return False, early, if the emulator stops meanwhile."""
         return not self._stopped.wait(seconds)
 
     # One exchange
@@ -336,6 +338,7 @@ class LaggingStore(Generic[T]):
         return self._current
 
     def visible(self) -> Mapping[str, T]:
+        """Return the items as a reader who lags behind sees them now."""
         now, lag = time.monotonic(), self._lag()
         while self._waiting and now >= self._waiting[0].at + min(self._waiting[0].lag, lag):
             write = self._waiting.popleft()

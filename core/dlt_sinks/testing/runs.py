@@ -143,7 +143,7 @@ def _die() -> NoReturn:
 
 @contextmanager
 def isolated(root: Path) -> Iterator[None]:
-    """dlt works under `root`, reads no secrets.toml, and sends no telemetry."""
+    """Have dlt work under `root`, read no secrets.toml, and send no telemetry."""
     kept = {name: value for name, value in os.environ.items() if "DESTINATION__" not in name}
     own = {
         "DLT_DATA_DIR": str(root),

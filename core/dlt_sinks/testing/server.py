@@ -64,6 +64,7 @@ class Response:
     headers: Mapping[str, str] = field(default_factory=dict)
 
     def encode(self) -> bytes:
+        """Return the body's bytes."""
         if isinstance(self.body, bytes):
             return self.body
         if isinstance(self.body, str):
@@ -132,7 +133,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _exchange
 
     def _read(self) -> Request | None:
-        """The request, or None if the client went away before finishing it."""
+        """Return the request, or None if the client went away before finishing it."""
         length = int(self.headers.get("Content-Length", 0))
         content = self.rfile.read(length)
         if len(content) < length:
@@ -147,7 +148,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _serialise(response: Response) -> bytes:
-    """Head and body together, so that a response is one write."""
+    """Return a response's head and body together, so that it is one write."""
     content = response.encode()
     headers = {
         "Content-Type": "application/json; charset=utf-8",
@@ -171,61 +172,70 @@ class JsonValue:
     path: str
 
     def __getitem__(self, key: str) -> JsonValue:
-        """A member of this object. If it is absent, any check on it fails."""
+        """Return a member of this object. If it is absent, any check on it fails."""
         return self.get(key, _MISSING)
 
     def __contains__(self, key: str) -> bool:
         return key in self.members()
 
     def get(self, key: str, default: Any) -> JsonValue:
+        """Return the member `key` of this object, or `default` if it is absent."""
         return JsonValue(self.members().get(key, default), f"{self.path}/{key}")
 
     def members(self) -> dict[str, Any]:
+        """Check that this is an object, and return it."""
         if not isinstance(self.raw, dict):
             raise self.should_be("an object")
         return self.raw
 
     def only(self, *keys: str) -> JsonValue:
-        """Check that this is an object with no other keys."""
+        """Check that this is an object with no other members than `keys`."""
         for key in self.members():
             if key not in keys:
                 raise self[key].should_be("absent")
         return self
 
     def array(self, least: int = 0, most: float = math.inf) -> list[JsonValue]:
+        """Check that this is an array of `least` to `most` items, and return them."""
         if not isinstance(self.raw, list):
             raise self.should_be("an array")
         self._check_range(len(self.raw), least, most, " items")
         return [JsonValue(item, f"{self.path}/{i}") for i, item in enumerate(self.raw)]
 
     def string(self, least: int = 0, most: float = math.inf) -> str:
+        """Check that this is a string of `least` to `most` UTF-16 units, and return it."""
         if not isinstance(self.raw, str):
             raise self.should_be("a string")
         self._check_range(utf16_length(self.raw), least, most, " characters")
         return self.raw
 
     def number(self) -> float:
+        """Check that this is a finite number, and return it."""
         if type(self.raw) not in (int, float) or not abs(self.raw) <= sys.float_info.max:
             raise self.should_be("a number")
         return float(self.raw)
 
     def integer(self, least: int, most: float = math.inf) -> int:
+        """Check that this is a whole number from `least` to `most`, and return it."""
         if not self.number().is_integer():
             raise self.should_be("an integer")
         self._check_range(self.raw, least, most)
         return int(self.raw)
 
     def boolean(self) -> bool:
+        """Check that this is true or false, and return it."""
         if not isinstance(self.raw, bool):
             raise self.should_be("a boolean")
         return self.raw
 
     def choice(self, *choices: str) -> str:
+        """Check that this is one of `choices`, and return it."""
         if self.raw not in choices:
             raise self.should_be(f"one of {', '.join(choices)}")
         return str(self.raw)
 
     def should_be(self, expected: str) -> ShapeError:
+        """Return the error that this is missing, or is not the `expected` thing."""
         problem = "is missing" if self.raw is _MISSING else f"should be {expected}"
         return ShapeError(f"{self.path} {problem}")
 

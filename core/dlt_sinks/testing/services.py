@@ -191,7 +191,7 @@ def differences(held: Sequence[Entry], wanted: Sequence[Entry], spare: set[Entry
 
 
 def out_of_date(held: Sequence[Entry], wanted: Sequence[Entry]) -> list[str]:
-    """The keys of a log whose last message is not their last change."""
+    """Return the keys of a log whose last message is not their last change."""
     last = {one[:1]: one for one in held}
     final = {one[:1]: one for one in wanted}
     return _listed(
