@@ -131,7 +131,10 @@ def ledger(server, operations=1000):
     pages = [(keys, [stamp] * size)]
     with postgres.database(server) as url, open_database(url) as database:
         stream = Stream(database, "s", "s", Partition(0, 100))
-        place, large = stream.place("rows", "here", 0), stream.place("columns", "here", 0)
+        place, large = (
+            stream.table_ledger("rows", "here", 0),
+            stream.table_ledger("columns", "here", 0),
+        )
         costs = {
             "Book a turn in the budget": seconds(partial(Budget(database, "token").book, 0.0)),
             "Record one write: intent and outcome": seconds(write),

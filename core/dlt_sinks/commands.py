@@ -208,12 +208,12 @@ def progress_bar(output: Output) -> Iterator[Any]:
         output: What `command` yields. If its stderr is no terminal, it gets a line twice a
             minute in place of the bars.
     """
-    from dlt_sinks._dlt.progress import RowMeter  # it imports dlt
+    from dlt_sinks._dlt.progress import RowProgress  # it imports dlt
 
     bars = _Bars(output)
     with bars.progress if output.errors.is_terminal else nullcontext():
         try:
-            yield RowMeter(bars.on_step, bars.on_rows)
+            yield RowProgress(bars.on_step, bars.on_rows)
         finally:
             bars.progress.update(bars.step, visible=False)
 

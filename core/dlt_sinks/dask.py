@@ -97,7 +97,7 @@ def _gather(client: "Client", futures: list[Any]) -> list[_Outcome]:
         try:
             outcomes[future.key] = future.result()
         except Exception as error:  # such as a task that killed one worker after another
-            outcomes[future.key] = _Outcome(Report(), _spelt(error))
+            outcomes[future.key] = _Outcome(Report(), _error_text(error))
         future.release()  # or Dask would run it again if the worker that holds its result died
     return [outcomes[future.key] for future in futures]
 
@@ -111,10 +111,10 @@ def _run(function: Function, number: int, total: int, call: Call) -> _Outcome:
                 raise ConfigError("the function ran no pipeline that has a sink.")
         except Exception as failure:
             log.error("partition %s failed", number, exc_info=failure)
-            error = _spelt(failure)
+            error = _error_text(failure)
         return _Outcome(report(task.pipeline) if task.pipeline else Report(), error)
 
 
-def _spelt(error: BaseException) -> str:
+def _error_text(error: BaseException) -> str:
     error = root_cause(error)
     return f"{type(error).__name__}: {error}"

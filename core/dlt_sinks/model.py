@@ -111,7 +111,7 @@ class Column:
     precision: int | None = None
     scale: int | None = None
     link: str | None = None
-    """The `address` of another table's place. The value is then a list of its remote ids."""
+    """The `address` of another table's target. The value is then a list of its remote ids."""
     locale: Locale = Locale()
     """The options `decimal`, `day_first` and `timezone`: the source's, else the sink's."""
     create_only: bool = False

@@ -136,16 +136,16 @@ class Plugin:
         """Refuse what would never be used, or could not work."""
         from dlt_sinks.options import SharedOptions, own_options  # pydantic is slow to load
 
-        told = self.description
+        description = self.description
 
         def has(name: str) -> bool:
-            return self.has(name) or getattr(told, name, None) is True
+            return self.has(name) or getattr(description, name, None) is True
 
         faults = [f"`{a}` needs `{b}`" for a, b in _NEEDS if has(a) and not has(b)]
         faults += [f"`{a}` cannot go with `{b}`" for a, b in _EXCLUDES if has(a) and has(b)]
-        if told.concurrency > 1 and has("last_receipt"):
+        if description.concurrency > 1 and has("last_receipt"):
             faults.append("`concurrency` cannot go with `last_receipt`, whose batches go in order")
-        names = [*(option.name for option in own_options(told)), *told.aliases]
+        names = [*(option.name for option in own_options(description)), *description.aliases]
         faults += [
             f"every sink has the option {name!r}, so its own needs another name"
             for name in names
@@ -156,8 +156,8 @@ class Plugin:
 
     @cached_property
     def description(self) -> Description:
-        told: Description = self.call("describe") or Description()
-        return told
+        description: Description = self.call("describe") or Description()
+        return description
 
     @property
     def can_look(self) -> bool:

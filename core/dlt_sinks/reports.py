@@ -75,6 +75,8 @@ def _cut(text: str, length: int) -> str:
 
 @dataclass
 class Counts:
+    """How many rows met each fate, and how many requests that took."""
+
     created: int = 0
     updated: int = 0
     deleted: int = 0
@@ -254,6 +256,8 @@ class Overwrite:
 
 @dataclass
 class TablePlan(TableReport):
+    """What a run would do to one table."""
+
     new_fields: list[str] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     previews: list[str] = field(default_factory=list)
@@ -313,6 +317,8 @@ class Undo(Plan):
 
 @dataclass
 class Drift:
+    """A record that people have deleted, duplicated or edited."""
+
     table: str
     kind: Literal["deleted", "duplicated", "edited"]
     key: dict[str, str]
@@ -342,6 +348,8 @@ class Drift:
 
 @dataclass
 class Verification:
+    """What `verify` found."""
+
     checked: int = 0
     drift: list[Drift] = field(default_factory=list)
     requests: int = 0

@@ -151,7 +151,7 @@ def _spellings(secret: str) -> Iterator[str]:
 
 
 @contextmanager
-def explained(subject: str, secrets: Secrets | None = None) -> Iterator[None]:
+def wrap_errors(subject: str, secrets: Secrets | None = None) -> Iterator[None]:
     """Turn any exception in the block into a `SinkError` that says whose it is.
 
     Args:

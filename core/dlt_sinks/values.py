@@ -164,19 +164,19 @@ def in_utc(moment: datetime) -> datetime:
 
 def digest(value: Any) -> str:
     """Return 32 hex digits that name `value`. A dict's own `None` entries count as missing."""
-    return _blake(_spelt(value))
+    return _blake(_json_without_nulls(value))
 
 
 def fingerprint(value: Any) -> str:
     """Return a digest of `value` that is much faster than `digest`, but can be forged."""
-    return xxh3_128_hexdigest(_spelt(value).encode("utf-8", "surrogatepass"))
+    return xxh3_128_hexdigest(_json_without_nulls(value).encode("utf-8", "surrogatepass"))
 
 
 def _blake(text: str) -> str:
     return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
 
 
-def _spelt(value: Any) -> str:
+def _json_without_nulls(value: Any) -> str:
     if isinstance(value, dict):
         value = {name: item for name, item in value.items() if item is not None}
     return as_json(value)

@@ -66,7 +66,10 @@ def listed(pages):
 )
 def test_any_writes_leave_what_a_dict_would_hold(ledger, steps, first):
     with open_database(ledger) as database:
-        table, model = Stream(database, "s", "s", ALONE).place(f"t{next(names)}", "here", 0), {}
+        table, model = (
+            Stream(database, "s", "s", ALONE).table_ledger(f"t{next(names)}", "here", 0),
+            {},
+        )
         for index, (act, keys) in enumerate([("bulk", first[:30]), *steps]):
             play(table, model, act, keys, f"hash{index}")
             expected = [(*slot, stamp) for slot, stamp in sorted(model.items())]

@@ -148,11 +148,11 @@ def test_legs_that_share_a_place_need_a_stream_each(machine, service):
     def run(*legs):
         machine.run(fanout(*legs), numbered(1, 2), "merge", "id")
 
-    with fails("same place", "one alone first", error=ConfigError):
+    with fails("same target", "one alone first", error=ConfigError):
         run(leg("even", 0), leg("odd", 1, stream="odd"))
     assert service.emulator.writes == []
     run(leg("even", 0))
-    with fails("same place", "its own `stream`", error=ConfigError):
+    with fails("same target", "its own `stream`", error=ConfigError):
         run(leg("even", 0), leg("odd", 1))
     run(leg("even", 0), leg("odd", 1, stream="odd"))
     assert sorted(service.rows("items")) == ["1", "2"]

@@ -13,7 +13,7 @@ from dlt_sinks._cli import views
 from dlt_sinks._cli.syncs import EnvOption
 from dlt_sinks.commands import JsonOption, Output, SetOption, command, parse_settings
 from dlt_sinks.errors import ConfigError, SinkError
-from dlt_sinks.secrets import Secrets, explained, secret_parts
+from dlt_sinks.secrets import Secrets, secret_parts, wrap_errors
 
 if TYPE_CHECKING:
     import dlt
@@ -274,6 +274,6 @@ def copy(
     urls = [as_url(source), as_url(to)]
     passwords = Secrets(part for url in urls for part in secret_parts(url, whole=False))
     with command(as_json) as output:
-        with explained("ledger copy", passwords):
+        with wrap_errors("ledger copy", passwords):
             rows = dlt_sinks.copy_ledger(urls[0], urls[1])
         output.show({"copied": rows}, f"Copied {rows:,} entries. Now set `ledger` to the copy.")

@@ -180,7 +180,7 @@ def schema() -> None:
 def check(
     sink: Annotated[str, Argument(help="The sink, such as notion.")],
     table: Annotated[
-        str | None, Option(metavar="NAME", help="Test this table's place too.")
+        str | None, Option(metavar="NAME", help="Test this table's target too.")
     ] = None,
     settings: SetOption = None,
     as_json: JsonOption = False,

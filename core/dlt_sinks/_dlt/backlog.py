@@ -20,12 +20,12 @@ from dlt_sinks._engine.model import TableLoad
 from dlt_sinks.model import Row, source_columns
 
 FACTS = "dlt_sinks"
-"""The key of `Facts` in a package's state."""
+"""The key of `PackageFacts` in a package's state."""
 
 Note = Literal["begun", "done", "discarded", "failed", "skips", "cursors", "baseline"]
 
 
-class Aim(NamedTuple):
+class SyncTarget(NamedTuple):
     """The sync that a leg's options named when a package was extracted."""
 
     target: str
@@ -34,13 +34,13 @@ class Aim(NamedTuple):
 
 
 @dataclass
-class Facts:
+class PackageFacts:
     """What an extract adds to its package. A package that dlt made alone has the defaults."""
 
     serial: int = 0
     """Orders the extracts in the backlog, whatever the clock says."""
-    aims: dict[str, Sequence[str]] = field(default_factory=dict)
-    """By leg, its `Aim`."""
+    targets: dict[str, Sequence[str]] = field(default_factory=dict)
+    """By leg, its `SyncTarget`."""
     files: list[str] = field(default_factory=list)
     """The file that it was read from, if only the file's name named the table."""
     is_baseline: bool = False
@@ -57,7 +57,7 @@ class Package:
     """One pending load package, with notes on each leg. A note is written whole or not at all."""
 
     id: str
-    facts: Facts
+    facts: PackageFacts
     folder: Path
 
     def has(self, leg: str, note: Note) -> bool:
@@ -93,7 +93,7 @@ def pending_packages(pipeline: dlt.Pipeline) -> list[Package]:
     packages = [
         Package(
             load_id,
-            Facts(**dict(store.get_load_package_state(load_id)).get(FACTS, {})),  # type: ignore[arg-type]
+            PackageFacts(**dict(store.get_load_package_state(load_id)).get(FACTS, {})),  # type: ignore[arg-type]
             package_folder(pipeline, load_id),
         )
         for store, load_ids in stores
@@ -183,12 +183,14 @@ def _appends(table: TableLoad) -> bool:
 
 def _may_stand_in(old: Package, new: Package, leg: str) -> bool:
     """Return whether a leg's options let one of two packages be delivered in place of both."""
-    was, now = (package.facts.aims.get(leg) for package in (old, new))
+    was, now = (package.facts.targets.get(leg) for package in (old, new))
     if old.facts.is_baseline:  # its rows must be known before the newer load's are compared
         return False
     if old.has(leg, "discarded") or not (was and now):
         return not old.has(leg, "discarded")
-    return was == now or (Aim(*was).partition == Aim(*now).partition and not old.has(leg, "done"))
+    return was == now or (
+        SyncTarget(*was).partition == SyncTarget(*now).partition and not old.has(leg, "done")
+    )
 
 
 def _repeats(new: TableLoad, old: TableLoad) -> bool:

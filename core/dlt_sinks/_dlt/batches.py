@@ -11,7 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from dlt_sinks._dlt.rows import Files, Layout, arrow_values, jsonl_rows, parsed, plain, read_table
+from dlt_sinks._dlt.rows import (
+    Files,
+    SourceSchema,
+    arrow_values,
+    jsonl_rows,
+    parsed,
+    plain,
+    read_table,
+)
 from dlt_sinks._engine.pages import chunks
 from dlt_sinks.columnar import JSON, joined, json_column, json_objects, json_texts, text_column
 from dlt_sinks.limits import DEEPEST
@@ -38,18 +46,18 @@ _ARROW_TYPES = {
 
 
 class BatchReader:
-    """Each batch has every column, in one of the types that `dlt_sinks.columnar` names."""
+    """Reads a table as batches with every column, in the types that `dlt_sinks.columnar` names."""
 
-    def __init__(self, layout: Layout, files: Files) -> None:
-        self._layout = layout
+    def __init__(self, source: SourceSchema, files: Files) -> None:
+        self._source = source
         self._files = files
-        self._paths = files.get(layout.name, ())
-        self._mixed = {*layout.variants.values(), *layout.nested}
-        self._types = layout.types
+        self._paths = files.get(source.name, ())
+        self._mixed = {*source.variants.values(), *source.nested}
+        self._types = source.types
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         if self._mixed:
-            yield from map(self.from_rows, chunks(read_table(self._layout, self._files), 2000))
+            yield from map(self.from_rows, chunks(read_table(self._source, self._files), 2000))
             return
         for path in self._paths:
             if path.endswith(".parquet"):

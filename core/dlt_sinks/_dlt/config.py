@@ -27,7 +27,7 @@ from dlt_sinks.errors import ConfigError
 from dlt_sinks.model import Description
 from dlt_sinks.options import Settings, canonical, holds_secret, secret_names, spellings
 from dlt_sinks.plugin import Plugin
-from dlt_sinks.secrets import explained, is_secret_name, secret_parameters, secret_parts
+from dlt_sinks.secrets import is_secret_name, secret_parameters, secret_parts, wrap_errors
 from dlt_sinks.values import dotted
 
 DLT_OPTIONS = frozenset(
@@ -55,7 +55,7 @@ def set_up(
     `name` is the sink's in the ledger and in errors, and `section` is its name in dlt's config.
     """
     description = plugin.description
-    with explained(name):
+    with wrap_errors(name):
         given = canonical(arguments, description)
         for scope in (pipeline.pipeline_name, None):
             for provider in Container()[PluggableRunContext].providers.providers:
@@ -131,6 +131,8 @@ def _listed(provider: ConfigProvider, scope: str | None, name: str) -> set[str]:
 
 @dataclass(kw_only=True)
 class Memo:
+    """A note in a pipeline's working directory: how its sink was made, without the secrets."""
+
     plugin: str | None
     """`None` if the sink was made from an object, or is the first of a fan-out."""
     sink: str

@@ -10,10 +10,10 @@ from typing import Any, Protocol
 import dlt
 from dlt.common.runtime import signals
 
-from dlt_sinks._dlt.backlog import Aim, Package, skip_repeats
+from dlt_sinks._dlt.backlog import Package, SyncTarget, skip_repeats
 from dlt_sinks._dlt.package import package_load, package_tables
 from dlt_sinks._dlt.progress import side_by_side
-from dlt_sinks._dlt.state import Cursors, LegCursor, SavedCursor, aim_of, has_cursors
+from dlt_sinks._dlt.state import Cursors, LegCursor, SavedCursor, has_cursors, sync_target
 from dlt_sinks._engine.load import locate_tables, sync_load
 from dlt_sinks._engine.model import Claim, Load, Progress, Setup, TableLoad
 from dlt_sinks.errors import Busy, ConfigError, Fatal, LoadDiscarded, Outage
@@ -298,9 +298,9 @@ class Delivery:
         try:
             if stop.by_guard or package.has(name, "begun"):
                 with setup.open_stream() as stream:
-                    places = stream.latest_places()
-                tables = places.keys() & self._tables[package.id].keys()
-                note["addresses"] = {table: places[table].address for table in tables}
+                    ledgers = stream.latest_tables()
+                tables = ledgers.keys() & self._tables[package.id].keys()
+                note["addresses"] = {table: ledgers[table].address for table in tables}
             package.write(name, "failed", note | {"by_options": not stop.is_outage})
         except (Fatal, OSError) as error:  # the ledger or the disk may be what has failed
             log.debug("The failure could not be noted: %s", error)
@@ -343,9 +343,9 @@ class Delivery:
 
 def is_for_another_target(package: Package, name: str, leg: LegCursor) -> bool:
     """Return whether a package was read for another sync than a sink's options name now."""
-    if not (leg.setup and name in package.facts.aims):
+    if not (leg.setup and name in package.facts.targets):
         return False
-    was, now = Aim(*package.facts.aims[name]), aim_of(leg.setup)
+    was, now = SyncTarget(*package.facts.targets[name]), sync_target(leg.setup)
     failed = package.read(name, "failed") or {}
     were_wrong = failed.get("by_options", False)
     if was.partition != now.partition:
@@ -376,10 +376,10 @@ class _Gate:
         """Return once every leg has passed its guards or is down."""
         for claim in claims:
             if (other := self._claims.setdefault(claim, leg)) != leg:
-                first = "" if claim.stream else ", and run one alone first, to make the place"
+                first = "" if claim.stream else ", and run one alone first, to make the target"
                 raise ConfigError(
-                    f"the leg {other!r} sends {claim.table!r} to the same place. Give each its own "
-                    f"`stream`, or they would delete each other's records{first}."
+                    f"the leg {other!r} sends {claim.table!r} to the same target. Give each its "
+                    f"own `stream`, or they would delete each other's records{first}."
                 )
         with self._changed:
             self.leave(leg)

@@ -34,7 +34,7 @@ from dlt_sinks.errors import ConfigError, SinkError
 from dlt_sinks.options import SharedOptions, canonical
 from dlt_sinks.plugin import Plugin, installed, name_of
 from dlt_sinks.reports import Kind
-from dlt_sinks.secrets import explained
+from dlt_sinks.secrets import wrap_errors
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -70,7 +70,7 @@ def sink(name: object, /, **options: Any) -> "Sink":
     made = (named_class(name) if isinstance(name, str) else None) or Sink
     destination_ = made(name, **options)
     description = destination_.plugin.description
-    with explained(destination_.destination_name):
+    with wrap_errors(destination_.destination_name):
         canonical(destination_.arguments, description)
     return destination_
 
@@ -87,14 +87,14 @@ class SinkConfiguration(CustomDestinationClientConfiguration):
 
 
 class _NoJob(RunnableLoadJob):
-    """Not a `FinalizedLoadJob`, after which dlt's loader would sleep for a second."""
+    """A job that does nothing. After a `FinalizedLoadJob`, dlt would sleep for a second."""
 
     def run(self) -> None:
         pass
 
 
 class _Client(DestinationClient):
-    """Its jobs do nothing. `complete_load` delivers, when whole tables are at hand."""
+    """dlt's job client for a sink. It delivers in `complete_load`, once tables are whole."""
 
     def create_load_job(
         self, table: Any, file_path: str, load_id: str, restore: bool = False
@@ -155,6 +155,8 @@ compat.on_destination_set(lambda one: drive(one, isinstance(one.destination, Fac
 
 
 class Sink(Factory):
+    """The dlt destination of one plugin."""
+
     __module__ = "dlt_sinks.destinations"  # dlt stores this path in its state
     installed_as: ClassVar[str | None] = None
 
@@ -229,6 +231,8 @@ def driver_of(pipeline: dlt.Pipeline) -> "Driver":
 
 
 class Driver:
+    """The methods that stand in for those of one pipeline."""
+
     def __init__(self, pipeline: dlt.Pipeline) -> None:
         self.current: Run | None = None
         self._pipeline = pipeline

@@ -20,7 +20,7 @@ from dlt.common.storages import FileStorage, ParsedLoadJobFileName
 from dlt.extract import DltResource, DltSource
 
 from dlt_sinks._dlt import compat
-from dlt_sinks._dlt.backlog import Facts
+from dlt_sinks._dlt.backlog import PackageFacts
 from dlt_sinks.values import as_text, digest, similar_names
 
 _NUMBER_TYPES: dict[type, Any] = {int: "bigint", float: "double", Decimal: "decimal"}
@@ -45,7 +45,7 @@ class _Table:
     empty: set[str] = field(default_factory=set)
 
 
-class Watch:
+class ExtractObserver:
     """Sees the rows of one source as dlt writes them to a package.
 
     `keys_of` gives the key columns that the sinks' options name for a table.
@@ -68,7 +68,7 @@ class Watch:
                 yield from (resource.name, *(compat.cursor_of(resource) or ())[:1])
 
     @contextmanager
-    def watching(self, storages: Mapping[str, Any]) -> Iterator[None]:
+    def observing(self, storages: Mapping[str, Any]) -> Iterator[None]:
         """Look at the items that dlt writes to these storages, which are by format."""
         for kind, look in (("object", self._see_dicts), ("arrow", self._see_arrow)):
             storages[kind].write_data_item = _after(look, storages[kind].write_data_item)
@@ -78,7 +78,7 @@ class Watch:
             for kind in ("object", "arrow"):
                 del storages[kind].write_data_item
 
-    def add_to(self, facts: Facts, state_before: Any) -> None:
+    def add_to(self, facts: PackageFacts, state_before: Any) -> None:
         """Add the null columns, tables and cursors that were seen to a package's `facts`.
 
         `state_before` has the state of the source's resources as the extract began.
@@ -230,9 +230,11 @@ def _dict_files(packages: Any, load_id: str, table: str) -> list[Path]:
     ]
 
 
-def place_digest(place: Any) -> str:
+def position_digest(position: Any) -> str:
     """Return a digest of how far one of dlt's cursors has come."""
-    return digest([json.dumps(place.get("last_value")), sorted(place.get("unique_hashes", ()))])
+    return digest(
+        [json.dumps(position.get("last_value")), sorted(position.get("unique_hashes", ()))]
+    )
 
 
 def _describe(resource: str, cursor: Any, state: Any) -> dict[str, Any]:
@@ -244,7 +246,7 @@ def _describe(resource: str, cursor: Any, state: Any) -> dict[str, Any]:
         "path": cursor.cursor_path,
         "function": cursor.last_value_func.__name__ if is_plain else None,
         "key": key if is_plain else None,
-        "start": place_digest(start) if cursor.end_value is None else "backfill",
+        "start": position_digest(start) if cursor.end_value is None else "backfill",
         "range_start": cursor.range_start,
     }
 

@@ -15,7 +15,7 @@ from dlt.common.time import ensure_datetime_in_tz
 
 from dlt_sinks._dlt import compat
 from dlt_sinks._dlt.backlog import Package
-from dlt_sinks._dlt.rows import Files, Layout, read_table
+from dlt_sinks._dlt.rows import Files, SourceSchema, read_table
 from dlt_sinks._engine.diff import Rules, Validity
 from dlt_sinks._engine.model import Batches, Load, Origin, Setup, TableLoad
 from dlt_sinks.model import Row
@@ -86,10 +86,10 @@ def package_tables(
             # The columns that a refresh has taken from the schema are null now, like the others.
             known = emptied.get(name, {}).get("columns", {})
             nulls = {"columns": {column: {} for column in more_columns(name)} | known}
-            layout = Layout(schema, name, tables[name], before=nulls)
+            source = SourceSchema(schema, name, tables[name], before=nulls)
             cursor = tables[name].get("resource") in with_cursor
             load = _table_load(
-                layout, package.id, files, name in emptied, cursor, state.get("created_at")
+                source, package.id, files, name in emptied, cursor, state.get("created_at")
             )
             loads.append(replace(load, is_dropped=emptied.get(name) in dropped))
     return loads
@@ -110,7 +110,9 @@ def idle_tables(pipeline: dlt.Pipeline, load_id: str, but: Collection[str]) -> l
     for schema in _schemas(pipeline):
         for name in _root_names(schema, schema.tables):
             if name not in but:
-                loads[name] = _table_load(Layout(schema, name, schema.tables[name]), load_id, {})
+                loads[name] = _table_load(
+                    SourceSchema(schema, name, schema.tables[name]), load_id, {}
+                )
     return list(loads.values())
 
 
@@ -132,52 +134,52 @@ def _root_names(schema: Schema, tables: dict[str, Any]) -> list[str]:
 
 
 def _table_load(
-    layout: Layout,
+    source: SourceSchema,
     load_id: str,
     files: Files,
     refresh: bool = False,
     cursor: bool = False,
     created_at: datetime | None = None,
 ) -> TableLoad:
-    table = layout.table
-    rows = partial(read_table, layout, files) if layout.name in files else None
+    table = source.table
+    rows = partial(read_table, source, files) if source.name in files else None
     disposition: Any = table.get("write_disposition") or "append"
     merges = disposition == "merge"
     strategy: Any = table.get("x-merge-strategy", "delete-insert") if merges else disposition
     # As in SQL: upsert and insert-only ignore a merge_key, and scd2 the hints of single rows.
-    merge_key = () if strategy in ("upsert", "insert-only") else tuple(layout.hinted("merge_key"))
+    merge_key = () if strategy in ("upsert", "insert-only") else tuple(source.hinted("merge_key"))
     by_row = merges and strategy != "scd2"
-    sort = layout.hinted("dedup_sort") if by_row else []
+    sort = source.hinted("dedup_sort") if by_row else []
     whole = strategy == "replace" or (strategy == "cdc" and not merge_key)
     return TableLoad(
-        name=layout.name,
+        name=source.name,
         disposition=disposition,
-        columns={name: layout.column(name) for name in layout.types},
-        primary_key=tuple(layout.hinted("primary_key")),
+        columns={name: source.column(name) for name in source.types},
+        primary_key=tuple(source.hinted("primary_key")),
         rules=Rules(
             load_id=load_id,
             strategy=strategy,
             mirror=refresh or (rows is not None and whole),
             sweeps=rows is not None and merges and (strategy == "scd2" or bool(merge_key)),
             merge_key=merge_key,
-            validity=_validity(layout, created_at) if strategy == "scd2" else None,
-            has_cursor=cursor or bool(layout.hinted("incremental")),
-            hard_delete=next(iter(layout.hinted("hard_delete")), None) if by_row else None,
+            validity=_validity(source, created_at) if strategy == "scd2" else None,
+            has_cursor=cursor or bool(source.hinted("incremental")),
+            hard_delete=next(iter(source.hinted("hard_delete")), None) if by_row else None,
             dedup_sort=next(iter(sort), None),
             descending=bool(sort) and table["columns"][sort[0]]["dedup_sort"] == "desc",
         ),
         rows=rows,
-        batches=partial(_batches, layout, files),
-        refusal=_refusal(layout) if merges and rows else None,
+        batches=partial(_batches, source, files),
+        refusal=_refusal(source) if merges and rows else None,
     )
 
 
-def _validity(layout: Layout, created_at: datetime | None) -> Validity:
-    [start], [end] = layout.hinted("x-valid-from"), layout.hinted("x-valid-to")
-    boundary = layout.table.get("x-boundary-timestamp") or created_at or datetime.now(timezone.utc)
-    active = layout.columns[end].get("x-active-record-timestamp")
+def _validity(source: SourceSchema, created_at: datetime | None) -> Validity:
+    [start], [end] = source.hinted("x-valid-from"), source.hinted("x-valid-to")
+    boundary = source.table.get("x-boundary-timestamp") or created_at or datetime.now(timezone.utc)
+    active = source.columns[end].get("x-active-record-timestamp")
     # dlt's own row hash differs between dicts and Arrow. Ours does not.
-    version = next((name for name in layout.hinted("x-row-version") if name != "_dlt_id"), None)
+    version = next((name for name in source.hinted("x-row-version") if name != "_dlt_id"), None)
     return Validity(
         start, end, _instant(boundary).isoformat(), active and _instant(active), version
     )
@@ -187,15 +189,15 @@ def _instant(value: Any) -> datetime:
     return in_utc(ensure_datetime_in_tz(value, timezone.utc))
 
 
-def _batches(layout: Layout, files: Files) -> Batches:
+def _batches(source: SourceSchema, files: Files) -> Batches:
     from dlt_sinks._dlt.batches import BatchReader  # it needs pyarrow
 
-    return BatchReader(layout, files)
+    return BatchReader(source, files)
 
 
-def _refusal(layout: Layout) -> str | None:
+def _refusal(source: SourceSchema) -> str | None:
     for hint, name in _SQL_HINTS.items():
-        if layout.table.get(hint):
+        if source.table.get(hint):
             return f"`{name}` is SQL, which a sink cannot run. Filter the resource with add_filter."
     return None
 
@@ -219,4 +221,4 @@ def _past_rows(pipeline: dlt.Pipeline, table: str) -> Iterator[Row]:
     for load_id in reversed(pipeline.list_completed_load_packages()):
         if table in (files := package_files(packages, load_id)):
             schema = packages.load_schema(load_id)
-            yield from read_table(Layout(schema, table, schema.tables[table]), files)
+            yield from read_table(SourceSchema(schema, table, schema.tables[table]), files)

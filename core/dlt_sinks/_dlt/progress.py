@@ -65,7 +65,7 @@ def _show(progress: Mapping[str, Progress], shown: dict[str, int], collector: Co
                 shown[label] = sent
 
 
-class RowMeter(Collector):
+class RowProgress(Collector):
     """Calls `on_step` with the name of each of dlt's steps, and `on_rows(table, sent, total)`."""
 
     def __init__(

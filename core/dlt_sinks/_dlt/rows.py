@@ -30,7 +30,7 @@ _ARROW_BATCH = 2000
 _PLAIN = {str, int, bool, bytes, Decimal, type(None)}
 
 
-class Layout:
+class SourceSchema:
     """A table's columns as its source had them, before dlt split off variants and nested tables."""
 
     def __init__(self, schema: Schema, name: str, table: Any, before: Any = None) -> None:
@@ -44,8 +44,8 @@ class Layout:
             for column, hints in self.columns.items()
             if hints.get("variant")
         }
-        self.nested: dict[str, Layout] = {
-            child.removeprefix(name + separator): Layout(schema, child, hints)
+        self.nested: dict[str, SourceSchema] = {
+            child.removeprefix(name + separator): SourceSchema(schema, child, hints)
             for child, hints in schema.tables.items()
             if hints.get("parent") == name
         }
@@ -81,20 +81,20 @@ def _common_type(types: set[str]) -> str | None:
     return "text"
 
 
-def read_table(layout: Layout, files: Files) -> Iterator[Row]:
+def read_table(source: SourceSchema, files: Files) -> Iterator[Row]:
     """Yield a table's rows, each with every column. One that it lacks is null."""
-    blank = dict.fromkeys(layout.types)
-    for row in _with_lists(layout, files) if layout.nested else _rows(layout, files):
+    blank = dict.fromkeys(source.types)
+    for row in _with_lists(source, files) if source.nested else _rows(source, files):
         yield blank | row
 
 
-def _rows(layout: Layout, files: Files) -> Iterator[Row]:
-    for path in files.get(layout.name, ()):
-        for row in _parquet(path, layout) if path.endswith(".parquet") else jsonl_rows(path):
+def _rows(source: SourceSchema, files: Files) -> Iterator[Row]:
+    for path in files.get(source.name, ()):
+        for row in _parquet(path, source) if path.endswith(".parquet") else jsonl_rows(path):
             for column, value in row.items():
                 if type(value) not in _PLAIN:
                     row[column] = plain(value)
-            for variant, column in layout.variants.items():
+            for variant, column in source.variants.items():
                 if (value := row.pop(variant, None)) is not None:
                     row[column] = value
             yield row
@@ -107,7 +107,7 @@ def jsonl_rows(path: str) -> Iterator[Row]:
             yield from rows if isinstance(rows, list) else [rows]
 
 
-def _parquet(path: str, layout: Layout) -> Iterator[Row]:
+def _parquet(path: str, source: SourceSchema) -> Iterator[Row]:
     # Only a pipeline that has pyarrow can have written this file.
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -115,7 +115,7 @@ def _parquet(path: str, layout: Layout) -> Iterator[Row]:
     with pq.ParquetFile(path) as file:
         fields = {field.name: field.type for field in file.schema_arrow}
         as_text = [
-            c for c in layout.of_type("json") if c in fields and not pa.types.is_nested(fields[c])
+            c for c in source.of_type("json") if c in fields and not pa.types.is_nested(fields[c])
         ]
         for batch in file.iter_batches(_ARROW_BATCH):
             for values in zip(*map(arrow_values, batch.columns), strict=True):
@@ -172,11 +172,11 @@ def plain(value: Any, depth: int = 0) -> Any:
     return str(value) if isinstance(value, UUID) else value
 
 
-def _with_lists(layout: Layout, files: Files) -> Iterator[Row]:
+def _with_lists(source: SourceSchema, files: Files) -> Iterator[Row]:
     """Put back the lists that a source's own `max_table_nesting` moved to nested tables."""
     with closing(sqlite3.connect("")) as items:
         items.execute("CREATE TABLE items (parent TEXT, name TEXT, place INTEGER, item BLOB)")
-        for column, nested in layout.nested.items():
+        for column, nested in source.nested.items():
             items.executemany(
                 "INSERT INTO items VALUES (?, ?, ?, ?)",
                 (
@@ -186,7 +186,7 @@ def _with_lists(layout: Layout, files: Files) -> Iterator[Row]:
             )
         items.execute("CREATE INDEX by_parent ON items (parent, place)")
         query = "SELECT name, item FROM items WHERE parent = ? ORDER BY place"
-        for row in _rows(layout, files):
+        for row in _rows(source, files):
             lists: dict[str, list[Any]] = {}
             for column, item in items.execute(query, (row.get("_dlt_id"),)):
                 lists.setdefault(column, []).append(pickle.loads(item))

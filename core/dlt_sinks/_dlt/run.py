@@ -16,12 +16,12 @@ from dlt.extract import DltSource
 from filelock import FileLock, Timeout
 
 from dlt_sinks._dlt import backlog, compat
-from dlt_sinks._dlt.backlog import FACTS, Facts, pending_packages
+from dlt_sinks._dlt.backlog import FACTS, PackageFacts, pending_packages
 from dlt_sinks._dlt.config import write_memo
 from dlt_sinks._dlt.delivery import Delivery, Legs, is_for_another_target
-from dlt_sinks._dlt.extract import Watch
+from dlt_sinks._dlt.extract import ExtractObserver
 from dlt_sinks._dlt.progress import in_thread
-from dlt_sinks._dlt.state import Bookmarks, Cursors, LegCursor, aim_of, remember_ledgers
+from dlt_sinks._dlt.state import Bookmarks, Cursors, LegCursor, remember_ledgers, sync_target
 from dlt_sinks._dlt.workarounds import mend
 from dlt_sinks._engine.log import LoggedRun
 from dlt_sinks._engine.model import Setup
@@ -50,7 +50,7 @@ class Run:
         """The spellings of the path of the file that is read, if its name names the table."""
         self.delivery: Delivery | None = None
         self._down = down
-        self._watches: list[tuple[Watch, str]] = []
+        self._observers: list[tuple[ExtractObserver, str]] = []
         self._serial = 0
         self._is_baseline = False
         held = {name: setup.held for name, setup in legs.with_ledger.items() if setup.held}
@@ -112,23 +112,23 @@ class Run:
         """Let dlt extract one source, and add to its package what dlt itself does not keep."""
         pipeline, name = self.pipeline, source.schema.name
         known = pipeline.schemas[name].clone() if name in pipeline.schema_names else None
-        watch = Watch(source, known, self._keys_of)
+        observer = ExtractObserver(source, known, self._keys_of)
         state = compat.current_state()
         resources = state.get("sources", {}).get(source.name, {}).get("resources", {})
-        for resource in watch.rekeyed_resources():
+        for resource in observer.rekeyed_resources():
             resources.pop(resource, None)
         before = deepcopy(resources)
-        with watch.watching(extract.extract_storage.item_storages):
+        with observer.observing(extract.extract_storage.item_storages):
             load_id = dlts()
         packages = extract.extract_storage.new_packages
         package = packages.get_load_package_state(load_id)
-        facts = Facts(**package.get(FACTS, {}))
+        facts = PackageFacts(**package.get(FACTS, {}))
         facts.serial, facts.files = self._serial, self.files
-        facts.aims = {leg: aim_of(setup) for leg, setup in self.legs.sinks.items()}
+        facts.targets = {leg: sync_target(setup) for leg, setup in self.legs.sinks.items()}
         facts.is_baseline = self._is_baseline
-        watch.add_to(facts, before)
+        observer.add_to(facts, before)
         package[FACTS] = json.loads(json.dumps(asdict(facts)))
-        if emptied := watch.emptied_tables():
+        if emptied := observer.emptied_tables():
             package["truncated_tables"] = [*package.get("truncated_tables", ()), *emptied]
         packages.save_load_package_state(load_id, package)
         # An ordinary destination keeps the state. And dlt skips the load step if it has no file,
@@ -137,14 +137,14 @@ class Run:
             compat.extract_state(pipeline)
         marks = Bookmarks.read(state)
         replace(marks, loads=sorted({*marks.loads, load_id})).write(state)
-        self._watches.append((watch, load_id))
+        self._observers.append((observer, load_id))
         return load_id
 
     def after_extract(self) -> None:
         """Put the new packages in their place among the stream's loads."""
-        for watch, load_id in self._watches:
-            watch.keep_key_spellings(self.pipeline, load_id)
-        self._watches.clear()
+        for observer, load_id in self._observers:
+            observer.keep_key_spellings(self.pipeline, load_id)
+        self._observers.clear()
         self._number_loads(extracted_here=self._serial)
 
     def deliver(self) -> None:

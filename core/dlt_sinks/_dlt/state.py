@@ -23,7 +23,7 @@ from dlt.common.versioned_state import decompress_state
 from dlt.pipeline.state_sync import state_doc
 
 from dlt_sinks._dlt import compat
-from dlt_sinks._dlt.backlog import Aim
+from dlt_sinks._dlt.backlog import SyncTarget
 from dlt_sinks._engine.load import locate_tables
 from dlt_sinks._engine.model import Setup
 from dlt_sinks._ledger.database import absolute_url
@@ -103,8 +103,10 @@ def is_task_folder(pipeline: dlt.Pipeline) -> bool:
     return is_data_dir and bool(re.fullmatch(r"dlt_[0-9a-f]{16}", folder.name))
 
 
-def aim_of(setup: Setup) -> Aim:
-    return Aim(target_digest(setup.settings), setup.stream, str(setup.settings.shared.partition))
+def sync_target(setup: Setup) -> SyncTarget:
+    return SyncTarget(
+        target_digest(setup.settings), setup.stream, str(setup.settings.shared.partition)
+    )
 
 
 def target_digest(settings: Settings) -> str:
@@ -303,7 +305,7 @@ class LegCursor:
         assert self.setup
         known = (self.saved.addresses if self.saved else {}) | self.addresses
         read_for = {} if not self.saved else self.saved.addresses
-        latest = {name: one.address for name, one in self.streams[0].latest_places().items()}
+        latest = {name: one.address for name, one in self.streams[0].latest_tables().items()}
         tables, moved = {}, []
         for name, hints in cursor.table_hints.items():
             if name.startswith("_dlt") or hints.get("parent"):

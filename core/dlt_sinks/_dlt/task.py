@@ -52,6 +52,8 @@ def _folders() -> tuple[Path, Path]:
 
 @dataclass
 class Task:
+    """One partition's run, in a worker's thread."""
+
     partition: Partition
     call: Call
     pipeline: dlt.Pipeline | None = None

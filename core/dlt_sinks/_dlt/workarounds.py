@@ -55,7 +55,7 @@ def prefer_speed(capabilities: DestinationCapabilitiesContext) -> None:
 
 
 class _Uncompressed(ConfigProvider):
-    """Has its values only while a marked destination's pipeline is at work."""
+    """Turns dlt's compression off, while a marked destination's pipeline is at work."""
 
     name = "dlt-sinks"
     supports_secrets = False

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dlt_sinks import columnar
-from dlt_sinks._engine.pacing import map_ahead, prefetch
+from dlt_sinks._engine.pacing import parallel_map, prefetch
 from dlt_sinks._engine.pages import Layout, Page, Scratch, Vector
 from dlt_sinks.columnar import JSON
 from dlt_sinks.limits import DEEPEST, LARGEST_ROW, is_too_deep
@@ -23,16 +23,18 @@ _CHANGES = re.compile(r"\s*(?:INSERT INTO|UPDATE|DELETE FROM) (\w+)").match
 
 
 class ArrowLayout(Layout):
+    """The primitives, for columns that are Arrow arrays."""
+
     page_size = 50_000
 
     def scratch(self, schema: str) -> Scratch:
         return DuckScratch(schema, self)
 
-    def ahead(self, items: Iterable[T]) -> Iterator[T]:
+    def prefetch(self, items: Iterable[T]) -> Iterator[T]:
         return prefetch(items)
 
-    def map_ahead(self, work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-        return map_ahead(work, prefetch(items), workers=2)
+    def parallel_map(self, work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+        return parallel_map(work, prefetch(items), workers=2)
 
     def adopt(self, rows: pa.RecordBatch) -> Page:
         return Page(self, dict(zip(rows.schema.names, rows.columns, strict=True)), rows.num_rows)

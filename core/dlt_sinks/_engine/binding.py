@@ -221,13 +221,13 @@ class TableBinding:
         """The columns whose fields may rightly hold other values than theirs."""
         self.enforced = self.policies.keys() - self.lenient
         self.has_markers = self.plugin.can_look and not self._whole.update_only
-        if self.rules.is_late and (key := stream.latest_places()[source.name].last_key):
+        if self.rules.is_late and (key := stream.latest_tables()[source.name].last_key):
             self._whole = replace(self._whole, key=key)  # a newer load may have changed it
         self._columns_by_id: tuple[Any, dict[str, Column]] | None = None
         address, last_fields = json.loads(stream.document(f"fields/{source.name}") or "[0, {}]")
         self._follow(last_fields)
         if not (self.rules.partition.total > 1 and self._locate_known()):
-            with stream.placing(source.name):
+            with stream.locating(source.name):
                 self.ledger = self._locate()
         if self.plugin.has("field_ids") and address != self.ledger.address:
             self._recall_fields()
@@ -246,8 +246,8 @@ class TableBinding:
         plugin = self.plugin
         if not plugin.has("address"):
             return None
-        place = digest([plugin.name, self._address() or self.settings.address])
-        return Claim(self.table.name, place, self.owner.stream if self.exists else None)
+        target = digest([plugin.name, self._address() or self.settings.address])
+        return Claim(self.table.name, target, self.owner.stream if self.exists else None)
 
     @cached_property
     def by(self) -> str:
@@ -404,13 +404,13 @@ class TableBinding:
         return self.source.batches()
 
     @cached_property
-    def held_keys(self) -> set[str]:
+    def quarantined_keys(self) -> set[str]:
         """The quarantined keys that this load retries, or replaces."""
         retries = self.source.is_known and not self.rules.has_last_word
         return self.ledger.quarantine.keys() if retries else set()
 
     def links_to_come(self) -> list[str]:
-        """Return the link fields that wait for their tables' places, if this run makes those."""
+        """Return the link fields that wait for their tables' targets, if this run makes those."""
         waiting = [
             c
             for c in self._whole.columns
@@ -439,12 +439,12 @@ class TableBinding:
         return min(written_at, started) + (self.options.settle_seconds or 0)
 
     def wait_until(self, moment: float) -> None:
-        if not self.service.rehearses:  # a plan need not be sure, and should be quick
+        if not self.service.is_dry_run:  # a plan need not be sure, and should be quick
             self.service.pacer.sleep_until(moment)
 
     def provision(self) -> None:
         settle = self.settings.doubt_seconds
-        with self.stream.placing(self.table.name):
+        with self.stream.locating(self.table.name):
             if self.rules.partition.total > 1 and self._may_lack_something():
                 ledger = self._locate()  # another worker may have come first
                 if (ledger.id, ledger.address) != (self.ledger.id, self.ledger.address):
@@ -452,7 +452,7 @@ class TableBinding:
             with self.ledger.writing():
                 self.target = self.service.provision(self.target, self._prepare, settle)
                 if self.ledger.address is None:
-                    address = self._address() or (self.service.rehearses and "planned")
+                    address = self._address() or (self.service.is_dry_run and "planned")
                     if not address:
                         raise Fatal("the plugin's `provision` must return the target that it made.")
                     self.ledger.built_at(address)
@@ -466,8 +466,8 @@ class TableBinding:
         return plugin.has("provision")
 
     def _locate_known(self) -> bool:
-        """Find the place where it last was. That needs no lock, so workers do not queue for it."""
-        last = self.stream.latest_places().get(self.table.name)
+        """Find the target where it last was, with no lock, so that workers do not queue."""
+        last = self.stream.latest_tables().get(self.table.name)
         if not (last and last.address):
             return False
         self._last_address, self.ledger = last.address, last
@@ -479,21 +479,21 @@ class TableBinding:
             self.stream.readdress(
                 self.table.name, self.settings.format_1_address, self.settings.address
             )
-        last = self.stream.latest_places().get(self.table.name)
+        last = self.stream.latest_tables().get(self.table.name)
         self._last_address = last.address if last else None
         self.target = self._prepare()
         if last and not self.exists and last.written_at != 0:
-            # The place may have been made so lately that it does not show yet.
+            # The target may have been made so lately that it does not show yet.
             # Another worker may have done that since this run began.
             made_at = min(last.written_at or time.time(), time.time())  # the clock may be set back
             self.wait_until(made_at + (self.options.settle_seconds or 0))
             self.target = self._prepare()
         if self.load.is_repair and self._last_address not in (None, self._address()):
             raise ConfigError(
-                "the place that it was sent to is gone, or the options now name another. Restore "
+                "the target that it was sent to is gone, or the options now name another. Restore "
                 "it, or fill a new one with a run that brings the whole table."
             )
-        return self.stream.place(self.table.name, self._address(), self.load.started_at)
+        return self.stream.table_ledger(self.table.name, self._address(), self.load.started_at)
 
     def _with_links(self) -> Table:
         addresses = {

@@ -254,6 +254,8 @@ def as_readers_see_them(records: list[LedgerRecord]) -> list[LedgerRecord]:
 
 
 class _Diff:
+    """Builds the `Decision` on one key."""
+
     def __init__(self, key: str, records: Sequence[LedgerRecord], rules: Rules) -> None:
         self.key = key
         self.records = records

@@ -51,7 +51,7 @@ def check_fields(binding: TableBinding) -> None:
 
 
 @dataclass
-class Losses:
+class ShrinkGuard:
     """What a load would destroy in one table, beside its explicit deletes: the shrink guard."""
 
     binding: TableBinding

@@ -106,7 +106,7 @@ class Mapper:
                 yield self._sorted_out(rows, start, (), unrecorded)
                 start += len(rows)
 
-        return self._binding.layout.map_ahead(self._hashed, sorted_out())
+        return self._binding.layout.parallel_map(self._hashed, sorted_out())
 
     def _sorted_out(
         self, rows: Page, start: int, known: Sequence[str], unrecorded: bool

@@ -113,7 +113,7 @@ def _in_doubt(sync: "TableSync", syncs: "Syncs") -> bool:
     binding = sync.binding
     linked = [syncs[table] for table in binding.rules.links.values()]
     if sync.was_empty or any(
-        other.outline.ops["create"] or other.reconciler.was_corrected for other in linked
+        other.totals.ops["create"] or other.reconciler.was_corrected for other in linked
     ):
         return True
     if binding.plugin.call("new_fields", target=binding.target):  # perhaps a deleted link field

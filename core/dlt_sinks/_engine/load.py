@@ -15,13 +15,13 @@ from dlt_sinks._engine import links
 from dlt_sinks._engine.binding import TableBinding, links_of
 from dlt_sinks._engine.log import span
 from dlt_sinks._engine.model import Load, Progress, Setup, TableLoad
-from dlt_sinks._engine.service import Rehearsal, Service, connect, shared_pacer
+from dlt_sinks._engine.service import DryRunService, Service, connect, shared_pacer
 from dlt_sinks._engine.sync import TableSync
 from dlt_sinks._ledger.stream import Stream
 from dlt_sinks.errors import ConfigError, Fatal, Flood, Outage
 from dlt_sinks.model import Column
 from dlt_sinks.reports import Plan, TablePlan, TableReport
-from dlt_sinks.secrets import explained
+from dlt_sinks.secrets import wrap_errors
 from dlt_sinks.values import misspelt, similar_names
 
 Sync = TypeVar("Sync", bound=TableSync)
@@ -64,7 +64,7 @@ def plan_loads(loads: Sequence[Load]) -> Plan:
     """Plan the loads of one run, in order: do them and send nothing. The ledger must be a copy."""
     result = Plan()
     for load in loads:
-        for name, table in _rehearse(load).items():
+        for name, table in _plan_load(load).items():
             result.include(name, table)
             result.seconds += table.seconds
     return result
@@ -98,7 +98,7 @@ class Session(Generic[Sync]):
         pacer.max_attempts = self.load.settings.for_table(table).shared.max_attempts
         before = pacer.requests
         try:
-            with explained(f"table {table!r}"):
+            with wrap_errors(f"table {table!r}"):
                 yield
         finally:
             self.progress.tables[table].requests += pacer.requests - before
@@ -161,7 +161,7 @@ def deliver(session: Session[Any]) -> None:
     for name, sync in _linking(session).items():
         with session.turn_of(name):
             links.provision_links(sync, session.bindings)
-    session.progress.to_send |= {n: sync.outline.ops.total() for n, sync in session.syncs.items()}
+    session.progress.to_send |= {n: sync.totals.ops.total() for n, sync in session.syncs.items()}
     session.each(lambda sync: sync.begin())
     if session.load.is_baseline:
         session.each(TableSync.record_baseline)
@@ -187,11 +187,11 @@ def _linking(session: Session[Any]) -> dict[str, TableSync]:
     return {name: sync for name, sync in session.syncs.items() if sync.binding.linked}
 
 
-def _rehearse(load: Load) -> dict[str, TablePlan]:
+def _plan_load(load: Load) -> dict[str, TablePlan]:
     with load.open_stream() as stream:
         if not (tables := tables_to_sync(load, stream)):
             return {}
-        with open_session(load, tables, stream, Progress(), TableSync, Rehearsal) as session:
+        with open_session(load, tables, stream, Progress(), TableSync, DryRunService) as session:
             plan(session)
             deliver(session)
             return {name: table_plan(sync) for name, sync in session.syncs.items()}
@@ -228,7 +228,7 @@ def table_plan(sync: TableSync) -> TablePlan:
 
 def tables_to_sync(load: Load, stream: Stream) -> list[TableLoad]:
     _check_names(load)
-    ledgers, asks = stream.latest_places(), load.plugin.can_look
+    ledgers, asks = stream.latest_tables(), load.plugin.can_look
     unfinished = [
         table
         for table in load.idle_tables
@@ -325,7 +325,7 @@ def locate_tables(setup: Setup, last: Mapping[str, str | None]) -> dict[str, str
                     continue
                 found[name] = service.address(target, settings)
                 if found[name] and found[name] == last[name]:
-                    stream.place(name, found[name], time.time())
+                    stream.table_ledger(name, found[name], time.time())
         if len(failures) == len(names) and any(last.values()):
             raise failures[0]
     return found

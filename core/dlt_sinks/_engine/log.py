@@ -146,7 +146,7 @@ class ChangeLog:
         self._binding = binding
         self._mapper = mapper
         self._reads = bool(binding.options.keep_days)
-        self.is_on = self._reads and bool(binding.load.run_id) and not binding.service.rehearses
+        self.is_on = self._reads and bool(binding.load.run_id) and not binding.service.is_dry_run
 
     def close(self) -> None:
         if "_held" in vars(self):

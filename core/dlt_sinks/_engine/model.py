@@ -14,7 +14,7 @@ from dlt_sinks.model import Column, Disposition, Row
 from dlt_sinks.options import Settings
 from dlt_sinks.plugin import Plugin
 from dlt_sinks.reports import Report, TableReport
-from dlt_sinks.secrets import Secrets, explained
+from dlt_sinks.secrets import Secrets, wrap_errors
 from dlt_sinks.values import similar_names
 
 
@@ -69,17 +69,17 @@ class Origin(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """Equal for two sinks that would take each other's records, or both make one place."""
+    """A sink's claim to a target. Two sinks with equal claims would take each other's records."""
 
     table: str
-    place: str
+    target: str
     stream: str | None
-    """`None` if the place is yet to be made."""
+    """`None` if the target is yet to be made."""
 
 
 @dataclass
 class Progress:
-    """Written by the sync, and read by whoever watches it."""
+    """How far a load has come. The sync writes it, and other threads read it."""
 
     tables: dict[str, TableReport] = field(default_factory=dict)
     to_send: dict[str, int] = field(default_factory=dict)
@@ -119,7 +119,7 @@ class Setup:
 
     def document(self, name: str) -> str | None:
         """Return one of the stream's documents, without making a ledger where there is none."""
-        with explained(self.settings.name):
+        with wrap_errors(self.settings.name):
             if not ledger_exists(self.ledger):
                 return None
         with self.open_stream() as stream:
@@ -129,7 +129,7 @@ class Setup:
     def open_stream(self) -> Iterator[Stream]:
         """Yield the sink's stream. Errors inside name the sink, and hold none of its secrets."""
         opened = nullcontext(self.held) if self.held else self.connect()
-        with explained(self.settings.name, self.secrets), opened as stream:
+        with wrap_errors(self.settings.name, self.secrets), opened as stream:
             yield stream
 
     @contextmanager
@@ -146,7 +146,7 @@ class Setup:
         With the `resources` that a run reads, it first takes its turn as in `Stream.queued`.
         """
         with ExitStack() as stack:
-            with explained(self.settings.name, self.secrets):
+            with wrap_errors(self.settings.name, self.secrets):
                 stream = stack.enter_context(self.connect())
                 if resources is not None:
                     stack.enter_context(stream.queued(resources, wait))
@@ -162,6 +162,8 @@ class Setup:
 
 @dataclass(frozen=True, kw_only=True)
 class Load(Setup):
+    """One load, as one sink is to deliver it."""
+
     id: str
     tables: list[TableLoad]
     idle_tables: list[TableLoad]
@@ -169,7 +171,7 @@ class Load(Setup):
     to_finish: Collection[str] = ()
     """Those of them that are synced too if they have unfinished business."""
     is_repair: bool = False
-    """It works on the places that runs have written to, and may choose no other."""
+    """It works on the targets that runs have written to, and may choose no other."""
     is_baseline: bool = False
     """Its rows are recorded as known, and not sent."""
     undoes: Sequence[str] = ()

@@ -28,7 +28,7 @@ _WATCH_SECONDS = 900
 def as_far_as_it_stands(source: TableLoad, load: Load, stream: Stream) -> TableLoad:
     """Return a table's load without what newer loads have replaced as a whole."""
     rules, number = source.rules, stream.loads.number(load.id)
-    ledger = stream.latest_places().get(source.name)
+    ledger = stream.latest_tables().get(source.name)
     if number is None or ledger is None or not (source.rows or rules.mirror):
         return source
     idle = replace(source, rows=None, rules=replace(rules, mirror=False, sweeps=False))
@@ -91,7 +91,7 @@ def needless_retries(binding: "TableBinding", overtaken: set[str]) -> set[str]:
     needless = set() if binding.rules.appends else overtaken
     if binding.enforced or not binding.plugin.can_look:
         return needless
-    return needless | (binding.ledger.undisturbed() - binding.held_keys)
+    return needless | (binding.ledger.undisturbed() - binding.quarantined_keys)
 
 
 def keep_rows(binding: "TableBinding", stage: "Stage", outdated: Iterable[str]) -> None:
@@ -120,7 +120,7 @@ def kept_rows(binding: "TableBinding", stage: "Stage") -> Iterator[list[Row]]:
     if binding.rules.reaches_all or binding.is_rekeyed or not binding.source.is_known:
         return
     for page in chunks(ledger.keys() if binding.enforced else ledger.watched(), _PAGE):
-        keys = {key for key in page if key.startswith(KEYED)} - binding.held_keys
+        keys = {key for key in page if key.startswith(KEYED)} - binding.quarantined_keys
         keys -= stage.among(keys, "entries", "covered", "newer")
         if rows := list(filter(None, ledger.versions(sorted(keys)))):
             yield rows

@@ -25,7 +25,7 @@ class Stopped(BaseException):
 
 
 class Pacer:
-    """Shared by all the workers of one sink. Plugins see it as `Requests`."""
+    """Spaces and retries the requests of all of a sink's workers. Plugins see it as `Requests`."""
 
     def __init__(
         self,
@@ -150,7 +150,7 @@ def prefetch(items: Iterable[T]) -> Iterator[T]:
             yield taken[0]
 
 
-def map_ahead(work: Callable[[T], U], items: Iterable[T], workers: int) -> Iterator[U]:
+def parallel_map(work: Callable[[T], U], items: Iterable[T], workers: int) -> Iterator[U]:
     """Yield `work` of each item in order, made in other threads that keep a few items ahead."""
     with ThreadPoolExecutor(workers) as pool:
         coming: deque[Future[U]] = deque()

@@ -118,11 +118,11 @@ class Layout:
     def scratch(self, schema: str) -> Scratch:
         return Scratch(schema)
 
-    def ahead(self, items: Iterable[T]) -> Iterator[T]:
+    def prefetch(self, items: Iterable[T]) -> Iterator[T]:
         """Yield the items, made in another thread if this layout's work can run beside Python's."""
         return iter(items)
 
-    def map_ahead(self, work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    def parallel_map(self, work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
         """Yield `work` of each item, done on several at once if this layout allows that."""
         return map(work, items)
 

@@ -43,6 +43,8 @@ class Cell(NamedTuple):
 
 
 class Patch(NamedTuple):
+    """What a write sends once it is narrowed, and the hash that it leaves."""
+
     payload: Any
     sync_hash: str
     unfinished: str

@@ -95,11 +95,11 @@ class BatchJournal(Journal):
         if not binding.exists:
             return
         if binding.rules.partition.total > 1:
-            with binding.stream.placing(binding.table.name):
+            with binding.stream.locating(binding.table.name):
                 ledger.unpack_segments()
         for partition in binding.stream.other_splits():
             # What they left open is about our keys too.
-            with binding.stream.placing(binding.table.name):
+            with binding.stream.locating(binding.table.name):
                 other = ledger.receipts(partition)
                 if other.open_intents():
                     self._settle(other)
@@ -279,7 +279,7 @@ class BatchJournal(Journal):
         bare = "number = 0 AND stamp IS NOT NULL AND key_values IS NULL"
         pages = stage.query(f"SELECT key, stamp FROM arrived WHERE {bare} ORDER BY key")
         hashes = ((page.values("key"), page.values("stamp")) for page in pages)
-        ledger.put_hashes(layout.ahead(hashes), stage.count("arrived", bare))
+        ledger.put_hashes(layout.prefetch(hashes), stage.count("arrived", bare))
         for page in stage.query(f"SELECT * FROM arrived WHERE NOT ({bare}) ORDER BY key"):
             rows = list(page.tuples(page.columns))
             ledger.put(
@@ -312,6 +312,8 @@ def unknown_messages(binding: TableBinding) -> Fatal:
 
 @dataclass
 class Rebuild:
+    """Rebuilds a table's records in the ledger from the messages that `read_log` gives."""
+
     binding: TableBinding
     stage: Stage
     mapper: Mapper
@@ -444,7 +446,7 @@ class Rebuild:
         binding = self.binding
         siblings = {Owner(table.name, binding.table.stream) for table in binding.load.all_tables}
         others = binding.stream.neighbours(binding.ledger).items()
-        # A run that was stopped leaves a place too.
+        # A run that was stopped leaves a table's ledger too.
         return [one for owner, one in others if owner in siblings or self._has_sent(one)]
 
     def _has_sent(self, ledger: TableLedger) -> bool:

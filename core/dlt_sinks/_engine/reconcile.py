@@ -360,6 +360,8 @@ class Reconciler:
 
 @dataclass
 class _Comparison:
+    """Compares the ledger's records with the target's, and corrects the ledger."""
+
     reconciler: Reconciler
     lookup: Lookup
     intents: Mapping[str, Mapping[int, Intent]] = field(default_factory=dict)
@@ -412,7 +414,9 @@ class _Comparison:
         self.reconciler.was_corrected |= bool(truth)
         if self.binding.can_restore and self.binding.plugin.description.has_trash:
             self._keep_trashed(truth, known)
-        retried = truth.keys() if self.binding.enforced else self.binding.held_keys & truth.keys()
+        retried = (
+            truth.keys() if self.binding.enforced else self.binding.quarantined_keys & truth.keys()
+        )
         for key in retried - self.intents.keys():
             ours = {record.sync_hash.content for record in known[key]}
             if any(is_whole(one) and one.sync_hash.content not in ours for one in truth[key]):

@@ -32,7 +32,7 @@ from dlt_sinks._engine.send import (
 )
 from dlt_sinks._engine.stage import Stage
 from dlt_sinks._ledger.formats import KEYED, Refusal, SyncHash, load_row, without_kind
-from dlt_sinks._ledger.quarantine import QuarantinedRow, held_id
+from dlt_sinks._ledger.quarantine import QuarantinedRow, quarantine_id
 from dlt_sinks._ledger.records import RecordRow
 from dlt_sinks.model import Row
 from dlt_sinks.reports import COUNTED_AS, TableReport
@@ -40,7 +40,7 @@ from dlt_sinks.secrets import Secrets
 
 
 class Journal(ABC):
-    """Each call is durable when it returns. The workers share it."""
+    """Records what becomes of batches. The workers share it, and each call is durable."""
 
     def __init__(
         self, binding: TableBinding, stage: Stage, reconciler: Reconciler, report: TableReport
@@ -129,7 +129,9 @@ class Journal(ABC):
             if position is None:
                 held.append(QuarantinedRow.rowless(key, self.name_of(key, stored), refusal))
             else:
-                id_ = self._stage.held_ids.get(position) or held_id(binding.load.id, position)
+                id_ = self._stage.quarantine_ids.get(position) or quarantine_id(
+                    binding.load.id, position
+                )
                 held.append(
                     QuarantinedRow(id_, key, row, self.maker.mapper.key_values(row), refusal)
                 )
@@ -202,7 +204,7 @@ class RecordJournal(Journal):
             one = changes[index]
             if one.write.op != "delete":
                 # A plan makes up an id, for the records that link to this one.
-                made_up = one.change.delivery_id if binding.service.rehearses else None
+                made_up = one.change.delivery_id if binding.service.is_dry_run else None
                 kept.append(_record(one, remote_id or one.change.remote_id or made_up))
             elif not one.write.duplicate:
                 gone.append(one.slot)

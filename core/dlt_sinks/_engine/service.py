@@ -1,4 +1,4 @@
-"""A connected plugin, with its hooks paced and its reads retried."""
+"""Call a connected plugin's hooks, paced, and with its reads retried."""
 
 import inspect
 import threading
@@ -24,10 +24,12 @@ LOOKUP_SIZE = 100
 
 @dataclass(frozen=True)
 class Service:
+    """A connected plugin, with a method for each hook that talks to its service."""
+
     plugin: Plugin
     client: Any
     pacer: Pacer
-    rehearses: ClassVar[bool] = False
+    is_dry_run: ClassVar[bool] = False
 
     def for_table(self, settings: Settings) -> "Service":
         """Return the service with the hooks that a table's options give it."""
@@ -49,7 +51,7 @@ class Service:
         return self.plugin.call("address", target=target) if has_hook else settings.address
 
     def provision(self, target: Any, prepare_again: Callable[[], Any], settle: float) -> Any:
-        """Make the place ready, and return the target as it then is."""
+        """Create what the target lacks, and return it as it then is."""
         backoff = Backoff(self.pacer)
         while True:
             try:
@@ -120,7 +122,7 @@ class Service:
 
     def last_receipt(self, target: Any, writer: str, fence: bool = True) -> str | None:
         receipt: str | None = self._read(
-            "last_receipt", target=target, writer=writer, fence=fence and not self.rehearses
+            "last_receipt", target=target, writer=writer, fence=fence and not self.is_dry_run
         )
         return receipt
 
@@ -152,10 +154,10 @@ class Service:
         return call()
 
 
-class Rehearsal(Service):
+class DryRunService(Service):
     """The service of a plan, which reads the target and writes nothing."""
 
-    rehearses = True
+    is_dry_run = True
 
     def provision(self, target: Any, prepare_again: Callable[[], Any], settle: float) -> Any:
         return target

@@ -138,7 +138,7 @@ class Sharing:
         records = {id_: one for id_, one in shown.items() if one.row is not None}
         records |= binding.fetch(ids - records.keys())
         self.journal.changes.note(records.values())
-        if binding.service.rehearses:
+        if binding.service.is_dry_run:
             # A run would not make these requests.
             pacer, counted = binding.service.pacer, binding.service.pacer.requests
             records |= binding.fetch({writes[i].remote_id or "" for i in updates} - {"", *records})
@@ -186,7 +186,7 @@ class Sharing:
                 spared.append(cell.id)
                 continue
             self.blanked[name] += cell.value is None
-            if held and binding.service.rehearses and cell.id in theirs and not is_there:
+            if held and binding.service.is_dry_run and cell.id in theirs and not is_there:
                 self._note_overwrite(cell, before, row, held)
         return with_values(binding, before, dict.fromkeys(spared, SPARED)) if spared else before
 
@@ -302,6 +302,8 @@ class Sharing:
 
 @dataclass(frozen=True)
 class Restorer:
+    """Keeps what a deleted record needs to come back, and brings it back with its row."""
+
     binding: TableBinding
     stage: Stage
     mapper: Mapper

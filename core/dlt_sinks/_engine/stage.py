@@ -81,6 +81,8 @@ WRITES = "op IN ('create', 'update')"
 
 
 class Stage:
+    """One table's rows, their entries and the writes planned for them, on disk."""
+
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._opened = ExitStack()
@@ -89,7 +91,7 @@ class Stage:
         self._last_read: tuple[int, Page] | None = None
         self._unrecorded: list[tuple[int, Sequence[int]]] = []
         self.entries = 0
-        self.held_ids: dict[int, str] = {}
+        self.quarantine_ids: dict[int, str] = {}
         """By position, the ids of the rows that come from the quarantine."""
         self.rows_sent = 0
         """The position up to which an earlier attempt has sent the rows that leave no record."""

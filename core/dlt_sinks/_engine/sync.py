@@ -33,7 +33,7 @@ _ROW_LOST = Refusal("its row was lost with the ledger, and this sink cannot edit
 
 
 @dataclass
-class Outline:
+class Totals:
     """The size of a table's work."""
 
     ops: Counter[Op] = field(default_factory=Counter)
@@ -44,10 +44,12 @@ class Outline:
 
 
 class TableSync:
+    """One table's way through a load, with a method for each phase."""
+
     def __init__(self, binding: TableBinding, report: TableReport) -> None:
         self.binding = binding
         self.report = report
-        self.outline = Outline()
+        self.totals = Totals()
         self.stage = Stage(binding.layout)
         self.reconciler = Reconciler(binding)
         self.journal = self._new_journal()
@@ -57,7 +59,7 @@ class TableSync:
         self.restorer = Restorer(binding, self.stage, self.mapper)
         self.was_empty = False
         self._filled: set[str] = set()
-        self._losses: guards.Losses | None = None
+        self._shrink_guard: guards.ShrinkGuard | None = None
         self._planned_target: Any = None
         self._lacks_key = False
         self._replaced: set[str] = set()
@@ -74,7 +76,7 @@ class TableSync:
 
     @property
     def work(self) -> Work:
-        ops, size = self.outline.ops, self.binding.options.batch_size
+        ops, size = self.totals.ops, self.binding.options.batch_size
         return Work(
             table=self.binding.table,
             target=self.binding.target,
@@ -93,11 +95,13 @@ class TableSync:
         """Work out the writes, and run the guards. The last phase that only reads the target."""
         binding, rules = self.binding, self.binding.rules
         self._plan()
-        guards.check_scopes(self.outline.unscoped, rules)
-        outline, blanked = self.outline, self.sharing.blanked
-        self._losses = guards.Losses(binding, outline.ops, outline.absent, blanked, self._filled)
+        guards.check_scopes(self.totals.unscoped, rules)
+        totals, blanked = self.totals, self.sharing.blanked
+        self._shrink_guard = guards.ShrinkGuard(
+            binding, totals.ops, totals.absent, blanked, self._filled
+        )
         if not self._may_shrink:
-            self._losses.check()
+            self._shrink_guard.check()
 
     @property
     def _may_shrink(self) -> bool:
@@ -123,7 +127,7 @@ class TableSync:
 
         if earlier or not only_earlier:
             self.stage.rewrite(others, LISTS.page_size)
-            self.outline.ops = self.stage.count_writes()
+            self.totals.ops = self.stage.count_writes()
 
     def record_baseline(self) -> None:
         """Record the writes as done, but for those to a record that was really sent."""
@@ -134,14 +138,14 @@ class TableSync:
             )
         for gone in self.stage.slots(f"remote_id IS NULL AND NOT {WRITES}"):
             ledger.settle(gone=gone)
-        self.report.unchanged += self.outline.ops["create"] + self.outline.ops["update"]
+        self.report.unchanged += self.totals.ops["create"] + self.totals.ops["update"]
 
     def provision(self) -> None:
         binding = self.binding
         # Before any write, so that an old version can never be retried over a newer one.
         all_ = binding.rules.has_last_word
         binding.ledger.quarantine.forget(lambda key: all_ or key in self._replaced)
-        if self.outline.ops.total() or (binding.ledger.address is None and binding.source.rows):
+        if self.totals.ops.total() or (binding.ledger.address is None and binding.source.rows):
             binding.provision()
         if binding.source.rows:
             if binding.ledger.key_columns is None:
@@ -149,8 +153,8 @@ class TableSync:
             if origin := binding.load.origin:
                 is_worker = binding.rules.partition.total > 1
                 binding.ledger.set_origin(origin._replace(pipeline="") if is_worker else origin)
-        if self._losses:
-            self._losses.remember(is_meant=self._may_shrink)
+        if self._shrink_guard:
+            self._shrink_guard.remember(is_meant=self._may_shrink)
         order.note_keys(binding, self.stage)
         if binding.plugin.can_look:
             order.drop_rows(binding, self.stage, self.reconciler.overtaken)
@@ -161,7 +165,7 @@ class TableSync:
         if binding.target is not self._planned_target and self.mapper.depends_on_target:
             self._replan()  # the target's new fields now have their ids
         self.reconciler.follow_target()
-        journal.begin(has_writes=bool(self.outline.ops.total()) and not binding.load.is_baseline)
+        journal.begin(has_writes=bool(self.totals.ops.total()) and not binding.load.is_baseline)
         is_safe = (
             journal.can_tell or binding.plugin.description.idempotent or binding.table.update_only
         )
@@ -169,13 +173,13 @@ class TableSync:
         guarantee = binding.plugin.guarantee(is_blind=binding.exists and not journal.can_tell)
         report.guarantee = "" if binding.table.update_only else guarantee
         report.doubles = list(islice(self.reconciler.left_alone(), LISTED))
-        report.unchanged, report.collapsed = self.outline.unchanged, self.outline.collapsed
+        report.unchanged, report.collapsed = self.totals.unchanged, self.totals.collapsed
         if binding.rules.validity and not binding.can_patch:
             self._keep_versions()
         for batch in self.stage.with_rows("SELECT * FROM refusals ORDER BY position NULLS FIRST"):
             refusals = map(Refusal._make, batch.writes.tuples(["reason", "column_name"]))
             journal.quarantine(batch, dict(enumerate(refusals)))
-        if self.outline.ops["create"]:
+        if self.totals.ops["create"]:
             self._find_records()
         journal.changes.read_records(self.stage.planned("remote_id IS NOT NULL"), self.reconciler)
 
@@ -298,7 +302,7 @@ class TableSync:
     def _stage_load(self) -> None:
         binding, stage, mapper, rules = self.binding, self.stage, self.mapper, self.binding.rules
         self._planned_target, self._lacks_key = binding.target, False
-        held = binding.held_keys
+        held = binding.quarantined_keys
         any_keyless = any(key.startswith(UNKNOWN) for key in held)
         # A receipt says how far such rows have got, if they leave in order.
         unrecorded = binding.plugin.is_by_key and binding.workers == 1
@@ -330,7 +334,7 @@ class TableSync:
         for kept in order.kept_rows(binding, stage) if binding.plugin.can_look else ():
             start -= len(kept)
             self._stage(mapper.identify(binding.page_of(kept), start))
-        if not (keys := binding.held_keys):
+        if not (keys := binding.quarantined_keys):
             return
         if binding.is_rekeyed:  # an old key may read like a new one
             keys = {key for key in keys if not key.startswith(KEYED)}
@@ -357,7 +361,7 @@ class TableSync:
                 {i for i, key in enumerate(now) if key in covered or swept.sweeps_away(scopes[i])}
             )
             self._stage(page)
-            stage.held_ids |= {start + index: one.id for index, one in enumerate(chunk)}
+            stage.quarantine_ids |= {start + index: one.id for index, one in enumerate(chunk)}
             start, retried = start + len(chunk), retried | (set(now) - covered)
         if binding.plugin.is_by_key and rules.merges:  # it has no other write that lacks a row
             stage.add_deletes(deletes)
@@ -381,17 +385,17 @@ class TableSync:
             "odd", [*reconciler.unsettled, *reconciler.duplicates, *self.key_change.next_numbers]
         )
         # Any other sink's update needs the record's id, and the rules for adopted records.
-        self.outline = Outline(unchanged=stage.decide_single_rows(binding.rules, updates=by_key))
+        self.totals = Totals(unchanged=stage.decide_single_rows(binding.rules, updates=by_key))
         for chunk in chunks(
             binding.service.pacer.until_stopped(stage.odd_keys()), layout.page_size
         ):
             self._diff(dict(chunk))
-        self.outline.ops = stage.count_writes()
-        if self.outline.ops["update"]:
+        self.totals.ops = stage.count_writes()
+        if self.totals.ops["update"]:
             self.sharing.review()
 
     def _diff(self, entries: dict[str, list[Entry]]) -> None:
-        binding, reconciler, outline = self.binding, self.reconciler, self.outline
+        binding, reconciler, totals = self.binding, self.reconciler, self.totals
         known, by_key = binding.ledger.records(list(entries)), binding.plugin.is_by_key
         for key in entries.keys() & reconciler.unsettled.keys():
             known[key] = with_doubt(known[key], reconciler.unsettled[key])
@@ -401,7 +405,7 @@ class TableSync:
             # Any record could be that of a row whose key is unknown, so none counts as absent.
             keep_absent=self._lacks_key,
             scopes=self.stage.among(scopes, "scopes") if binding.rules.merge_key else (),
-            held=binding.held_keys,
+            held=binding.quarantined_keys,
         )
         writes: list[Sequence[Any]] = []
         refused = []
@@ -420,17 +424,17 @@ class TableSync:
                 ]
             writes += self._by_key(decision.writes, records) if by_key else decision.writes
             refused += [(key, one.position, one.refusal) for one in decision.refused if one.refusal]
-            outline.absent += decision.absent
-            outline.unscoped += decision.unscoped
-            outline.unchanged += decision.unchanged
-            outline.collapsed += decision.collapsed
+            totals.absent += decision.absent
+            totals.unscoped += decision.unscoped
+            totals.unchanged += decision.unchanged
+            totals.collapsed += decision.collapsed
         self.stage.add_writes(writes)
         self.stage.add_refusals(refused)
 
     def _by_key(
         self, writes: list[PlannedWrite], records: list[LedgerRecord]
     ) -> Iterator[Sequence[Any]]:
-        """Yield a key's writes for a service that knows only keys: a delete only if none is left."""
+        """Yield a key's writes for a by-key service, where only its last record is deleted."""
         left = {*(record.number for record in records), *(write.number for write in writes)}
         for write in writes:
             if write.op != "delete":

@@ -82,6 +82,8 @@ class _Keeper:
 
 
 class Fanout(Factory):
+    """The dlt destination that gives each load to several legs."""
+
     __module__ = "dlt_sinks.destinations"  # dlt stores this path in its state
 
     def __init__(

@@ -23,7 +23,7 @@ from dlt.extract.incremental.transform import ArrowIncremental, JsonIncremental
 
 from dlt_sinks._dlt import compat
 from dlt_sinks._dlt.backlog import Package, package_folder, write_whole
-from dlt_sinks._dlt.extract import place_digest, rewrite_pages
+from dlt_sinks._dlt.extract import position_digest, rewrite_pages
 from dlt_sinks.errors import ConfigError, LoadDiscarded
 
 Tables = dict[str, Any]
@@ -37,6 +37,8 @@ _EMPTIED = ("truncated_tables", "dropped_tables")
 
 @dataclass(frozen=True)
 class Extract:
+    """A package as it was extracted, before any destination normalised it."""
+
     schema: Schema
     """The pipeline's, with the names that the sinks see."""
     tables: Tables
@@ -196,13 +198,16 @@ def _cursor_of(table: str, extract: Extract, package: Package, theirs: Any) -> A
     if not cursor or hints.get("write_disposition") != "append" or table in emptied:
         return None
     resources = theirs.get(extract.schema.name, {}).get("resources", {})
-    place = resources.get(cursor["resource"], {}).get("incremental", {}).get(cursor["path"], {})
-    if place.get("last_value") is None or cursor["start"] in (place_digest(place), "backfill"):
+    position = resources.get(cursor["resource"], {}).get("incremental", {}).get(cursor["path"], {})
+    if position.get("last_value") is None or cursor["start"] in (
+        position_digest(position),
+        "backfill",
+    ):
         return None
-    return cursor | {"is_own": cursor["resource"] == hints["resource"]}, place
+    return cursor | {"is_own": cursor["resource"] == hints["resource"]}, position
 
 
-def _keep_rows_past(path: Path, leg: str, table: str, cursor: Any, place: Any) -> None:
+def _keep_rows_past(path: Path, leg: str, table: str, cursor: Any, position: Any) -> None:
     """Filter a file as dlt would have, had it read the source from the destination's cursor."""
     if not (cursor["is_own"] and cursor["function"]):
         raise LoadDiscarded(
@@ -215,11 +220,11 @@ def _keep_rows_past(path: Path, leg: str, table: str, cursor: Any, place: Any) -
         cursor["resource"],
         cursor["path"],
         None,
-        place["last_value"],
+        position["last_value"],
         None,
         {"max": max, "min": min}[cursor["function"]],
         cursor["key"],
-        set(place["unique_hashes"]),
+        set(position["unique_hashes"]),
         "include",
         range_start=cursor["range_start"],
     )

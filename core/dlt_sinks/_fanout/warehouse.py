@@ -40,7 +40,7 @@ from dlt_sinks._engine.model import Progress
 from dlt_sinks._fanout.extracts import install, read_extract
 from dlt_sinks.errors import ConfigError, Fatal, Outage, SinkError
 from dlt_sinks.reports import Plan, TablePlan, TableReport
-from dlt_sinks.secrets import Secrets, explained, secret_parts
+from dlt_sinks.secrets import Secrets, secret_parts, wrap_errors
 
 Rows = dict[str, tuple[str, int]]
 """Each table's disposition and number of rows."""
@@ -49,6 +49,8 @@ _READY = "rows.json"  # written once the package is normalised
 
 
 class Warehouse:
+    """A leg that is an ordinary dlt destination."""
+
     def __init__(self, name: str, destination: Any, pipeline: dlt.Pipeline) -> None:
         self._name = name
         self._outer = pipeline
@@ -90,13 +92,13 @@ class Warehouse:
     def plan(self, packages: Sequence[Package]) -> Plan:
         """Count the rows without connecting, which alone would create a DuckDB file."""
 
-        def rehearse(package: Package) -> Rows:
+        def count_rows(package: Package) -> Rows:
             with TemporaryDirectory() as folder, self._inner(Path(folder)) as inner:
                 return self._normalize(inner, package, cursors=None)
 
         result = Plan()
         for package in packages:
-            rows = in_thread(partial(rehearse, package)).result()
+            rows = in_thread(partial(count_rows, package)).result()
             for table, (disposition, count) in rows.items():
                 result.include(table, TablePlan(disposition=disposition, loaded=count))
         return result
@@ -121,7 +123,7 @@ class Warehouse:
     def _inner(self, folder: Path) -> Iterator[dlt.Pipeline]:
         """Yield the inner pipeline. It has the user's pipeline's name, and so its configuration."""
         outer, destination = self._outer, self._destination
-        with _wrap_errors(self._name, destination, outer.pipeline_name):
+        with _raising_ours(self._name, destination, outer.pipeline_name):
             unset: Any = dict.fromkeys(
                 ["staging", "dataset_name", "import_schema_path", "export_schema_path"]
             )
@@ -211,11 +213,11 @@ def _stored_state(inner: dlt.Pipeline) -> StateInfo | None:
 
 
 @contextmanager
-def _wrap_errors(name: str, destination: Any, pipeline_name: str) -> Iterator[None]:
+def _raising_ours(name: str, destination: Any, pipeline_name: str) -> Iterator[None]:
     """Turn the destination's errors into ours, without its secrets."""
     found = [*_secrets(destination, pipeline_name)]
     try:
-        with explained(name, Secrets([*found, *map(unquote, found)])), _sort_errors():
+        with wrap_errors(name, Secrets([*found, *map(unquote, found)])), _sort_errors():
             yield
     except SinkError as error:
         # dlt's trace stores the attributes of every cause, and some hold the credentials.

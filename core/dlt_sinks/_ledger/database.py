@@ -414,6 +414,8 @@ def _database(url: str) -> Database:
 
 @dataclass(frozen=True)
 class Budget:
+    """The turns for requests that all share who use a ledger with the same credentials."""
+
     database: Database
     account: str
 

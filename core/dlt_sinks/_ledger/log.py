@@ -127,7 +127,7 @@ class Log(StreamScope):
                     )
                 page = self.database.run(of_run.where(change_log.c.id < page[-1].id))
 
-    def places_of(self, run_ids: Sequence[str]) -> dict[int, str]:
+    def tables_written_by(self, run_ids: Sequence[str]) -> dict[int, str]:
         """Return the table of each place that these runs have written to, or were about to."""
         queries = (
             sa.select(table.c.place).where(table.c.run.in_(run_ids)).distinct()
@@ -182,7 +182,9 @@ class Log(StreamScope):
 
     def _has_written(self, run: Any) -> bool:
         wrote = any(getattr(run, name) for name in COUNTED_AS.values())
-        return bool(wrote or (run.outcome not in ("done", "rejected") and self.places_of([run.id])))
+        return bool(
+            wrote or (run.outcome not in ("done", "rejected") and self.tables_written_by([run.id]))
+        )
 
     def _past_run(self, row: Any) -> PastRun:
         counts = {name: getattr(row, name) for name in RUN_COUNTS}

@@ -30,7 +30,7 @@ class QuarantinedRow(NamedTuple):
         return cls(_rowless_id(key), key, None, key_values, refusal)
 
 
-def held_id(load_id: str, position: int) -> str:
+def quarantine_id(load_id: str, position: int) -> str:
     return f"{load_id}/{position:012}"
 
 

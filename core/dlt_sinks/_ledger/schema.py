@@ -33,6 +33,7 @@ metadata = MetaData()
 
 format_version = Table("dlt_sinks_format", metadata, Column("version", Integer, nullable=False))
 
+# One row for each table of a stream at one address. The other tables name it by `id`, as `place`.
 places = Table(
     "dlt_sinks_places",
     metadata,
@@ -40,7 +41,7 @@ places = Table(
     Column("sink", Text, nullable=False),
     Column("stream", Text, nullable=False),
     Column("table_name", Text, nullable=False),
-    Column("address", Text, nullable=False),  # empty until the place exists
+    Column("address", Text, nullable=False),  # empty until the target exists
     Column("key_columns", Text),  # of the records whose markers do not say
     Column("last_key", Text),  # the key's columns in the last load that was delivered
     Column("origin", Text),  # the pipeline and the file that last wrote here, as JSON

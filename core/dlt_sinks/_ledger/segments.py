@@ -24,10 +24,10 @@ class Hashes(NamedTuple):
 
     keys: list[str]
     numbers: list[int]
-    stamps: list[str]
+    hashes: list[str]
 
     def part(self, start: int, stop: int | None = None) -> "Hashes":
-        return Hashes(self.keys[start:stop], self.numbers[start:stop], self.stamps[start:stop])
+        return Hashes(self.keys[start:stop], self.numbers[start:stop], self.hashes[start:stop])
 
 
 class Segments:
@@ -53,24 +53,24 @@ class Segments:
         for _, held, span in self._holding(asked):
             for key in asked[span]:
                 if held.keys[at := bisect_left(held.keys, key)] == key:
-                    found[key] = held.stamps[at]
+                    found[key] = held.hashes[at]
         return found
 
-    def put(self, keys: list[str], stamps: list[str]) -> None:
+    def put(self, keys: list[str], hashes: list[str]) -> None:
         """Store records, in place of any that have their keys. The keys must be sorted."""
         done = 0
         with self._database.transaction():
             for last_key, held, span in self._holding(keys):
-                merged = dict(zip(held.keys + keys[span], held.stamps + stamps[span], strict=True))
+                merged = dict(zip(held.keys + keys[span], held.hashes + hashes[span], strict=True))
                 self._replace(last_key, merged)
                 done = span.stop
-            self._insert(keys[done:], stamps[done:])
+            self._insert(keys[done:], hashes[done:])
 
     def forget(self, keys: Iterable[str]) -> None:
         asked = sorted(keys)
         with self._database.transaction():
             for last_key, held, span in self._holding(asked):
-                kept = dict(zip(held.keys, held.stamps, strict=True))
+                kept = dict(zip(held.keys, held.hashes, strict=True))
                 for key in asked[span]:
                     kept.pop(key, None)
                 self._replace(last_key, kept)
@@ -94,17 +94,17 @@ class Segments:
             for row in self._database.run(query):
                 yield row.last_key, _unpack([row]), spans[row.last_key]
 
-    def _replace(self, last_key: str, stamps: dict[str, str]) -> None:
+    def _replace(self, last_key: str, hashes: dict[str, str]) -> None:
         self._database.run(segments.delete().where(self._ours, segments.c.last_key == last_key))
-        keys = sorted(stamps)
-        self._insert(keys, list(map(stamps.__getitem__, keys)))
+        keys = sorted(hashes)
+        self._insert(keys, list(map(hashes.__getitem__, keys)))
 
-    def _insert(self, keys: list[str], stamps: list[str]) -> None:
+    def _insert(self, keys: list[str], hashes: list[str]) -> None:
         """Add segments of even sizes, so that one more record does not get one of its own."""
         count = -(-len(keys) // SIZE)
         spans = (slice(len(keys) * i // count, len(keys) * (i + 1) // count) for i in range(count))
         rows = [
-            (self._place, keys[s.stop - 1], s.stop - s.start, _pack(keys[s]), _pack(stamps[s]))
+            (self._place, keys[s.stop - 1], s.stop - s.start, _pack(keys[s]), _pack(hashes[s]))
             for s in spans
         ]
         self._database.put_tuples(segments, segments.columns.keys(), rows)
@@ -125,17 +125,17 @@ def overlay(older: Iterable[Hashes], newer: Iterable[Hashes]) -> Iterator[Hashes
 
 def _merge(old: Hashes, new: Hashes) -> Hashes:
     merged, done = Hashes([], [], []), 0
-    for key, number, stamp in zip(*new, strict=True):
+    for key, number, sync_hash in zip(*new, strict=True):
         end = bisect_right(old.keys, key, done)
         is_replaced = number == 0 and end > done and old.keys[end - 1] == key
         kept = slice(done, end - is_replaced)
         merged.keys.extend([*old.keys[kept], key])
         merged.numbers.extend([*old.numbers[kept], number])
-        merged.stamps.extend([*old.stamps[kept], stamp])
+        merged.hashes.extend([*old.hashes[kept], sync_hash])
         done = end
     rest = old.part(done)
     return Hashes(
-        merged.keys + rest.keys, merged.numbers + rest.numbers, merged.stamps + rest.stamps
+        merged.keys + rest.keys, merged.numbers + rest.numbers, merged.hashes + rest.hashes
     )
 
 
@@ -146,5 +146,5 @@ def _pack(texts: list[str]) -> bytes:
 
 def _unpack(rows: Sequence[Any]) -> Hashes:
     keys = b"\0".join(row.packed_keys for row in rows).decode().split("\0")
-    stamps = b"\0".join(row.packed_stamps for row in rows).decode().split("\0")
-    return Hashes(keys, [0] * len(keys), stamps)
+    hashes = b"\0".join(row.packed_stamps for row in rows).decode().split("\0")
+    return Hashes(keys, [0] * len(keys), hashes)

@@ -97,11 +97,11 @@ class Stream(StreamScope):
         query = sa.select(places.c.sink).where(places.c.stream == self.name, places.c.address != "")
         return {row.sink for row in self.database.run(query)}
 
-    def placing(self, table: str) -> AbstractContextManager[None]:
+    def locating(self, table: str) -> AbstractContextManager[None]:
         """Hold the lock for finding or making a table's target, so that workers make only one."""
         return self._lock(f"place of {table}", _TURN_SECONDS)
 
-    def latest_places(self) -> dict[str, TableLedger]:
+    def latest_tables(self) -> dict[str, TableLedger]:
         """Return, by table, the ledger of the target that it was last sent to."""
         query = places.select().where(self._ours(places)).order_by(places.c.used_at)
         rows = self.database.run(query)
@@ -125,7 +125,7 @@ class Stream(StreamScope):
             unchanged = places.c.address == old, places.c.origin.is_(None)
             self.database.run(places.update().where(ours, *unchanged).values(address=new))
 
-    def place(self, table: str, address: str | None, now: float) -> TableLedger:
+    def table_ledger(self, table: str, address: str | None, now: float) -> TableLedger:
         """Return a table's ledger at this address. A new one is noted as first seen `now`."""
         name = {**self._owner, "table_name": table, "address": address or ""}
         this = [places.c[column] == value for column, value in name.items()]

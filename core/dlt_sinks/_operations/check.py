@@ -17,7 +17,7 @@ from dlt_sinks._engine.service import Service, connect
 from dlt_sinks._operations.attach import setup_of
 from dlt_sinks.errors import ConfigError, SinkError
 from dlt_sinks.model import GUARANTEES
-from dlt_sinks.secrets import explained
+from dlt_sinks.secrets import wrap_errors
 
 _ATTEMPTS = 2  # someone is waiting for the answer
 _ANY_TABLE = "dlt_sinks_check"
@@ -32,6 +32,8 @@ class Step:
 
 @dataclass
 class Check:
+    """What `check` found, step by step."""
+
     steps: list[Step] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     """What could not be tested, and what to expect."""
@@ -99,7 +101,7 @@ def _remarks(setup: Setup, name: str) -> list[str]:
     pacer = Pacer(options.requests_per_second, attempts, threading.Event())
     try:
         with (
-            explained(settings.name, setup.secrets),
+            wrap_errors(settings.name, setup.secrets),
             connect(setup.plugin, setup.settings, pacer, Service) as connected,
         ):
             service = connected.for_table(settings)
@@ -111,5 +113,5 @@ def _remarks(setup: Setup, name: str) -> list[str]:
             raise
         remarks = [str(error)]
     # What is said of the made-up table would only mislead.
-    by_table = "Each table has a place of its own. Pass --table to test one."
+    by_table = "Each table has a target of its own. Pass --table to test one."
     return [by_table if _ANY_TABLE in one else setup.secrets.hide(one) for one in remarks]

@@ -18,7 +18,7 @@ from dlt_sinks._engine.load import plan_loads
 from dlt_sinks._engine.model import Setup
 from dlt_sinks._ledger.copying import copy_stream
 from dlt_sinks.reports import Plan
-from dlt_sinks.secrets import explained
+from dlt_sinks.secrets import wrap_errors
 
 
 def plan(pipeline: dlt.Pipeline, data: Any, **run_arguments: Any) -> Plan:
@@ -29,12 +29,12 @@ def plan(pipeline: dlt.Pipeline, data: Any, **run_arguments: Any) -> Plan:
         data: As for `pipeline.run`. With `None`, the plan is that of the unfinished loads.
         **run_arguments: As for `pipeline.run`, such as `table_name` and `primary_key`.
     """
-    with rehearsal(pipeline) as run:
+    with on_copies(pipeline) as run:
         return plan_run(run, data, run_arguments)
 
 
 @contextmanager
-def rehearsal(
+def on_copies(
     pipeline: dlt.Pipeline, discards: bool = False, with_log: bool = False
 ) -> Iterator[Run]:
     """Yield a run on copies of the working directory and the ledgers.
@@ -56,7 +56,7 @@ def rehearsal(
             twin.refresh = pipeline.refresh
             if discards:
                 discard_pending(twin)
-            copies = _on_copies(
+            copies = _with_copied_ledgers(
                 replace(legs, others=factory.legs(twin).others), Path(folder), with_log
             )
             with driver_of(twin).running(legs=copies) as run:
@@ -80,10 +80,10 @@ def plan_run(run: Run, data: Any, run_arguments: dict[str, Any]) -> Plan:
     return result
 
 
-def _on_copies(legs: Legs, folder: Path, with_log: bool) -> Legs:
+def _with_copied_ledgers(legs: Legs, folder: Path, with_log: bool) -> Legs:
     def on_copy(setup: Setup, number: int) -> Setup:
         copy, name = f"sqlite:///{folder / f'{number}.db'}", setup.settings.name
-        with explained(name, setup.secrets):
+        with wrap_errors(name, setup.secrets):
             for leg in (name, *legs.others):
                 copy_stream(setup.ledger, copy, leg, setup.stream, with_log)
         return replace(setup, ledger=copy)

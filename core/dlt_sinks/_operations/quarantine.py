@@ -28,6 +28,8 @@ _INTERPRETED = re.compile(
 
 @dataclass(frozen=True, kw_only=True)
 class FailedRow:
+    """A row in quarantine, as `failed` lists it."""
+
     table: str
     ref: str
     """Names the row even if it has no key."""
@@ -75,8 +77,8 @@ def drop_quarantine(
         for stream in streams:
             locks.enter_context(stream.locked())
         chosen = _chosen(streams, table, rows)
-        for place, held in groupby(chosen, itemgetter(0)):
-            place.quarantine.drop([id_ for _, id_, _ in held])
+        for ledger, held in groupby(chosen, itemgetter(0)):
+            ledger.quarantine.drop([id_ for _, id_, _ in held])
     return len(chosen)
 
 
@@ -107,17 +109,17 @@ def _as_shown(value: Any) -> str:
 def _chosen(
     streams: Sequence[Stream], table: str | None, rows: Iterable[Any] | None
 ) -> list[tuple[TableLedger, str, FailedRow]]:
-    places = [pair for stream in streams for pair in sorted(stream.latest_places().items())]
-    known = [name for name, _ in places]
+    ledgers = [pair for stream in streams for pair in sorted(stream.latest_tables().items())]
+    known = [name for name, _ in ledgers]
     names = known if table is None else similar_names(table, known)
     if table is not None and not names:
         raise ConfigError(f"the stream has no table {table!r}. {suggest(table, known)}")
     every = [
-        (p, held.id, listed(n, held)) for n, p in places if n in names for held in p.quarantine
+        (p, held.id, listed(n, held)) for n, p in ledgers if n in names for held in p.quarantine
     ]
     if rows is None:
         return every
-    wanted = set(map(_spelt, [rows] if isinstance(rows, str | Mapping) else rows))
+    wanted = set(map(_name_of_choice, [rows] if isinstance(rows, str | Mapping) else rows))
     if unknown := wanted.difference(*(_names(row) for _, _, row in every)):
         raise ConfigError(
             f"no row in quarantine has the key or ref {min(unknown)!r}. "
@@ -142,5 +144,5 @@ def _names(row: FailedRow) -> set[str]:
     return {row.ref, *key_names(row.key)}
 
 
-def _spelt(choice: Any) -> str:
+def _name_of_choice(choice: Any) -> str:
     return choice.ref if isinstance(choice, FailedRow) else spell_choice(choice)

@@ -22,7 +22,7 @@ from dlt_sinks._ledger.formats import load_row
 from dlt_sinks._operations.attach import setup_of
 from dlt_sinks.errors import ConfigError, suggest
 from dlt_sinks.model import Record, Row
-from dlt_sinks.secrets import explained
+from dlt_sinks.secrets import wrap_errors
 from dlt_sinks.values import digest, similar_names
 
 RECORD_ID = "_record_id"
@@ -49,7 +49,7 @@ def read_back(pipeline: dlt.Pipeline, table: str, *, sink: str | None = None) ->
     """
     load = empty_load(pipeline, setup_of(pipeline, sink))
     tables = {one.name: one for one in load.idle_tables}
-    with explained(load.settings.name):
+    with wrap_errors(load.settings.name):
         if not (load.plugin.has("read_records") or load.plugin.takes("scan", "values")):
             raise ConfigError("this sink cannot read its records back.")
         if not (name := load.similar_table(table)):
@@ -84,7 +84,7 @@ def _export_table(load: Load, table: TableLoad) -> Iterator[list[Row]]:
 
 
 class Export(TableSync):
-    """Reads, and plans nothing."""
+    """Binds a table to its target in order to read the records. It plans no writes."""
 
     def pages(self) -> Iterator[list[Row]]:
         """Yield the sync's records. People's own are left out, since no row's key names them."""

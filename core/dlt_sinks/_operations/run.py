@@ -19,7 +19,7 @@ from dlt_sinks._dlt.extract import primary_key
 from dlt_sinks._dlt.run import Run, lock_working_dir
 from dlt_sinks._engine.model import Setup
 from dlt_sinks._operations.attach import folder_pipelines_dir, setup_of
-from dlt_sinks._operations.plan import plan_run, rehearsal
+from dlt_sinks._operations.plan import on_copies, plan_run
 from dlt_sinks._operations.report import report
 from dlt_sinks.errors import ConfigError, SinkError, message_of, root_cause
 from dlt_sinks.model import Disposition
@@ -91,14 +91,14 @@ def run(
     read = read_table(source, choices, mode)
     name = pipeline_name or _pipeline_name(read.found.name, destination.destination_name)
     pipeline = folder_pipeline(name, read.found.name, destination, progress)
-    acts = Acts(
+    flags = RunFlags(
         refresh=refresh, dry_run=dry_run, baseline=baseline, discard_pending=discard_pending
     )
-    return load_tables(pipeline, [read], acts, paths)
+    return load_tables(pipeline, [read], flags, paths)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Acts:
+class RunFlags:
     """What one run is asked to do, beside loading. `run` explains each."""
 
     refresh: bool = False
@@ -129,31 +129,31 @@ def folder_pipeline(name: str, stream: str, to: Sink, progress: Any = None) -> d
 
 
 def load_tables(
-    pipeline: dlt.Pipeline, tables: Sequence[ReadTable], acts: Acts, paths: Sequence[str] = ()
+    pipeline: dlt.Pipeline, tables: Sequence[ReadTable], flags: RunFlags, paths: Sequence[str] = ()
 ) -> Report:
     """Load these tables in one run. `paths` spell the file whose name named the table."""
     setup, names = setup_of(pipeline), [one.found.name for one in tables]
     resources = [_resource(one, setup, pipeline) for one in tables]
-    if acts.discard_pending and not acts.dry_run:
+    if flags.discard_pending and not flags.dry_run:
         discard_pending(pipeline)
     running: AbstractContextManager[Run]
-    if acts.dry_run:
-        running = rehearsal(pipeline, acts.discard_pending)
+    if flags.dry_run:
+        running = on_copies(pipeline, flags.discard_pending)
     else:
-        running = driver_of(pipeline).running(names, kind="baseline" if acts.baseline else "run")
+        running = driver_of(pipeline).running(names, kind="baseline" if flags.baseline else "run")
     try:
         with running as current:
             current.files = list(paths)
-            if acts.baseline:
+            if flags.baseline:
                 current.make_baseline()
-            if acts.refresh:
+            if flags.refresh:
                 _forget_cursors(current.pipeline)
             for name, rows in zip(names, resources, strict=True):
                 if rows.write_disposition == "append" and not primary_key(
                     rows.compute_table_schema()
                 ):
                     _forget_key(current.pipeline, name)
-            if acts.dry_run:
+            if flags.dry_run:
                 return plan_run(current, resources, {})
             return run_until_done(pipeline, resources)
     except PipelineStepFailed as failure:

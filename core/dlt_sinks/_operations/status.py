@@ -28,6 +28,8 @@ class TableStatus:
 
 @dataclass(kw_only=True)
 class Status:
+    """How one stream of one sink stands."""
+
     pipeline: str
     sink: str
     stream: str
@@ -81,8 +83,8 @@ def status_of(stream: Stream) -> Status:
         pending=bool(len(stream.loads)),
         ledger=stream.database.name,
         tables={
-            name: TableStatus(place.count(), place.count_intents(), len(place.quarantine))
-            for name, place in sorted(stream.latest_places().items())
+            name: TableStatus(ledger.count(), ledger.count_intents(), len(ledger.quarantine))
+            for name, ledger in sorted(stream.latest_tables().items())
         },
         runs=runs[::-1],
     )
@@ -125,8 +127,8 @@ def status_page(*pipelines: Past) -> str:
 
 
 def _section(stream: Stream) -> _Section:
-    places = sorted(stream.latest_places().items())
-    held = (listed(name, row) for name, place in places for row in place.quarantine)
+    ledgers = sorted(stream.latest_tables().items())
+    held = (listed(name, row) for name, ledger in ledgers for row in ledger.quarantine)
     return _Section(
         status_of(stream),
         stream.log.last_good_run(),

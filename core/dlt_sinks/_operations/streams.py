@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Union
 from dlt_sinks._ledger.database import ledger_exists, open_database
 from dlt_sinks._ledger.stream import Stream, streams_in
 from dlt_sinks.errors import ConfigError, suggest
-from dlt_sinks.secrets import Secrets, explained, secret_parts
+from dlt_sinks.secrets import Secrets, secret_parts, wrap_errors
 
 if TYPE_CHECKING:
     import dlt
@@ -52,7 +52,7 @@ def open_streams(source: Past, sink: str | None = None) -> Iterator[list[Stream]
 def _of_ledger(ledger: Ledger) -> Iterator[list[Stream]]:
     url = as_url(ledger.url)
     with (
-        explained("ledger", Secrets(secret_parts(url, whole=False))),
+        wrap_errors("ledger", Secrets(secret_parts(url, whole=False))),
         open_database(url, create=False) as database,
     ):
         streams = streams_in(database)

@@ -28,8 +28,8 @@ from dlt_sinks._engine.pages import chunks
 from dlt_sinks._engine.patches import SPARED, Patch, cells, value_digest, with_values
 from dlt_sinks._engine.record import Journal, RecordJournal
 from dlt_sinks._engine.send import ChangeMaker, PendingBatch
-from dlt_sinks._engine.service import LOOKUP_SIZE, Rehearsal, Service
-from dlt_sinks._engine.sync import Outline, TableSync
+from dlt_sinks._engine.service import LOOKUP_SIZE, DryRunService, Service
+from dlt_sinks._engine.sync import TableSync, Totals
 from dlt_sinks._ledger.formats import (
     DOUBTED,
     DeletedRecord,
@@ -46,13 +46,13 @@ from dlt_sinks._ledger.formats import (
 from dlt_sinks._ledger.log import RunSpan, read_values
 from dlt_sinks._ledger.stream import Stream
 from dlt_sinks._operations.attach import setup_of
-from dlt_sinks._operations.plan import rehearsal
+from dlt_sinks._operations.plan import on_copies
 from dlt_sinks.convert import shown
 from dlt_sinks.errors import ConfigError, Rejected, root_cause
 from dlt_sinks.fields import field_digest
 from dlt_sinks.model import Column, Record, Row
 from dlt_sinks.reports import Left, PastRun, TablePlan, Undo, texts
-from dlt_sinks.secrets import explained
+from dlt_sinks.secrets import wrap_errors
 from dlt_sinks.values import as_json
 
 _CANNOT_READ = "this sink cannot read its records back, so it cannot undo. Nothing was written."
@@ -83,11 +83,11 @@ def undo(
     """
     setup = setup_of(pipeline, sink)
     name, run_id = setup.settings.name, run.id if isinstance(run, PastRun) else run
-    with explained(name):
+    with wrap_errors(name):
         _check_undoable(setup)
     try:
         with (
-            rehearsal(pipeline, with_log=True)
+            on_copies(pipeline, with_log=True)
             if dry_run
             else driver_of(pipeline).running() as current
         ):
@@ -104,13 +104,13 @@ def _undo(run: Run, name: str, run_id: str | None, dry_run: bool) -> Undo:
     def before_writing() -> None:
         with setup.open_stream() as stream:
             _forget_unwritten(run, name, stream, span)
-            rewind_tables(stream, run.pipeline.pipeline_name, stream.latest_places())
+            rewind_tables(stream, run.pipeline.pipeline_name, stream.latest_tables())
 
     run.entry.undoes = span.ids[0]
     load = replace(empty_load(run.pipeline, setup), undoes=span.ids, is_repair=False)
     with nullcontext() if dry_run else run.logged("undo", only=name):
         try:
-            return _undo_runs(load, progress, before_writing, rehearses=dry_run)
+            return _undo_runs(load, progress, before_writing, is_dry_run=dry_run)
         finally:
             run.entry.reports = {name: progress.report}
 
@@ -144,7 +144,7 @@ def _forget_unwritten(run: Run, name: str, stream: Stream, span: RunSpan) -> Non
         if (is_of_run(package.id) or was_begun) and not package.is_over_for(name):
             package.write(name, "discarded")
             stream.loads.close([package.id])
-    for ledger in stream.latest_places().values():
+    for ledger in stream.latest_tables().values():
         held = [one.id for one in ledger.quarantine if one.row is not None]
         ledger.quarantine.remove(id_ for id_ in held if is_of_run(id_.partition("/")[0]))
 
@@ -161,17 +161,17 @@ def _check_undoable(setup: Setup) -> None:
         raise ConfigError(_CANNOT_READ)
 
 
-def _undo_runs(load: Load, progress: Progress, gate: Callable[[], None], rehearses: bool) -> Undo:
+def _undo_runs(load: Load, progress: Progress, gate: Callable[[], None], is_dry_run: bool) -> Undo:
     """Take back the runs that `load.undoes` names. `gate` is called before the first write."""
     with load.locked_stream() as stream:
-        names = set(stream.log.places_of(load.undoes).values())
+        names = set(stream.log.tables_written_by(load.undoes).values())
         tables = [table for table in load.idle_tables if table.name in names]
         if unknown := names.difference(table.name for table in tables):
             raise ConfigError(
                 f"the pipeline knows no table {min(unknown)!r} here. Undo on the machine that "
                 "made the run, or run the corrected source first."
             )
-        service = Rehearsal if rehearses else Service
+        service = DryRunService if is_dry_run else Service
         with open_session(
             load, with_linked(load, tables), stream, progress, UndoSync, service
         ) as session:
@@ -180,7 +180,7 @@ def _undo_runs(load: Load, progress: Progress, gate: Callable[[], None], rehears
             deliver(session)
             result = Undo(run=load.undoes[0])
             for name, sync in session.syncs.items():
-                table = table_plan(sync) if rehearses else TablePlan(**vars(sync.report))
+                table = table_plan(sync) if is_dry_run else TablePlan(**vars(sync.report))
                 result.include(name, table)
                 result.seconds += table.seconds
                 result.left += sync.left
@@ -195,9 +195,9 @@ class _NetChange:
     number: int
     key_values: str
     first_op: str
-    stamp_before: SyncHash | None
+    hash_before: SyncHash | None
     last_op: str = ""
-    stamp: SyncHash = field(default_factory=SyncHash)
+    sync_hash: SyncHash = field(default_factory=SyncHash)
     remote_id: str | None = None
     before: Row = field(default_factory=dict)
     after: Row = field(default_factory=dict)
@@ -208,7 +208,7 @@ class _NetChange:
         was = None if first.stamp_before is None else SyncHash.read(first.stamp_before)
         change = cls(first.key, first.number, first.key_values, first.op, was)
         for entry in entries:
-            change.last_op, change.stamp = entry.op, SyncHash.read(entry.stamp)
+            change.last_op, change.sync_hash = entry.op, SyncHash.read(entry.stamp)
             change.remote_id = entry.remote_id or change.remote_id
             change.before = (read_values(entry.before) or {}) | change.before
             change.after |= read_values(entry.after) or {}
@@ -216,7 +216,7 @@ class _NetChange:
 
 
 class UndoSync(TableSync):
-    """Its plan is the reverse of the runs that `Load.undoes` names."""
+    """Plans the writes that reverse the runs which `Load.undoes` names."""
 
     left: list[Left]
 
@@ -246,10 +246,10 @@ class UndoSync(TableSync):
 
     def _plan(self) -> None:
         binding, ledger = self.binding, self.binding.ledger
-        places = binding.stream.log.places_of(binding.load.undoes)
-        if ledger.id in places and not binding.plugin.has("fetch"):
+        tables = binding.stream.log.tables_written_by(binding.load.undoes)
+        if ledger.id in tables and not binding.plugin.has("fetch"):
             raise ConfigError(_CANNOT_READ)
-        if ledger.id not in places and binding.table.name in places.values():
+        if ledger.id not in tables and binding.table.name in tables.values():
             raise ConfigError(
                 "that run wrote to another target than the options now name, so nothing was "
                 "written. Give the undo the options that the run had."
@@ -285,7 +285,7 @@ class UndoSync(TableSync):
                 keys = [change.key for change in changes]
                 kept = zip(keys, ledger.versions(keys), strict=True)
                 ledger.put_versions((key, {}) for key, row in kept if row)
-        self.outline = Outline(self.stage.count_writes())
+        self.totals = Totals(self.stage.count_writes())
 
     def _reversed(self, changes: list[_NetChange]) -> Iterator[tuple[PlannedWrite, Row | None]]:
         """Yield the write, and the row, that takes back each of these that needs one."""
@@ -293,7 +293,7 @@ class UndoSync(TableSync):
         records, deleted = binding.ledger.records(keys), binding.ledger.deleted(keys)
         known = [self._known(change, records[change.key]) for change in changes]
         ids = [
-            ours.remote_id if ours else change.remote_id if change.stamp.adopted else None
+            ours.remote_id if ours else change.remote_id if change.sync_hash.adopted else None
             for change, ours in zip(changes, known, strict=True)
         ]
         shown_now = binding.fetch(filter(None, ids))
@@ -307,25 +307,27 @@ class UndoSync(TableSync):
                 change.after = {n: value for n, value in change.after.items() if n not in undone}
                 if change.first_op == change.last_op == "update" and ours and record:
                     yield from self._put_back(change, ours, record)
-            elif change.stamp.by not in ("", binding.by):
+            elif change.sync_hash.by not in ("", binding.by):
                 self._leave(change, None, "the table's key has changed since")
             elif change.first_op in ("create", "restore"):
                 if change.last_op != "delete" and ours and record:
                     yield from self._remove(change, ours, record)
             elif change.last_op == "delete":
-                if not ours and change.stamp_before is not None:
+                if not ours and change.hash_before is not None:
                     yield from self._bring_back(
                         change, record, deleted.get((change.key, change.number))
                     )
             elif ours and record:
                 yield from self._put_back(change, ours, record)
-            elif change.stamp_before is not None:
+            elif change.hash_before is not None:
                 self._leave(change, None, "it has been deleted since")
 
     def _known(self, change: _NetChange, records: Sequence[LedgerRecord]) -> LedgerRecord | None:
         ours = next((one for one in records if one.number == change.number), None)
         if not ours and self.binding.table.update_only:  # the run may have died as it adopted
-            return LedgerRecord(change.number, change.stamp, change.remote_id, change.key_values)
+            return LedgerRecord(
+                change.number, change.sync_hash, change.remote_id, change.key_values
+            )
         return ours
 
     # What the run created
@@ -338,9 +340,9 @@ class UndoSync(TableSync):
         sent = self._by_column(change.after)
         written = [c for c in binding.table.columns if is_new or c.name in sent]
         sent = dict.fromkeys(now) | sent if is_new else now | sent
-        if edited := [c for c in written if self._is_edited(c, now, sent, change.stamp)]:
+        if edited := [c for c in written if self._is_edited(c, now, sent, change.sync_hash)]:
             self._leave(change, None, f"{edited[0].field!r} has been edited since")
-        elif not (is_new or self.mapper.is_unedited(now, change.stamp)):
+        elif not (is_new or self.mapper.is_unedited(now, change.sync_hash)):
             self._leave(change, None, "someone has edited it")
         elif self._has_additions(record):
             self._leave(change, None, f"someone has added to it{' since' * is_new}")
@@ -360,7 +362,7 @@ class UndoSync(TableSync):
         self, change: _NetChange, ours: LedgerRecord, record: Record
     ) -> Iterator[tuple[PlannedWrite, Row]]:
         binding, now = self.binding, self.binding.row_of(record.row)
-        was = change.stamp_before or SyncHash(by=ours.sync_hash.by, fields=".", adopted=True)
+        was = change.hash_before or SyncHash(by=ours.sync_hash.by, fields=".", adopted=True)
         after = now | self._by_column(change.after)
         before = now | self._by_column(change.before)
         due, unknown = [], []
@@ -369,7 +371,7 @@ class UndoSync(TableSync):
             self._leave(change, Column(name, name, None), reason)
         for column in (c for c in self._compared if c.field in change.after):
             is_overtaken = self._digests(column, ours.sync_hash) not in (
-                self._digests(column, change.stamp),
+                self._digests(column, change.sync_hash),
                 self._digests(column, was),
             )
             is_back = self._digests(column, ours.sync_hash) == self._digests(column, was)
@@ -381,7 +383,7 @@ class UndoSync(TableSync):
                 and (is_back or self._shows(column, after, before))
             ):
                 continue
-            if is_overtaken or self._is_edited(column, now, after, change.stamp):
+            if is_overtaken or self._is_edited(column, now, after, change.sync_hash):
                 self._leave(
                     change, column, f"it has been edited since, to {shown(now[column.name])}"
                 )
@@ -390,59 +392,62 @@ class UndoSync(TableSync):
                 unknown.append(column)
             else:
                 due.append(column)
-        if change.stamp_before is None and not binding.table.update_only:
+        if change.hash_before is None and not binding.table.update_only:
             self._adopted.append((change.key, change.number))
-        if ours.sync_hash == change.stamp:
-            stamp = was
+        if ours.sync_hash == change.sync_hash:
+            sync_hash = was
         elif due:
-            stamp = self._mixed(ours.sync_hash, was, due)
+            sync_hash = self._mixed(ours.sync_hash, was, due)
         else:
             return
         names = [column.name for column in (*due, *binding.cell_sharers)]
         row = now | {name: before[name] for name in names} | load_row(change.key_values)
         write = PlannedWrite.on("update", change.key, ours)
         theirs = [c for c in due if c.name in binding.linked and self._has_other_links(c, row, was)]
-        yield self._writing(write, self._doubted(stamp, unknown), due, theirs), self._writable(row)
+        yield (
+            self._writing(write, self._doubted(sync_hash, unknown), due, theirs),
+            self._writable(row),
+        )
 
-    def _has_other_links(self, column: Column, row: Row, stamp: SyncHash) -> bool:
+    def _has_other_links(self, column: Column, row: Row, sync_hash: SyncHash) -> bool:
         """Return whether a row links to a record that the sync had not linked it to."""
         resolver, ours = (
             Resolver(self.binding, self.mapper),
-            read_links(stamp.links).get(column.name, {}),
+            read_links(sync_hash.links).get(column.name, {}),
         )
         return any(
             resolver.digest(column.name, id_) not in ours.values() for id_ in row[column.name] or ()
         )
 
-    def _mixed(self, stamp: SyncHash, was: SyncHash, columns: Sequence[Column]) -> SyncHash:
+    def _mixed(self, sync_hash: SyncHash, was: SyncHash, columns: Sequence[Column]) -> SyncHash:
         """Return a later run's hash, with the parts for these columns as they once were."""
-        links, old = dict(read_links(stamp.links)), read_links(was.links)
+        links, old = dict(read_links(sync_hash.links)), read_links(was.links)
         links |= {c.name: old.get(c.name, {}) for c in columns if c.link}
-        stamp = stamp.unknown()._replace(links=spell_links(links))
-        if not stamp.fields:
-            return stamp
+        sync_hash = sync_hash.unknown()._replace(links=spell_links(links))
+        if not sync_hash.fields:
+            return sync_hash
         digests = {
             i: d if was.fields else DOUBTED
             for c in columns
             for i, d in self._digests(c, was).items()
         }
-        return with_values(self.binding, stamp, digests)
+        return with_values(self.binding, sync_hash, digests)
 
     # What it deleted
 
     def _bring_back(
         self, change: _NetChange, released: Record | None, gone: DeletedRecord | None
     ) -> Iterator[tuple[PlannedWrite, Row]]:
-        binding, was = self.binding, change.stamp_before or SyncHash()
+        binding, was = self.binding, change.hash_before or SyncHash()
         write = PlannedWrite("create", change.key, change.number, "", None, None, change.key_values)
         if (
             gone
-            and gone.sync_hash.content not in ("", change.stamp.content)
-            and change.stamp.content
+            and gone.sync_hash.content not in ("", change.sync_hash.content)
+            and change.sync_hash.content
         ):
             self._leave(change, None, "it has been changed and deleted again since")
             return
-        if change.stamp.adopted:
+        if change.sync_hash.adopted:
             if not released or released.sync_key:
                 self._leave(change, None, "it has been deleted or taken over since")
                 return
@@ -479,7 +484,7 @@ class UndoSync(TableSync):
         is_read = column.field in change.before
         if column.link or (is_read and (not sent or self._seen(column, row))):
             return row.get(column.name)
-        if change.stamp_before is not None and was.fields and not sent:
+        if change.hash_before is not None and was.fields and not sent:
             return None
         earlier = (one.get(column.field) for one in self._ever_sent()[change.key])
         for value in [row.get(column.name), *earlier]:
@@ -497,10 +502,10 @@ class UndoSync(TableSync):
             sent[entry.key].append(read_values(entry.after) or {})
         return sent
 
-    def _is_edited(self, column: Column, now: Row, sent: Row, stamp: SyncHash) -> bool:
+    def _is_edited(self, column: Column, now: Row, sent: Row, sync_hash: SyncHash) -> bool:
         if column.link:  # a link goes by itself when its record does
             ids, sent_ids = set(now[column.name] or ()), set(sent[column.name] or ())
-            live = Resolver(self.binding, self.mapper).resolve(stamp)[1].get(column.name) or ()
+            live = Resolver(self.binding, self.mapper).resolve(sync_hash)[1].get(column.name) or ()
             return not sent_ids.intersection(live) <= ids <= sent_ids
         return not self._is_same(column, now, sent)
 
@@ -550,21 +555,21 @@ class UndoSync(TableSync):
     def _ids(self, column: Column) -> list[str]:
         return [i for i, one in self.binding.columns_by_id.items() if one.name == column.name]
 
-    def _digests(self, column: Column, stamp: SyncHash) -> dict[str, str]:
-        fields, none = read_fields(stamp.fields), FieldDigest("")
+    def _digests(self, column: Column, sync_hash: SyncHash) -> dict[str, str]:
+        fields, none = read_fields(sync_hash.fields), FieldDigest("")
         return {id_: fields.get(field_digest(id_), none).value for id_ in self._ids(column)}
 
-    def _doubted(self, stamp: SyncHash, columns: Sequence[Column]) -> SyncHash:
+    def _doubted(self, sync_hash: SyncHash, columns: Sequence[Column]) -> SyncHash:
         """Return a hash under which the next run writes these columns."""
         doubts = {id_: DOUBTED for column in columns for id_ in self._ids(column)}
-        if doubts and stamp.fields:
-            stamp = with_values(self.binding, stamp, doubts)
-        return stamp.unknown() if doubts else stamp
+        if doubts and sync_hash.fields:
+            sync_hash = with_values(self.binding, sync_hash, doubts)
+        return sync_hash.unknown() if doubts else sync_hash
 
     def _writing(
         self,
         write: PlannedWrite,
-        stamp: SyncHash,
+        sync_hash: SyncHash,
         due: Sequence[Column],
         theirs: Sequence[Column] = (),
     ) -> PlannedWrite:
@@ -578,8 +583,8 @@ class UndoSync(TableSync):
             for id_, column in self.binding.columns_by_id.items()
             if column in due or not (column.link and write.restores)
         }
-        before = with_values(self.binding, stamp, marks)
-        return write._replace(sync_hash=str(stamp), hash_before=str(before))
+        before = with_values(self.binding, sync_hash, marks)
+        return write._replace(sync_hash=str(sync_hash), hash_before=str(before))
 
     def _leave(self, change: _NetChange, column: Column | None, reason: str) -> None:
         key = texts(load_row(change.key_values))
@@ -589,13 +594,15 @@ class UndoSync(TableSync):
 
 
 class _UndoMaker(ChangeMaker):
+    """Makes an undo's changes, whose fields and hashes its plan has already chosen."""
+
     def resolve(self, write: PlannedWrite) -> tuple[SyncHash, Row]:
-        stamp, links = super().resolve(write)
+        sync_hash, links = super().resolve(write)
         marks = read_fields(SyncHash.read(write.hash_before or "").fields)
         for id_, column in self.binding.columns_by_id.items():
             if marks.get(field_digest(id_), FieldDigest("")).value == _THEIRS:
                 del links[column.name]
-        return stamp, links
+        return sync_hash, links
 
     def narrow(self, write: PlannedWrite, payload: Row) -> Patch:
         """Send the fields that the plan has marked, and leave the hash that it has chosen.
@@ -604,19 +611,21 @@ class _UndoMaker(ChangeMaker):
         """
         if write.position is None or write.hash_before is None:
             return super().narrow(write, payload)
-        binding, stamp = self.binding, SyncHash.read(write.sync_hash)
+        binding, sync_hash = self.binding, SyncHash.read(write.sync_hash)
         every = list(cells(binding, payload, SyncHash.read(write.hash_before).fields))
         changed = {cell.id for cell in every if cell.is_changed}
         if write.op == "update":
             payload = {
                 i: v for i, v in payload.items() if i in changed or i not in binding.columns_by_id
             }
-        if stamp.fields:  # a record that has come back may have a new id
+        if sync_hash.fields:  # a record that has come back may have a new id
             ours = (c for c in every if c.column.link and c.id in changed and c.before != _THEIRS)
             links = {c.id: c.digest.value for c in ours}
-            stamp = with_values(binding, stamp, links)
-        doubted = with_values(binding, stamp, dict.fromkeys(changed, DOUBTED))
-        return Patch(payload, str(stamp), str(doubted if stamp.fields else stamp), changed)
+            sync_hash = with_values(binding, sync_hash, links)
+        doubted = with_values(binding, sync_hash, dict.fromkeys(changed, DOUBTED))
+        return Patch(
+            payload, str(sync_hash), str(doubted if sync_hash.fields else sync_hash), changed
+        )
 
 
 class _UndoJournal(RecordJournal):

@@ -29,7 +29,7 @@ from dlt_sinks._engine.reconcile import (
     slot_of,
 )
 from dlt_sinks._engine.service import LOOKUP_SIZE
-from dlt_sinks._engine.sync import Outline, TableSync
+from dlt_sinks._engine.sync import TableSync, Totals
 from dlt_sinks._ledger.formats import BEGUN, DOUBTED, POSITION, LedgerRecord, SyncHash, load_row
 from dlt_sinks._ledger.log import read_values
 from dlt_sinks._operations.attach import setup_of
@@ -114,7 +114,7 @@ class _Finding:
 
 
 class Audit(TableSync):
-    """Its plan is the audit, and delivering it is the repair."""
+    """Finds the records that have drifted, and plans the writes that repair them."""
 
     checked = uncompared = 0
     _findings: list[_Finding]
@@ -157,7 +157,7 @@ class Audit(TableSync):
                 self._findings += self._audit(lookup, keys, shown.found(keys))
         self._find_rows()
         self.stage.add_writes(self._repairs())
-        self.outline = Outline(self.stage.count_writes())
+        self.totals = Totals(self.stage.count_writes())
 
     def _replan(self) -> None:
         self.stage.clear()

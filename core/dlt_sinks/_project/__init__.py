@@ -14,7 +14,7 @@ from dlt.common.configuration.specs import ConnectionStringCredentials
 from dlt_sinks._dlt.destination import sink
 from dlt_sinks._engine.log import LoggedRun
 from dlt_sinks._operations.attach import setup_of
-from dlt_sinks._operations.run import Acts, RunFailed, folder_pipeline, load_tables, read_table
+from dlt_sinks._operations.run import RunFailed, RunFlags, folder_pipeline, load_tables, read_table
 from dlt_sinks._project.file import Sync, in_file_terms, read_syncs
 from dlt_sinks.errors import ConfigError, RowsRejected, SinkError, message_of, suggest
 from dlt_sinks.reports import Outcome, Report
@@ -67,10 +67,10 @@ def sync(
         ConfigError: The file is wrong. Nothing has run.
         SyncsFailed: Some sync failed. The others have run.
     """
-    acts = Acts(
+    flags = RunFlags(
         refresh=refresh, dry_run=dry_run, baseline=baseline, discard_pending=discard_pending
     )
-    results = [_result(one, acts, options or {}, progress) for one in chosen_syncs(names, env)]
+    results = [_result(one, flags, options or {}, progress) for one in chosen_syncs(names, env)]
     if any(one.error for one in results):
         raise SyncsFailed(results)
     return results
@@ -97,10 +97,10 @@ def pipeline_of(one: Sync, options: Mapping[str, Any], progress: Any = None) -> 
     return pipeline
 
 
-def _result(one: Sync, acts: Acts, options: Mapping[str, Any], progress: Any) -> SyncResult:
+def _result(one: Sync, flags: RunFlags, options: Mapping[str, Any], progress: Any) -> SyncResult:
     began, report, error = time.monotonic(), Report(), None
     try:
-        report = _run(one, acts, pipeline_of(one, options, progress))
+        report = _run(one, flags, pipeline_of(one, options, progress))
     except RunFailed as failure:
         report, error = failure.report, failure.error
     except Exception as failure:
@@ -116,11 +116,11 @@ def _result(one: Sync, acts: Acts, options: Mapping[str, Any], progress: Any) ->
     )
 
 
-def _run(one: Sync, acts: Acts, pipeline: dlt.Pipeline) -> Report:
-    with nullcontext() if acts.dry_run else _logging_failure(pipeline):
+def _run(one: Sync, flags: RunFlags, pipeline: dlt.Pipeline) -> Report:
+    with nullcontext() if flags.dry_run else _logging_failure(pipeline):
         setup_of(pipeline)  # a missing token is told before a slow query is run
         tables = [read_table(_located(t.source), t.choices, t.mode) for t in one.tables]
-    return load_tables(pipeline, tables, acts)
+    return load_tables(pipeline, tables, flags)
 
 
 @contextmanager

@@ -132,7 +132,7 @@ def _each(option: str, convert: Callable[..., Any], text: str, *unit: str) -> di
     return values
 
 
-def spelt(value: Any) -> Any:
+def to_text(value: Any) -> Any:
     """Return a value as text, even if it is of a database driver's own type."""
     try:
         return None if value is None else str(as_text(value))
@@ -155,14 +155,14 @@ def _nested(value: Any) -> Any:
     if isinstance(value, Decimal) and Decimal(repr(float(value))) == value and value.is_finite():
         return float(value)
     as_words = ("code", "decimal", "text", "infinite", "unreadable")
-    return spelt(value) if read(value, False).kind in as_words else value
+    return to_text(value) if read(value, False).kind in as_words else value
 
 
 _CASTS: dict[str | None, Callable[[Any], Any]] = {
     "decimal": lambda number: Decimal(str(number)),
     "double": lambda number: number if isinstance(number, str) else float(number),
     "json": _nested,
-    "text": spelt,
+    "text": to_text,
     "timestamp": in_utc,
 }
 
@@ -210,7 +210,7 @@ class _Example(NamedTuple):
     cell: Any
 
 
-class Survey:
+class ColumnProfile:
     """Counts what a column's cells are like, and keeps the first example of each finding."""
 
     def __init__(self, name: str, from_spreadsheet: bool) -> None:
@@ -306,7 +306,7 @@ class Survey:
         if stray and self._kinds.total() > 2 * self._kinds["text"] and "code" not in self._kinds:
             log.warning(
                 "%s: %s makes the column %r text, unless its field has a type already.",
-                *(stray.place, shown(spelt(stray.cell)), self.name),
+                *(stray.place, shown(to_text(stray.cell)), self.name),
             )
 
     def _error(self, example: _Example, problem: str, fix: str) -> ConfigError:
@@ -335,11 +335,11 @@ def _findings(cell: Any, reading: Reading) -> list[Hashable]:
             found.append("numeral")
     elif kind == "decimal":
         found.append("point zero" if _POINT_ZERO.fullmatch(cell) else "no point zero")
-        if "," in values or spelt(values["."]) != cell:
+        if "," in values or to_text(values["."]) != cell:
             found.append("respelt number")
         if _SHORTENED_ID.fullmatch(cell):
             found.append("shortened")
-    elif kind != "code" and spelt(next(iter(values.values()))) != cell:
+    elif kind != "code" and to_text(next(iter(values.values()))) != cell:
         found.append("respelt number" if kind == "bigint" else "respelt")
     return found
 

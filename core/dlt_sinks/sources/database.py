@@ -16,7 +16,7 @@ from dlt.sources import DltResource
 from dlt_sinks._dlt import compat
 from dlt_sinks.convert import as_moment
 from dlt_sinks.errors import ConfigError, Rejected
-from dlt_sinks.sources.columns import Unreadable, as_clock, spelt
+from dlt_sinks.sources.columns import Unreadable, as_clock, to_text
 from dlt_sinks.sources.drivers import Database, Session
 from dlt_sinks.sources.table import Choices, Part, Source, Table, column_names, hints, pick
 from dlt_sinks.values import digest, in_utc
@@ -87,7 +87,7 @@ def _table(name: str, database: Database, names: list[str], rows: Any, choices: 
 def _unseen(rows: Iterable[list[Any]], seen: set[str], remember: list[str]) -> Iterator[list[Any]]:
     """Drop the rows that the last run read, and `remember` those that the next will read again."""
     for *row, comes_again in rows:
-        mark = digest(list(map(spelt, row)))[:16]
+        mark = digest(list(map(to_text, row)))[:16]
         if comes_again:
             remember.append(mark)
         if mark not in seen:
@@ -127,7 +127,7 @@ class _Window:
             return start
         if isinstance(other, timedelta):
             return as_clock(other)
-        return other if isinstance(other, bytes) else spelt(other)
+        return other if isinstance(other, bytes) else to_text(other)
 
     def since(self, value: Any) -> Any:
         """Return the condition for the rows from one lag before `value`, and those with none."""

@@ -23,7 +23,7 @@ from dlt_sinks.convert import check_zone
 from dlt_sinks.errors import ConfigError, suggest
 from dlt_sinks.limits import MOST_COLUMNS
 from dlt_sinks.model import Locale, Row
-from dlt_sinks.sources.columns import Rule, Survey
+from dlt_sinks.sources.columns import ColumnProfile, Rule
 from dlt_sinks.values import similar_names
 
 LONGEST_LINE = 10_000_000
@@ -131,7 +131,7 @@ class Table:
 
     def __init__(self, name: str, label: str, parts: Iterable[Part], choices: Choices) -> None:
         self.name = table_name(name)
-        self.columns: dict[str, Survey] = {}
+        self.columns: dict[str, ColumnProfile] = {}
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the table
         weakref.finalize(self, self._spool.close)
         self._chunks = 0
@@ -140,7 +140,7 @@ class Table:
             self._take(part)
         key, text = ([one] if isinstance(one, str) else one for one in (choices.key, choices.text))
         # JSON without rows has no columns to check a name against.
-        self.columns = self.columns or {name: Survey(name, False) for name in [*key, *text]}
+        self.columns = self.columns or {name: ColumnProfile(name, False) for name in [*key, *text]}
         self.key = list(dict.fromkeys(pick(name, self.columns, "--key", label) for name in key))
         self._text = {pick(name, self.columns, "--text", label) for name in text}
 
@@ -165,8 +165,8 @@ class Table:
         locale = Locale(choices.decimal, choices.day_first, choices.timezone or None)
         is_part = choices.cursor is not None
         return {
-            n: survey.rule(locale, is_key=n in self.key, as_text=n in self._text, is_part=is_part)
-            for n, survey in self.columns.items()
+            n: profile.rule(locale, is_key=n in self.key, as_text=n in self._text, is_part=is_part)
+            for n, profile in self.columns.items()
         }
 
     def items(self, rules: dict[str, Rule], more: dict[str, Any]) -> Iterator[Any]:
@@ -190,30 +190,30 @@ class Table:
 
     def _take(self, part: Part) -> None:
         for name in part.names:
-            self._survey(name, part)
+            self._profile(name, part)
         chunk = []
         for number, row in part.rows:
             for name, cell in row.items():
-                survey = self.columns.get(name) or self._survey(name, part)
+                profile = self.columns.get(name) or self._profile(name, part)
                 if cell != cell:  # NaN, which dlt takes for null
                     row[name] = None
                 elif cell is not None:
-                    survey.see(cell, part.place, number)
+                    profile.see(cell, part.place, number)
             chunk.append(row)
             if len(chunk) == _CHUNK_ROWS:
                 self._keep(chunk)
         if chunk:
             self._keep(chunk)
 
-    def _survey(self, name: str, part: Part) -> Survey:
+    def _profile(self, name: str, part: Part) -> ColumnProfile:
         if (twin := self._spellings.setdefault(name.translate(_AS_IN_DLT), name)) != name:
             raise ConfigError(
                 f"{part.label}: dlt takes {twin!r} and {name!r} for one column. Rename one."
             )
-        survey = self.columns.setdefault(name, Survey(name, part.is_spreadsheet))
+        profile = self.columns.setdefault(name, ColumnProfile(name, part.is_spreadsheet))
         if len(self.columns) > MOST_COLUMNS:
             raise ConfigError(f"{part.label}: it has over {MOST_COLUMNS} columns. Remove some.")
-        return survey
+        return profile
 
     def _keep(self, chunk: list[Row]) -> None:
         pickle.dump(chunk, self._spool)

@@ -19,7 +19,7 @@ from dlt_sinks.model import Guarantee, Row
 from dlt_sinks.options import Settings, canonical
 from dlt_sinks.reports import Plan, Report
 from dlt_sinks.testing.emulator import CommitLate, Drop, Emulator, FailAfterCommit, Fault, Refuse
-from dlt_sinks.testing.runs import Accident, Run, Script, Unlucky, isolated
+from dlt_sinks.testing.runs import FaultyPlugin, Run, Script, SendFault, isolated
 from dlt_sinks.testing.server import Request, Response
 from dlt_sinks.testing.services import (
     KEYS,
@@ -49,7 +49,7 @@ class Trial:
         if not isinstance(service, RecordStore | Log):
             raise TypeError("The `service` fixture must give a RecordStore or a Log.")
         self.service = service
-        self.plugin = Unlucky(service.sink)
+        self.plugin = FaultyPlugin(service.sink)
         # A name of its own, so that tests can share a real account.
         self.table = f"conformance_{uuid4().hex[:12]}"
         self._root = root
@@ -106,9 +106,9 @@ class Trial:
         self.plugin.sent = 0
         return self._run(rows, disposition, key, options).here(self.plugin)
 
-    def kill(self, rows: Sequence[Row], disposition: str, *script: Accident | None) -> None:
+    def kill(self, rows: Sequence[Row], disposition: str, *script: SendFault | None) -> None:
         self._run(rows, disposition, "id", self.in_pairs).killed(script)
-        self.plugin.played += [accident.value for accident in script if accident]
+        self.plugin.played += [fault.value for fault in script if fault]
 
     def plan(self, rows: Sequence[Row]) -> Plan:
         self._skip_unless_taken(rows, "merge")
@@ -151,7 +151,7 @@ class Trial:
 
     def require(self, condition: object, *lines: str) -> None:
         if not condition:
-            played = [f"after {accident}" for accident in self.plugin.played]
+            played = [f"after {fault}" for fault in self.plugin.played]
             claim = f"the sink's guarantee: {self.guarantee}"
             raise AssertionError("\n  ".join([*lines, claim, *played]))
 
@@ -188,7 +188,7 @@ def open_trial(service: Service, root: Path) -> Iterator[Trial]:
         yield Trial(service, root)
 
 
-_MISHAPS = [Accident.LOST_RESPONSE, Accident.THROTTLE, Accident.LOST_REQUEST, None]
+_SEND_FAULTS = [SendFault.LOST_RESPONSE, SendFault.THROTTLE, SendFault.LOST_REQUEST, None]
 
 
 class Conformance:
@@ -259,7 +259,7 @@ class Conformance:
 
     def test_faults(self, trial: Trial) -> None:
         """Creates, updates and deletes meet throttles, lost requests and lost responses."""
-        _churn(trial, 0, lambda rows: trial.load(rows, script=_MISHAPS * 8, **trial.in_pairs))
+        _churn(trial, 0, lambda rows: trial.load(rows, script=_SEND_FAULTS * 8, **trial.in_pairs))
         if emulator := trial.service.emulator:
 
             def load(rows: list[Row]) -> None:
@@ -307,7 +307,7 @@ class Conformance:
                 f"One attempt made {len(emulator.writes)} writes. Switch the SDK's retries off.",
             )
         else:
-            lost = [Accident.LOST_REQUEST]
+            lost = [SendFault.LOST_REQUEST]
             failure = _failure(lambda: trial.load(rows, script=lost, **once))
         trial.require(failure, "The service was down, and the run did not fail.")
         trial.load([])
@@ -325,8 +325,8 @@ class Conformance:
             disposition, gone = "merge" if trial.updates else "append", []
         if disposition == "append":
             rows, changed = new, []
-        for accident in (Accident.KILL_AFTER, Accident.KILL_MIDWAY, Accident.KILL_BEFORE):
-            trial.kill(rows, disposition, accident)
+        for fault in (SendFault.KILL_AFTER, SendFault.KILL_MIDWAY, SendFault.KILL_BEFORE):
+            trial.kill(rows, disposition, fault)
         trial.load(rows, disposition, **trial.in_pairs)
         trial.expect(created=new, updated=changed, deleted=gone, may_repeat=_repeats(trial))
 

@@ -24,6 +24,8 @@ _WITH_ADDRESSES = {"link", "location"}
 
 
 class Fault(ABC):
+    """A way for a request to go wrong. Pass one to `Emulator.fail`."""
+
     @abstractmethod
     def play(self, service: Emulator, request: Request) -> Response | None:
         """Stand in for what `service` does with `request`. Return `None` to hang up."""

@@ -35,7 +35,7 @@ from dlt_sinks.testing.services import TYPES
 _LONGEST_CHILD = 600
 
 
-class Accident(Enum):
+class SendFault(Enum):
     """A fault that needs no emulator, because it happens around the plugin's `send`."""
 
     THROTTLE = "a throttle"
@@ -46,11 +46,11 @@ class Accident(Enum):
     KILL_AFTER = "a kill after the send"
 
 
-Script = Iterable[Accident | None]
+Script = Iterable[SendFault | None]
 """What happens to each send in turn. `None`, or the script's end, lets it be."""
 
 
-class Unlucky(Plugin):
+class FaultyPlugin(Plugin):
     """A plugin whose sends go as a script says."""
 
     def __init__(self, source: object, script: Script = ()) -> None:
@@ -82,27 +82,27 @@ class Unlucky(Plugin):
 
     def _send(self, batch: Any, **offered: Any) -> None:
         self.sent += len(batch)
-        accident = self.script.popleft() if self.script else None
-        if accident is None:
+        fault = self.script.popleft() if self.script else None
+        if fault is None:
             super().call("send", batch=batch, **offered)
             return
         changes = ", ".join(f"{change.op} {change.key.get('id', '')}".strip() for change in batch)
-        self.played.append(f"{accident.value} ({changes})")
-        match accident:
-            case Accident.THROTTLE:
-                raise Retry(0, accident.value)
-            case Accident.LOST_REQUEST:
-                raise Uncertain(accident.value)
-            case Accident.KILL_BEFORE:
+        self.played.append(f"{fault.value} ({changes})")
+        match fault:
+            case SendFault.THROTTLE:
+                raise Retry(0, fault.value)
+            case SendFault.LOST_REQUEST:
+                raise Uncertain(fault.value)
+            case SendFault.KILL_BEFORE:
                 _die()
-        midway = _die if accident is Accident.KILL_MIDWAY else lambda: None
-        super().call("send", batch=_Unheard(batch, midway), **offered)
-        if accident is Accident.LOST_RESPONSE:
-            raise Uncertain(accident.value)
+        midway = _die if fault is SendFault.KILL_MIDWAY else lambda: None
+        super().call("send", batch=_UnconfirmedBatch(batch, midway), **offered)
+        if fault is SendFault.LOST_RESPONSE:
+            raise Uncertain(fault.value)
         _die()
 
 
-class _Unheard:
+class _UnconfirmedBatch:
     """A batch whose confirmations never reach the core."""
 
     def __init__(self, batch: Any, midway: Callable[[], object]) -> None:
@@ -167,6 +167,8 @@ def isolated(root: Path) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Run:
+    """One load of one table through a real dlt pipeline."""
+
     root: Path
     source: object
     options: Mapping[str, Any]
@@ -175,7 +177,7 @@ class Run:
     disposition: str
     key: str | None
 
-    def pipeline(self, plugin: Unlucky) -> dlt.Pipeline:
+    def pipeline(self, plugin: FaultyPlugin) -> dlt.Pipeline:
         destination = sink(self.source, **self.options)
         destination.plugin = plugin
         return dlt.pipeline("conformance", destination=destination)
@@ -194,12 +196,12 @@ class Run:
             "columns": columns,
         }
 
-    def here(self, plugin: Unlucky) -> Report:
+    def here(self, plugin: FaultyPlugin) -> Report:
         pipeline = self.pipeline(plugin)
         pipeline.run(**self.arguments)
         return report(pipeline)
 
-    def killed(self, script: Sequence[Accident | None]) -> None:
+    def killed(self, script: Sequence[SendFault | None]) -> None:
         """Run in a child process, which the script ends with SIGKILL."""
         module = self.source.__name__ if isinstance(self.source, ModuleType) else None
         portable = replace(self, source=None) if module else self  # a module cannot be pickled
@@ -234,7 +236,7 @@ def _processes(source: object) -> multiprocessing.context.ForkServerContext:
 def _in_child(
     run: Run,
     module: str | None,
-    script: Sequence[Accident | None],
+    script: Sequence[SendFault | None],
     environment: dict[str, str],
     output: Path,
 ) -> None:
@@ -243,4 +245,4 @@ def _in_child(
     sys.stdout = sys.stderr = output.open("w", buffering=1, encoding="utf-8")
     run = replace(run, source=import_module(module)) if module else run
     with isolated(run.root):
-        run.here(Unlucky(run.source, script))
+        run.here(FaultyPlugin(run.source, script))

@@ -89,7 +89,7 @@ class Service:
     sink: object
     """The plugin's installed name, or a module or class that another process can import."""
     read: Callable[[str], Iterable[Row | Deleted]]
-    """Given a dlt table's name, what the service holds for it. Nothing, if it has no such place."""
+    """Given a dlt table's name, what the service holds for it. Nothing, if it has no target."""
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     emulator: Emulator | None = None
     """With one, faults are also played on HTTP requests."""
@@ -168,11 +168,11 @@ def entry(item: Row | Deleted) -> Entry:
     """Return `item` in a form to compare, without empty fields or those that were not sent."""
     if isinstance(item, Deleted):
         return (("id", item.id), ("deleted", "yes"))
-    texts = ((name, _spelt(item.get(name), kind)) for name, kind in TYPES.items())
+    texts = ((name, _normalize(item.get(name), kind)) for name, kind in TYPES.items())
     return tuple((name, text) for name, text in texts if text)
 
 
-def _spelt(value: Any, kind: str) -> str:
+def _normalize(value: Any, kind: str) -> str:
     if value is not None and kind in _READERS:
         with suppress(Rejected, ValueError):  # then it shows as the difference that it is
             value = _READERS[kind](value)
