@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from dlt_sinks.convert import as_items, shown
-from dlt_sinks.errors import ConfigError, Rejected
+from dlt_sinks.errors import ConfigError, Rejected, suggest
 from dlt_sinks.model import Change, Column, Row, T, Table
 from dlt_sinks.values import as_text, fingerprint, misspelt, similar_names
 
@@ -94,6 +94,20 @@ def _by_id(columns: Sequence[Column], names: Mapping[str, str]) -> dict[str, str
     return chosen
 
 
+def lookup_field(name: str, ids: Mapping[str, str | None], table: str) -> str:
+    """Return the name of the field that `lookups` means. None, or several, is a `ConfigError`.
+
+    Args:
+        name: A `Column.lookup`: a field's name, whatever its case, spaces and `_`, or else its id.
+        ids: The id of each field of the linked table, by name.
+        table: What the error calls that table, such as "the linked table".
+    """
+    found = similar_names(name, ids) or [field for field, id_ in ids.items() if id_ == name]
+    if len(found) != 1:
+        raise ConfigError(f"`lookups` names {name!r}, which {table} lacks. {suggest(name, ids)}")
+    return found[0]
+
+
 def key_fields(table: Table, by_field: Mapping[str, T]) -> list[T]:
     """Return the fields to `match` a row by, or none unless all of those columns are sent.
 
@@ -177,6 +191,16 @@ def hash_cell(sync_key: str, sync_hash: str) -> str:
         sync_hash: Its `sync_hash` or `unfinished_hash`.
     """
     return f"{sync_hash}{KEY_IN_HASH}{sync_key}"
+
+
+def hash_cell_for(change: Change, finished: bool = True) -> str:
+    """Return the `hash_cell` that a change writes.
+
+    Args:
+        change: A create or an update.
+        finished: False while more requests must follow, so that a crash leaves the record stale.
+    """
+    return hash_cell(change.sync_key, change.sync_hash if finished else change.unfinished_hash)
 
 
 def read_markers(key_cell: str, hash_cell: str) -> tuple[str, str]:

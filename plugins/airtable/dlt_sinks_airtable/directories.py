@@ -6,9 +6,7 @@ from functools import partial
 from typing import Any
 
 from dlt_sinks import ConfigError
-from dlt_sinks.errors import suggest
-from dlt_sinks.fields import Directory
-from dlt_sinks.values import similar_names
+from dlt_sinks.fields import Directory, lookup_field
 from dlt_sinks_airtable import reads
 from dlt_sinks_airtable.api import Api
 from dlt_sinks_airtable.fields import LINK, existing
@@ -35,11 +33,7 @@ def added(api: Api, target: Target) -> Target:
 
 def _values(api: Api, base: str, table_id: str, name: str) -> Iterator[tuple[str, Any]]:
     fields = {one["name"]: existing(one) for one in reads.fields_of(api, f"{base}/{table_id}")}
-    by_id = [one.name for one in fields.values() if one.id == name]
-    if len(names := similar_names(name, fields) or by_id) != 1:
-        raise ConfigError(
-            f"`lookups` names {name!r}, which the linked table lacks. {suggest(name, fields)}"
-        )
-    field = fields[names[0]]
+    ids = {one.name: one.id for one in fields.values()}
+    field = fields[lookup_field(name, ids, "the linked table")]
     for record in reads.listing(api, f"{base}/{table_id}", "TRUE()", [field]):
         yield record["id"], record["fields"].get(field.ref)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from dlt_sinks import Batch, Change, Fatal, Rejected, SendAgain
 from dlt_sinks.convert import shown
-from dlt_sinks.fields import hash_cell
+from dlt_sinks.fields import hash_cell_for
 from dlt_sinks_airtable import backups, markers, reads
 from dlt_sinks_airtable.api import TOO_FAST, Api, Json, lost_files
 from dlt_sinks_airtable.errors import Refused, Unreachable, grant
@@ -94,7 +94,7 @@ class _Writer:
                 cells[field.ref] = target.choices.spelt(cells[field.ref], field)
         if not target.table.update_only:
             cells[target.sync_key.ref] = markers.stored(change.sync_key)
-            cells[target.sync_hash.ref] = _hash(change, finished)
+            cells[target.sync_hash.ref] = hash_cell_for(change, finished)
         return cells
 
     def _drop_from_backups(self, error: Refused) -> bool:
@@ -151,7 +151,7 @@ class _Writer:
 
     def _set_hashes(self, ids: Mapping[Change, str], finished: bool = True) -> None:
         marker = self._target.sync_hash.ref
-        records = [{"id": ids[c], "fields": {marker: _hash(c, finished)}} for c in ids]
+        records = [{"id": ids[c], "fields": {marker: hash_cell_for(c, finished)}} for c in ids]
         if records and not self._target.table.update_only:
             self._api.write("PATCH", self._target.address, {"records": records})
 
@@ -237,10 +237,6 @@ class _Writer:
             for name, field in self._files(change).items()
             if len(record["fields"].get(field.ref, ())) < len(change.payload[field.ref])
         }
-
-
-def _hash(change: Change, finished: bool) -> str:
-    return hash_cell(change.sync_key, change.sync_hash if finished else change.unfinished_hash)
 
 
 def _unfetched(name: str, field: Field) -> Rejected:

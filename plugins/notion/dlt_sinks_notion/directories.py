@@ -6,9 +6,7 @@ from functools import partial
 from typing import Any
 
 from dlt_sinks import ConfigError, Fatal, Outage
-from dlt_sinks.errors import suggest
-from dlt_sinks.fields import Directory
-from dlt_sinks.values import similar_names
+from dlt_sinks.fields import Directory, lookup_field
 from dlt_sinks_notion import queries, records
 from dlt_sinks_notion.api import Api
 from dlt_sinks_notion.databases import read_schema
@@ -39,13 +37,10 @@ def added(api: Api, target: Target) -> Target:
 
 def _values(api: Api, source: Source, name: str) -> Iterator[tuple[str, Any]]:
     schema = read_schema(api, source)
-    by_id = [one for one, prop in schema.items() if prop["id"] == name]
-    if len(names := similar_names(name, schema) or by_id) != 1:
-        raise ConfigError(
-            f"`lookups` names {name!r}, which the related database lacks. {suggest(name, schema)}"
-        )
-    for page in queries.pages(api, source, [], names):
-        cell = page["properties"][names[0]]
+    ids = {one: prop["id"] for one, prop in schema.items()}
+    name = lookup_field(name, ids, "the related database")
+    for page in queries.pages(api, source, [], [name]):
+        cell = page["properties"][name]
         yield page["id"], records.plain(cell["type"], cell[cell["type"]])
 
 

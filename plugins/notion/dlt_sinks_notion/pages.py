@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from dlt_sinks import Batch, Change, Rejected, Uncertain
-from dlt_sinks.fields import SYNC_HASH, SYNC_KEY, hash_cell, key_label
+from dlt_sinks.fields import SYNC_HASH, SYNC_KEY, hash_cell_for, key_label
 from dlt_sinks_notion import records
 from dlt_sinks_notion.api import Api, Json
 from dlt_sinks_notion.body import held, markdown, packing, rewrite
@@ -72,12 +72,15 @@ def _create(api: Api, target: Target, batch: Batch, change: Change) -> str:
     with target.in_body():
         blocks = markdown.blocks(change.payload[target.properties[SYNC_BODY].ref])
     marker = Marker(digest_of(blocks), (api.author,))
-    finished = _markers(target, {SYNC_HASH: _hash(change), SYNC_BODY: str(marker)})
+    finished = _markers(target, {SYNC_HASH: hash_cell_for(change), SYNC_BODY: str(marker)})
     children = packing.for_create(blocks, taken=size(request))
     rest = blocks[len(children) :]
     opening = _markers(
         target,
-        {SYNC_HASH: _hash(change, finished=False), SYNC_BODY: str(marker._replace(digest=""))},
+        {
+            SYNC_HASH: hash_cell_for(change, finished=False),
+            SYNC_BODY: str(marker._replace(digest="")),
+        },
     )
     request["properties"] |= opening if rest else finished
     page_id = _send(api, "POST", "pages", {**request, "children": children})
@@ -109,13 +112,17 @@ def _update(api: Api, target: Target, batch: Batch, change: Change) -> None:
         found, marker = held.read(api, page_id, marker, blocks)
     # Until the last request the markers match no row, not even the one that the page had before.
     api.bodies.pop(page_id, None)
-    opening = _markers(target, {SYNC_HASH: _hash(change, finished=False), SYNC_BODY: str(marker)})
+    opening = _markers(
+        target, {SYNC_HASH: hash_cell_for(change, finished=False), SYNC_BODY: str(marker)}
+    )
     _patch(api, page_id, properties | opening, **more)
     batch.started(change, page_id)  # so that, even after a refusal, the next run outwaits the lag
     finished = str(marker._replace(digest=digest_of(blocks)))
     with _midway(target):
         rewrite.rewrite(api, page_id, found, blocks)
-        _patch(api, page_id, _markers(target, {SYNC_HASH: _hash(change), SYNC_BODY: finished}))
+        _patch(
+            api, page_id, _markers(target, {SYNC_HASH: hash_cell_for(change), SYNC_BODY: finished})
+        )
     api.bodies[page_id] = finished
     return None
 
@@ -153,10 +160,6 @@ def _send(api: Api, method: str, path: str, request: Json) -> str:
         return saved.page_id
 
 
-def _hash(change: Change, finished: bool = True) -> str:
-    return hash_cell(change.sync_key, change.sync_hash if finished else change.unfinished_hash)
-
-
 def _markers(target: Target, texts: dict[str, str]) -> Json:
     return {
         target.properties[target.marker(name)].handle: {
@@ -170,7 +173,7 @@ def _properties(target: Target, change: Change) -> Json:
     values = dict(change.payload)
     if change.op == "create" and target.title_field is None:
         values[target.title.ref] = convert(key_label(change.key), "title")
-    markers = {SYNC_KEY: change.sync_key, SYNC_HASH: _hash(change)}
+    markers = {SYNC_KEY: change.sync_key, SYNC_HASH: hash_cell_for(change)}
     return _markers(target, {} if target.table.update_only else markers) | {
         prop.handle: {prop.type: _spelt(prop, values[prop.ref])}
         for prop in target.properties.values()

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from dlt_sinks.fields import utf16_length
 from dlt_sinks_notion.emulator import ids
 from dlt_sinks_notion.emulator.errors import ApiError, invalid
 
@@ -61,8 +62,7 @@ class Field:
         if not isinstance(self.value, str):
             raise self.should_be("a string")
         if limit is not None:
-            # JavaScript counts UTF-16 units, so most emoji count twice.
-            self._check_length(len(self.value.encode("utf-16-le", "surrogatepass")) // 2, limit)
+            self._check_length(utf16_length(self.value), limit)
         return self.value
 
     def populated(self, limit: int | None = None) -> str:
