@@ -43,6 +43,10 @@ class Api:
         method = "GET" if body is None else "POST"
         return self._requests.read(lambda: self._request(method, path, body, query))
 
+    def record(self, address: str, id_: str) -> Json:
+        """Read one record, with its cells by field id. Unlike a listing, this never lags."""
+        return self.read(f"{address}/{id_}", query={"returnFieldsByFieldId": "true"})
+
     def write(
         self, method: str, path: str, body: Json | None = None, query: Json | None = None
     ) -> Json:

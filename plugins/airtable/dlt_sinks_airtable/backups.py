@@ -17,9 +17,7 @@ def read(api: Api, target: Target, ids: Sequence[str]) -> dict[str, Payload]:
     found = {one["id"]: one for one in reads.listing(api, target.address, reads.with_ids(ids), ())}
     for id_ in set(ids) - found.keys():  # a listing may lag
         with suppress(Unreachable):
-            found[id_] = api.read(
-                f"{target.address}/{id_}", query={"returnFieldsByFieldId": "true"}
-            )
+            found[id_] = api.record(target.address, id_)
     fields = _kept(target)
     return {
         id_: {
@@ -41,7 +39,7 @@ def usable(api: Api, target: Target, changes: Iterable[Change]) -> dict[Change, 
     }
     for ref in {ref for cells in backups.values() for ref in cells if fields[ref].type == LINK}:
         linking = [cells for cells in backups.values() if isinstance(cells.get(ref), list)]
-        address = f"{target.base}/{fields[ref].options['linkedTableId']}"
+        address = target.linked_address(fields[ref])
         gone = reads.absent(api, address, {id_ for cells in linking for id_ in cells[ref]})
         for cells in linking:
             cells[ref] = [id_ for id_ in cells[ref] if id_ not in gone]

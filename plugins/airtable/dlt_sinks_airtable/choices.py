@@ -15,7 +15,7 @@ class Choices:
         """The cell with each name as the field has it, or else as this run first met it."""
         known = field.choices
         names = []
-        for name in _names(cell):
+        for name in choice_names(cell):
             if name not in known:
                 alike = next((one for one in known if folded(one) == folded(name)), name)
                 name = self._first_spelling.setdefault((field.ref, folded(name)), alike)
@@ -24,13 +24,15 @@ class Choices:
 
     def new(self, cell: Any, field: Field) -> list[str]:
         """The names in a cell that the field lacks."""
-        lacking = (name for name in _names(cell) if name not in field.choices)
+        lacking = (name for name in choice_names(cell) if name not in field.choices)
         return [name for name in lacking if (field.ref, name) not in self._added]
 
     def learn(self, cells: Mapping[str, Any], fields: Iterable[Field]) -> None:
         """Airtable holds these cells, so it has their choices."""
-        self._added.update([(f.ref, name) for f in fields for name in _names(cells.get(f.ref))])
+        self._added.update(
+            [(f.ref, name) for f in fields for name in choice_names(cells.get(f.ref))]
+        )
 
 
-def _names(cell: Any) -> list[str]:
+def choice_names(cell: Any) -> list[str]:
     return [cell] if isinstance(cell, str) else cell or []

@@ -9,7 +9,7 @@ from dlt_sinks import ConfigError
 from dlt_sinks.fields import Directory, lookup_field
 from dlt_sinks_airtable import reads
 from dlt_sinks_airtable.api import Api
-from dlt_sinks_airtable.fields import LINK, existing
+from dlt_sinks_airtable.fields import LINK
 from dlt_sinks_airtable.target import Target
 
 
@@ -24,16 +24,16 @@ def added(api: Api, target: Target) -> Target:
                     f"`lookups` needs {column.field!r} to be a link field. Add one of that name in "
                     "Airtable, or choose another with `fields`."
                 )
-            linked = target.base, field.options["linkedTableId"], column.lookup
+            linked = target.linked_address(field), column.lookup
             what = f"linked records whose {column.lookup!r} is"
             directory = Directory(partial(_values, api, *linked), what)
             found[column.field] = api.directories.setdefault(linked, directory)
     return replace(target, directories=found)
 
 
-def _values(api: Api, base: str, table_id: str, name: str) -> Iterator[tuple[str, Any]]:
-    fields = {one["name"]: existing(one) for one in reads.fields_of(api, f"{base}/{table_id}")}
+def _values(api: Api, address: str, name: str) -> Iterator[tuple[str, Any]]:
+    fields = {one.name: one for one in reads.fields_of(api, address)}
     ids = {one.name: one.id for one in fields.values()}
     field = fields[lookup_field(name, ids, "the linked table")]
-    for record in reads.listing(api, f"{base}/{table_id}", "TRUE()", [field]):
+    for record in reads.listing(api, address, "TRUE()", [field]):
         yield record["id"], record["fields"].get(field.ref)

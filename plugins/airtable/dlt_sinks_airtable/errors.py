@@ -8,6 +8,7 @@ THROTTLE_PAUSE = 30.0
 """Airtable sends no `Retry-After`, and refuses every request for this long."""
 
 TOKENS = "https://airtable.com/create/tokens"
+_ROLES = {"data.records:write": "an Editor or a Creator", "schema.bases:write": "a Creator"}
 
 
 class Refused(Rejected):
@@ -17,14 +18,18 @@ class Refused(Rejected):
         super().__init__(message or code)
         self.code = code
 
+    def blames(self, field_name: str) -> bool:
+        return f'Field "{field_name}"' in self.reason
+
 
 class Unreachable(Refused):
     """A base, table or record is gone, or is not ours to use. One answer covers them all."""
 
 
-def grant(scope: str, role: str | None = None) -> str:
+def grant(scope: str) -> str:
     """How to give the token what it may lack."""
     steps = f"Open the token at {TOKENS}, and add the scope {scope} and, under Access, this base."
+    role = _ROLES.get(scope)
     return f"{steps} Under the base's Share, the token's owner must be {role}." if role else steps
 
 

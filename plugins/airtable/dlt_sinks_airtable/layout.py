@@ -7,22 +7,12 @@ from typing import Any
 from dlt_sinks import Column, ConfigError, Table
 from dlt_sinks.fields import MARKERS, match_fields
 from dlt_sinks.values import similar_names
-from dlt_sinks_airtable.fields import (
-    COLLABORATORS,
-    LINE,
-    LINK,
-    LONG_TEXT,
-    Field,
-    existing,
-    folded,
-    for_column,
-)
+from dlt_sinks_airtable.fields import LINE, LINK, LONG_TEXT, Field, existing, folded, for_column
 from dlt_sinks_airtable.target import Target
 from dlt_sinks_airtable.values import WRITABLE
 
 _LABEL = "Key"
 _MOST_FIELDS = 500
-_WRITABLE = {*WRITABLE, *COLLABORATORS}
 
 
 def plan(
@@ -68,7 +58,7 @@ def plan(
         sync_hash=sync_hash,
         label=primary if is_label else None,
         renamed=renamed,
-        spare={f.ref: f for f in fields if f not in ours and f.type in _WRITABLE},
+        spare={f.ref: f for f in fields if f not in ours and f.type in WRITABLE},
         missing=tuple(field for field in fields if field.id is None),
     )
 
@@ -93,7 +83,7 @@ def _new_primary(table: Table) -> Field:
 
 def _matched(table: Table, fields: Sequence[Field]) -> dict[str, Field]:
     """Return the field of each column that has one already, by `Column.field`."""
-    usable = {f.name: f for f in fields if f.type in _WRITABLE and folded(f.name) not in MARKERS}
+    usable = {f.name: f for f in fields if f.type in WRITABLE and folded(f.name) not in MARKERS}
     ids = {name: field.id for name, field in usable.items() if field.id}
     return {name: usable[found] for name, found in match_fields(table.columns, usable, ids).items()}
 
@@ -106,7 +96,7 @@ def _check_free(column: Column, fields: Sequence[Field]) -> None:
         problem = f"the table has none with the id {column.field} that this sink can write"
     elif holder is None:
         return
-    elif holder.type in _WRITABLE:
+    elif holder.type in WRITABLE:
         problem = f"{holder.name!r} is taken, and Airtable ignores letter case in names"
     else:
         problem = f"{holder.name!r} is of the type {holder.type}, which this sink cannot write"

@@ -23,14 +23,9 @@ def check(api: Api, target: Target) -> list[str]:
     if target.id:
         reads.check_readable(api, target)
     # Airtable tells no personal access token its scopes, so only a write could test these.
-    remarks = [
-        "Writing records was not tested. If it fails: "
-        + grant("data.records:write", "an Editor or a Creator")
-    ]
+    remarks = ["Writing records was not tested. If it fails: " + grant("data.records:write")]
     if target.missing:
         names = ", ".join(repr(field.name) for field in target.missing)
         what = f"add the fields {names}" if target.id else f"create the table {target.name!r}"
-        remarks.append(
-            f"A run will {what}. If that fails: {grant('schema.bases:write', 'a Creator')}"
-        )
+        remarks.append(f"A run will {what}. If that fails: {grant('schema.bases:write')}")
     return remarks

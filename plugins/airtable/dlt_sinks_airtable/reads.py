@@ -46,7 +46,7 @@ def marked(api: Api, target: Target, prefixes: Sequence[str], *, values: bool) -
 
 def whole(api: Api, target: Target) -> Iterator[Record]:
     """Yield every record, with all fields but the markers."""
-    fields = [existing(one) for one in fields_of(api, target.address)]
+    fields = fields_of(api, target.address)
     fields = [f for f in fields if f.id not in (target.sync_key.id, target.sync_hash.id)]
     for one in listing(api, target.address, "", ()):
         row = {field.name: to_value(one["fields"].get(field.ref), field) for field in fields}
@@ -90,8 +90,7 @@ def by_id(api: Api, target: Target, ids: Sequence[str], *, values: bool) -> dict
     found = {}
     for id_ in ids:
         with suppress(Unreachable):
-            reply = api.read(f"{target.address}/{id_}", query={"returnFieldsByFieldId": "true"})
-            found[id_] = _record(target, reply, values)
+            found[id_] = _record(target, api.record(target.address, id_), values)
     if len(found) < len(ids):
         check_readable(api, target)  # a token that has lost its access gets the same answer
     return found
@@ -100,8 +99,7 @@ def by_id(api: Api, target: Target, ids: Sequence[str], *, values: bool) -> dict
 def has_additions(api: Api, target: Target, id_: str) -> bool:
     """Return whether a record has a value in a field that we do not fill."""
     with suppress(Unreachable):
-        reply = api.read(f"{target.address}/{id_}", query={"returnFieldsByFieldId": "true"})
-        return bool(target.spare.keys() & reply["fields"].keys())
+        return bool(target.spare.keys() & api.record(target.address, id_)["fields"].keys())
     return False
 
 
@@ -112,20 +110,20 @@ def check_readable(api: Api, target: Target) -> None:
 def absent(api: Api, address: str, ids: set[str]) -> set[str]:
     """Those of these ids that a table lacks."""
     unlisted = ids - {found["id"] for found in listing(api, address, with_ids(ids), ())}
-    field_ids = cache(lambda: {field["id"] for field in fields_of(api, address)})
+    field_ids = cache(lambda: {field.id for field in fields_of(api, address)})
     for id_ in sorted(unlisted):  # a record that was just made may not be listed yet
         with suppress(Unreachable):
-            found = api.read(f"{address}/{id_}", query={"returnFieldsByFieldId": "true"})
+            found = api.record(address, id_)
             # Airtable finds the id in any table of the base. Only its fields show which.
             if field_ids() & found["fields"].keys():
                 unlisted.discard(id_)
     return unlisted
 
 
-def fields_of(api: Api, address: str) -> list[Json]:
+def fields_of(api: Api, address: str) -> list[Field]:
     base, _, table_id = address.partition("/")
     tables = api.read(f"meta/bases/{base}/tables")["tables"]
-    return [field for table in tables if table["id"] == table_id for field in table["fields"]]
+    return [existing(one) for table in tables if table["id"] == table_id for one in table["fields"]]
 
 
 def with_ids(ids: Iterable[str]) -> str:

@@ -107,7 +107,7 @@ def _make(api: Api, path: str, body: Json, kind: str) -> Json:
         return api.write("POST", path, body)
     except Unreachable as error:
         raise Fatal(
-            f"the token may not create {what}. {grant('schema.bases:write', 'a Creator')} "
+            f"the token may not create {what}. {grant('schema.bases:write')} "
             f"Or create the {kind} yourself."
         ) from error
     except Refused as error:

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from email.utils import parseaddr
 from typing import Any
 
 from dlt_sinks import Rejected, Row, Table
-from dlt_sinks.convert import as_items, shown
+from dlt_sinks.convert import shown
 from dlt_sinks.fields import Directory, key_label
-from dlt_sinks.values import as_text
-from dlt_sinks_airtable.choices import Choices
-from dlt_sinks_airtable.fields import COLLABORATORS, SELECTS, Field, folded
+from dlt_sinks_airtable.choices import Choices, choice_names
+from dlt_sinks_airtable.fields import SELECTS, Field, folded
 from dlt_sinks_airtable.readback import comparable, to_value
 from dlt_sinks_airtable.values import to_cell
 
@@ -45,6 +43,10 @@ class Target:
         """Also the path of its records in the API."""
         return f"{self.base}/{self.id}"
 
+    def linked_address(self, link: Field) -> str:
+        """Return the address of the table that a link field points to."""
+        return f"{self.base}/{link.options['linkedTableId']}"
+
     def payload(self, row: Row) -> Payload:
         cells = {}
         for name, place in self.by_field.items():
@@ -56,14 +58,12 @@ class Target:
         return cells
 
     def _cell(self, value: Any, name: str, place: Field) -> Any:
-        if place.type in COLLABORATORS:
-            return _collaborators(value, place)
         if name in self.directories:
             value = self.directories[name].ids(value)
         cell = to_cell(value, place, self.table.locale(name))
         if place.type in SELECTS and not self.table.create_choices:
             known = set(map(folded, place.choices))
-            for choice in [cell] if isinstance(cell, str) else cell or ():
+            for choice in choice_names(cell):
                 if folded(choice) not in known:
                     raise Rejected(
                         f"{shown(choice)} is no choice, and create_choices is off. "
@@ -84,16 +84,3 @@ class Target:
 
     def label_cell(self, key: Row) -> Payload:
         return {self.label.ref: key_label(key)} if self.label else {}
-
-
-def _collaborators(value: Any, place: Field) -> Any:
-    people = []
-    for item in as_items(value) if as_text(value).strip() else ():
-        if "@" not in (email := parseaddr(as_text(item))[1].lower()):
-            raise Rejected(f"{shown(item)} is not the e-mail address of a collaborator")
-        people.append({"email": email})
-    if place.type == "multipleCollaborators" or not people:
-        return people or None
-    if len(people) > 1:
-        raise Rejected(f"{shown(value)} has {len(people)} people, and this field holds one")
-    return people[0]

@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import date, datetime, time
+from email.utils import parseaddr
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from dlt_sinks import Locale, Rejected
 from dlt_sinks.convert import as_bool, as_double, as_items, as_links, as_moment, as_seconds, shown
 from dlt_sinks.values import as_text, in_utc
-from dlt_sinks_airtable.fields import ATTACHMENTS, LINK, PLAIN_TEXT, Field
+from dlt_sinks_airtable.fields import ATTACHMENTS, COLLABORATORS, LINK, PLAIN_TEXT, Field
 
 _LONGEST_TEXT = 100_000
 # Airtable reads formatted text as Markdown, so whatever could start markup is escaped.
@@ -105,6 +106,19 @@ def _choices(value: Any, field: Field, locale: Locale) -> list[str]:
     return list(dict.fromkeys(_plain(item, "the names of choices") for item in items))
 
 
+def _collaborators(value: Any, field: Field, locale: Locale) -> Any:
+    people = []
+    for item in as_items(value):
+        if "@" not in (email := parseaddr(as_text(item))[1].lower()):
+            raise Rejected(f"{shown(item)} is not the e-mail address of a collaborator")
+        people.append({"email": email})
+    if field.type == "multipleCollaborators" or not people:
+        return people
+    if len(people) > 1:
+        raise Rejected(f"{shown(value)} has {len(people)} people, and this field holds one")
+    return people[0]
+
+
 def _links(value: Any) -> list[str]:
     ids = [as_text(item).strip() for item in as_items(value)]
     for id_ in ids:
@@ -145,6 +159,7 @@ _BY_OPTIONS: dict[str, Callable[[Any, Field, Locale], Any]] = {
     "date": _date,
     "dateTime": _date_time,
     "multipleSelects": _choices,
+    **dict.fromkeys(COLLABORATORS, _collaborators),
 }
 
 WRITABLE = {*_CONVERTERS, *_BY_OPTIONS}

@@ -106,7 +106,7 @@ class _Writer:
         refused = [
             ref
             for ref in backup.keys() & fields.keys()
-            if f'Field "{fields[ref].name}"' in error.reason
+            if error.blames(fields[ref].name)
             or (
                 is_choice
                 and fields[ref].type in SELECTS
@@ -179,7 +179,7 @@ class _Writer:
                 raise
             raise Fatal(
                 f"the token may not write to {self._target.name!r} ({error.code}). "
-                f"{grant('data.records:write', 'an Editor or a Creator')} Also check that the "
+                f"{grant('data.records:write')} Also check that the "
                 "table and its fields have no editing permissions set."
             ) from error
 
@@ -199,7 +199,7 @@ class _Writer:
                 f"several records have its {self._target.sync_key.name}. Delete all but one"
             )
         fields = self._target.by_field.items()
-        column = next((name for name, f in fields if f'Field "{f.name}"' in error.reason), None)
+        column = next((name for name, f in fields if error.blames(f.name)), None)
         return Rejected(f"Airtable refused it: {error.reason}", column)
 
     def _new_choices(self, cells: Mapping[Change, Payload]) -> Faults:
@@ -220,8 +220,7 @@ class _Writer:
         for name, field in self._target.of_type(LINK).items():
             links = {c: set((c.payload or {}).get(field.ref) or ()) for c in self._batch}
             if ids := set().union(*links.values()):
-                address = f"{self._target.base}/{field.options['linkedTableId']}"
-                gone = reads.absent(self._api, address, ids)
+                gone = reads.absent(self._api, self._target.linked_address(field), ids)
                 for change in (change for change in links if links[change] & gone):
                     reason = (
                         f"the table that {field.name!r} links to has no record "
