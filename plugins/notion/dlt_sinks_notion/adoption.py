@@ -14,7 +14,6 @@ Key = tuple[Any, ...]
 
 _TEXT = ("title", "rich_text")
 _FILTERABLE = (*_TEXT, "number", "url", "email", "phone_number")
-_MOST = 100  # conditions in a filter
 
 
 def match(api: Api, target: Target, changes: Sequence[Change]) -> Iterator[tuple[Change, Record]]:
@@ -25,7 +24,7 @@ def match(api: Api, target: Target, changes: Sequence[Change]) -> Iterator[tuple
 
     def unmarked(*conditions: Json) -> Iterator[Json]:
         """Under `update_only` any page will do. Its values show what to write, and what it held."""
-        marker = [] if table.update_only else [target.properties[target.marker(SYNC_KEY)]]
+        marker = [] if table.update_only else [target.marker_property(SYNC_KEY)]
         return queries.pages(api, target.made, [*_all(marker, "is_empty"), *conditions], [])
 
     def is_loose(prop: Property) -> bool:
@@ -84,8 +83,7 @@ def _filters(keys: Iterable[tuple[Property, Key]]) -> list[Json] | None:
     if not columns:
         return None
     prop, spellings = max(columns, key=lambda column: len(column[1]))
-    any_of = [_condition(prop, "equals", spelling) for spelling in sorted(spellings)]
-    return [{"or": any_of[start : start + _MOST]} for start in range(0, len(any_of), _MOST)]
+    return queries.or_filters([_condition(prop, "equals", one) for one in sorted(spellings)])
 
 
 def _spellings(prop: Property, value: Any) -> set[Any]:

@@ -92,8 +92,7 @@ def _renamed_markers(api: Api, target: Target) -> dict[str, str]:
         if target.has(n)
     ]
     tests = left or [{"property": p.handle, "rich_text": {"ends_with": "/0"}} for p in spare]
-    any_of = {"or": [{"or": tests[start : start + 100]} for start in range(0, len(tests), 100)]}
-    pages = islice(queries.pages(api, target.made, [any_of], []), 100)
+    pages = islice(queries.pages(api, target.made, [{"or": queries.or_filters(tests)}], []), 100)
     specimens = [
         fields.Specimen({p.name: records.text(page, p.name) for p in spare}) for page in pages
     ]

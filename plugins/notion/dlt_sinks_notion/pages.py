@@ -10,16 +10,10 @@ from dlt_sinks_notion import records
 from dlt_sinks_notion.api import Api, Json
 from dlt_sinks_notion.body import held, markdown, packing, rewrite
 from dlt_sinks_notion.body.marker import Marker, digest_of
-from dlt_sinks_notion.body.model import size
+from dlt_sinks_notion.body.model import Block, size
 from dlt_sinks_notion.databases import read_schema
 from dlt_sinks_notion.errors import Saved, Unreachable
-from dlt_sinks_notion.target import (
-    DECORATIONS,
-    MARKERS,
-    SYNC_BODY,
-    Property,
-    Target,
-)
+from dlt_sinks_notion.target import DECORATIONS, MARKERS, SYNC_BODY, Property, Target
 from dlt_sinks_notion.values import convert, empty
 
 
@@ -54,7 +48,7 @@ def _restore(api: Api, target: Target, change: Change) -> bool:
     sync_key = records.text(page, target.marker(SYNC_KEY))
     # In the trash, it may still have the marker of a former key.
     is_rows = page["in_trash"] or sync_key in ("", change.sync_key)
-    if page["parent"].get("data_source_id") != target.made.id or not is_rows:
+    if not (target.is_parent_of(page) and is_rows):
         return False
     if page["in_trash"]:
         _send(api, "PATCH", f"pages/{page['id']}", {"in_trash": False})
@@ -69,19 +63,12 @@ def _create(api: Api, target: Target, batch: Batch, change: Change) -> str:
     }
     if not target.has_body(change.payload):
         return _send(api, "POST", "pages", request)
-    with target.in_body():
-        blocks = markdown.blocks(change.payload[target.properties[SYNC_BODY].ref])
+    blocks = _body_blocks(target, change)
     marker = Marker(digest_of(blocks), (api.author,))
-    finished = _markers(target, {SYNC_HASH: hash_cell_for(change), SYNC_BODY: str(marker)})
+    finished = _body_markers(target, change, marker)
     children = packing.for_create(blocks, taken=size(request))
     rest = blocks[len(children) :]
-    opening = _markers(
-        target,
-        {
-            SYNC_HASH: hash_cell_for(change, finished=False),
-            SYNC_BODY: str(marker._replace(digest="")),
-        },
-    )
+    opening = _body_markers(target, change, marker._replace(digest=""))
     request["properties"] |= opening if rest else finished
     page_id = _send(api, "POST", "pages", {**request, "children": children})
     if rest:
@@ -98,8 +85,7 @@ def _update(api: Api, target: Target, batch: Batch, change: Change) -> None:
     properties, more = _properties(target, change), _decorations(change)
     if not target.has_body(change.payload):
         return _patch(api, page_id, properties, **more)
-    with target.in_body():
-        blocks = markdown.blocks(change.payload[target.properties[SYNC_BODY].ref])
+    blocks = _body_blocks(target, change)
     if page_id in api.bodies and Marker.read(api.bodies[page_id]).describes(blocks):
         return _patch(api, page_id, properties, **more)
     # A look-up may lag, and whose blocks are whose must not be judged on an old marker.
@@ -112,18 +98,13 @@ def _update(api: Api, target: Target, batch: Batch, change: Change) -> None:
         found, marker = held.read(api, page_id, marker, blocks)
     # Until the last request the markers match no row, not even the one that the page had before.
     api.bodies.pop(page_id, None)
-    opening = _markers(
-        target, {SYNC_HASH: hash_cell_for(change, finished=False), SYNC_BODY: str(marker)}
-    )
-    _patch(api, page_id, properties | opening, **more)
+    _patch(api, page_id, properties | _body_markers(target, change, marker), **more)
     batch.started(change, page_id)  # so that, even after a refusal, the next run outwaits the lag
-    finished = str(marker._replace(digest=digest_of(blocks)))
+    finished = marker._replace(digest=digest_of(blocks))
     with _midway(target):
         rewrite.rewrite(api, page_id, found, blocks)
-        _patch(
-            api, page_id, _markers(target, {SYNC_HASH: hash_cell_for(change), SYNC_BODY: finished})
-        )
-    api.bodies[page_id] = finished
+        _patch(api, page_id, _body_markers(target, change, finished))
+    api.bodies[page_id] = str(finished)
     return None
 
 
@@ -160,11 +141,20 @@ def _send(api: Api, method: str, path: str, request: Json) -> str:
         return saved.page_id
 
 
+def _body_blocks(target: Target, change: Change) -> list[Block]:
+    with target.in_body():
+        return markdown.blocks(change.payload[target.body_ref])
+
+
+def _body_markers(target: Target, change: Change, marker: Marker) -> Json:
+    """Return `_sync_hash` and `_sync_body`. The hash is unfinished until `marker` has a digest."""
+    sync_hash = hash_cell_for(change, finished=bool(marker.digest))
+    return _markers(target, {SYNC_HASH: sync_hash, SYNC_BODY: str(marker)})
+
+
 def _markers(target: Target, texts: dict[str, str]) -> Json:
     return {
-        target.properties[target.marker(name)].handle: {
-            "rich_text": convert(text, "rich_text") or []
-        }
+        target.marker_property(name).handle: {"rich_text": convert(text, "rich_text") or []}
         for name, text in texts.items()
     }
 

@@ -7,6 +7,7 @@ from operator import itemgetter
 from dlt_sinks import Fatal, Rejected
 from dlt_sinks_notion.api import Api, Json
 from dlt_sinks_notion.target import Source
+from dlt_sinks_notion.values import MOST_ITEMS
 
 _ARCHIVED = {"is_archived": True}  # the older way to ask, which leaves out all other pages
 
@@ -30,6 +31,12 @@ def pages(
             api.takes_archive_status = False
     archived = having(_ARCHIVED) if _has_archived(api, source, properties) else iter(())
     yield from merge(having({}), archived, key=itemgetter("created_time"))
+
+
+def or_filters(conditions: list[Json]) -> list[Json]:
+    """Split conditions into as few `or` filters as Notion's limit on their length allows."""
+    starts = range(0, len(conditions), MOST_ITEMS)
+    return [{"or": conditions[start : start + MOST_ITEMS]} for start in starts]
 
 
 def _has_archived(api: Api, source: Source, properties: list[str]) -> bool:

@@ -1,6 +1,6 @@
 """Read pages back: their markers, and their values in a form that can be compared."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +10,7 @@ from dlt_sinks.fields import KEY_IN_HASH, SYNC_HASH, SYNC_KEY, read_markers
 from dlt_sinks_notion import queries
 from dlt_sinks_notion.api import Api, Json
 from dlt_sinks_notion.errors import Unreachable
-from dlt_sinks_notion.target import (
-    SYNC_BODY,
-    Payload,
-    Property,
-    Target,
-)
+from dlt_sinks_notion.target import SYNC_BODY, Payload, Property, Target
 from dlt_sinks_notion.values import WRITABLE, plain_text
 
 _MOST_REFERENCES = 25  # that a page shows of one property
@@ -23,7 +18,7 @@ _MOST_REFERENCES = 25  # that a page shows of one property
 
 def marked(api: Api, target: Target, prefixes: Sequence[str], values: bool) -> Iterator[Record]:
     """Yield the pages whose `sync_key` starts with one of `prefixes`."""
-    key, spare = (target.properties[target.marker(name)] for name in (SYNC_KEY, SYNC_HASH))
+    key, spare = target.marker_property(SYNC_KEY), target.marker_property(SYNC_HASH)
     tests = [(key, "starts_with", p) if p else (key, "is_not_empty", True) for p in prefixes]
     # A filter has room for 100 conditions, so a long list uses the spare key only if it must.
     if len(prefixes) == 1 or not key.id:
@@ -39,15 +34,9 @@ def marked(api: Api, target: Target, prefixes: Sequence[str], values: bool) -> I
 
 def whole(api: Api, target: Target) -> Iterator[Record]:
     """Yield every page, with all properties but the markers."""
-    props = [p for p in target.properties.values() if p.id and p.name not in target.markers]
+    props = {n: p for n, p in target.properties.items() if p.id and n not in target.markers}
     for page in queries.pages(api, target.made, [], []):
-        cells = {cell["id"]: cell for cell in page["properties"].values()}
-        row = {
-            prop.name: plain(prop.type, _whole(api, page["id"], prop, cells[prop.id]))
-            for prop in props
-            if prop.id in cells
-        }
-        yield replace(_record(api, target, page, values=False), row=row)
+        yield replace(_record(api, target, page, values=False), row=_values(api, page, props))
 
 
 def fetch(api: Api, target: Target, page_id: str, values: bool) -> Record | None:
@@ -90,8 +79,7 @@ def live_page(api: Api, target: Target, page_id: str) -> Json | None:
         page = api.get(f"pages/{page_id}")
     except Unreachable:
         return None
-    moved = page["parent"].get("data_source_id") != target.made.id
-    return None if page["in_trash"] or moved else page
+    return page if target.is_parent_of(page) and not page["in_trash"] else None
 
 
 def text(page: Json, name: str) -> str:
@@ -141,15 +129,21 @@ def _record(api: Api, target: Target, page: Json, values: bool, untouched: bool 
 
 def row_of(api: Api, target: Target, page: Json) -> Row:
     fields = (column.field for column in target.table.columns if column.field != target.body_field)
-    row: Row = dict.fromkeys(fields)
-    cells = {cell["id"]: cell for cell in page["properties"].values()}
-    for name, prop in target.by_field.items():
-        if cell := cells.get(prop.id):
-            row[name] = plain(prop.type, _whole(api, page["id"], prop, cell))
+    row: Row = dict.fromkeys(fields) | _values(api, page, target.by_field)
     for start, end in target.range_ends.items():
         if isinstance(period := row[start], dict):
             row[start], row[end] = period["start"], period["end"]
     return row
+
+
+def _values(api: Api, page: Json, props: Mapping[str, Property]) -> Row:
+    """Return a page's plain values under the keys of `props`, less the properties that it lacks."""
+    cells = {cell["id"]: cell for cell in page["properties"].values()}
+    return {
+        name: plain(prop.type, _whole(api, page["id"], prop, cells[prop.id]))
+        for name, prop in props.items()
+        if prop.id in cells
+    }
 
 
 def _whole(api: Api, page_id: str, prop: Property, cell: Json) -> Any:

@@ -95,12 +95,20 @@ class Target:
         if self.title_field:
             ids.setdefault(self.title.ref, self.title_field)
         if self.body_field:
-            ids[self.properties[SYNC_BODY].ref] = self.body_field
+            ids[self.body_ref] = self.body_field
         return {**ids, **self.decorations}
 
     def marker(self, name: str) -> str:
         """Return what the marker of this usual name is called here."""
         return self.renamed.get(name, name)
+
+    def marker_property(self, name: str) -> Property:
+        return self.properties[self.marker(name)]
+
+    @property
+    def body_ref(self) -> str:
+        """The entry of a payload that holds the body's Markdown."""
+        return self.properties[SYNC_BODY].ref
 
     @property
     def missing(self) -> list[Property]:
@@ -121,8 +129,11 @@ class Target:
             if self.has(name) and self.properties[name].type == "rich_text"
         ]
 
+    def is_parent_of(self, page: Mapping[str, Any]) -> bool:
+        return bool(page["parent"].get("data_source_id") == self.made.id)
+
     def has_body(self, payload: Payload) -> bool:
-        return self.body_field is not None and self.properties[SYNC_BODY].ref in payload
+        return self.body_field is not None and self.body_ref in payload
 
     @contextmanager
     def in_body(self) -> Iterator[None]:
@@ -149,7 +160,7 @@ class Target:
             raise Rejected(f"the row takes {size // 1000:,} KB, and Notion allows 500 a request")
         if self.body_field in row:
             with self.in_body():
-                payload[self.properties[SYNC_BODY].ref] = markdown.source(row[self.body_field])
+                payload[self.body_ref] = markdown.source(row[self.body_field])
         for key, name in self.decorations.items():
             if name in row:
                 payload[key] = _decoration(as_text(row[name]).strip(), key, name)

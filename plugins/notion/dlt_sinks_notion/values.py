@@ -22,7 +22,7 @@ from dlt_sinks.values import as_text, in_utc
 from dlt_sinks_notion.ids import read_id
 
 _TEXT_UNITS = 2000
-_MOST_ITEMS = 100
+MOST_ITEMS = 100  # in any array of a request
 REQUEST_BYTES = 495_000  # of 500 KB; the rest is for names and markers
 
 NEW_TYPES = {
@@ -121,7 +121,7 @@ def pieces(text: str) -> Iterator[str]:
 
 
 def _text(value: Any) -> list[Any]:
-    text = _within(as_text(value), _MOST_ITEMS * _TEXT_UNITS)
+    text = _within(as_text(value), MOST_ITEMS * _TEXT_UNITS)
     return _few([{"text": {"content": piece}} for piece in pieces(text)])
 
 
@@ -132,8 +132,8 @@ def _within(text: str, limit: int) -> str:
 
 
 def _few(items: list[Any]) -> list[Any]:
-    if len(items) > _MOST_ITEMS:
-        raise Rejected(f"it has {len(items):,} items, and a property holds {_MOST_ITEMS}")
+    if len(items) > MOST_ITEMS:
+        raise Rejected(f"it has {len(items):,} items, and a property holds {MOST_ITEMS}")
     return items
 
 

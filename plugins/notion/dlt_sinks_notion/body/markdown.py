@@ -11,8 +11,9 @@ from dlt_sinks import Rejected
 from dlt_sinks.values import as_text
 from dlt_sinks_notion.body import limits, parser, spans
 from dlt_sinks_notion.body.languages import LANGUAGES, PLAIN
-from dlt_sinks_notion.body.model import BLOCK_BYTES, MOST_ITEMS, Block, Json, size
+from dlt_sinks_notion.body.model import BLOCK_BYTES, Block, Json, size
 from dlt_sinks_notion.body.spans import Span, rich_text
+from dlt_sinks_notion.values import MOST_ITEMS
 
 _TASK = re.compile(r"\[([ xX])\](\s+|$)")
 

@@ -10,7 +10,6 @@ from dlt_sinks_notion.values import plain_text
 
 Json = dict[str, Any]
 
-MOST_ITEMS = 100  # in any array
 BLOCK_BYTES = 400_000  # so that any one block fits a request
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dlt_sinks_notion.body.model import MOST_ITEMS, Block, Json
-from dlt_sinks_notion.values import REQUEST_BYTES
+from dlt_sinks_notion.body.model import Block, Json
+from dlt_sinks_notion.values import MOST_ITEMS, REQUEST_BYTES
 
 _MOST_BLOCKS = 1000
 _MOST_NESTING = 2
