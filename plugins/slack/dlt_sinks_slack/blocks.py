@@ -8,14 +8,7 @@ from urllib.parse import urlsplit
 from dlt_sinks import ConfigError, Row
 from dlt_sinks.fields import utf16_length
 from dlt_sinks_slack.api import Json
-from dlt_sinks_slack.spans import (
-    MESSAGE_SIZE,
-    Span,
-    as_block,
-    as_mrkdwn,
-    fit,
-    is_safe_as_mrkdwn,
-)
+from dlt_sinks_slack.spans import MESSAGE_SIZE, Span, as_block, as_mrkdwn, fit, is_safe_as_mrkdwn
 from dlt_sinks_slack.template import Template
 
 _MOST_BLOCKS = 49  # Slack's 50, less the line that says "Resolved"

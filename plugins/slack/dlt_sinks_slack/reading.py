@@ -188,9 +188,8 @@ class _Reader:
         is_stale = known.has_written and (posted["ts"], channel) in known.digests
         if target.owns(prefix) and listing.rows and not is_stale:
             known.remember(PostedDigest(channel, posted, listing))
-        self.struck_off |= {row.sync_key for row in listing.rows} - {
-            r.sync_key for r in listing.present
-        }
+        present = {row.sync_key for row in listing.present}
+        self.struck_off |= {row.sync_key for row in listing.rows} - present
         return listing.records()
 
     def _index(self, file_id: str) -> list[markers.Listed]:

@@ -50,6 +50,10 @@ class PostedDigest(NamedTuple):
     message: Json
     listing: Listing
 
+    @property
+    def id(self) -> MessageId:
+        return MessageId(self.channel, self.message["ts"])
+
 
 @dataclass
 class Knowledge:

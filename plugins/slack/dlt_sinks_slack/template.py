@@ -130,8 +130,9 @@ def _check_names(tree: nodes.Template, fields: Mapping[str, str], option: str) -
 
 
 def _defused(value: Any) -> Any:
+    """Return a value without the noncharacters that stand for markup, at any depth."""
     if isinstance(value, str | bytes):
-        return _defuse(as_text(value))
+        return as_text(value).translate(_DEFUSE)
     if isinstance(value, dict):
         return {_defused(name): _defused(item) for name, item in value.items()}
     if isinstance(value, list):
@@ -151,11 +152,6 @@ def _mark(text: str) -> str:
 def _mark_tokens(text: str) -> str:
     """A quoted string, which may be compared with values: only whole mentions and links live."""
     return _WHOLE_TOKEN.sub(lambda token: _mark(token[0]), text)
-
-
-def _defuse(text: str) -> str:
-    """A value's text, which can then hold no markup."""
-    return text.translate(_DEFUSE)
 
 
 def _origins(source: str) -> set[str]:

@@ -15,6 +15,7 @@ from dlt_sinks_slack.target import PostedDigest, Target, is_new
 
 _NO_EXTRAS = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
 _SCAN_SECONDS = 600  # Slack scans an upload before it shares it
+_UNATTACHABLE = {*errors.FILE_GONE, *errors.CHANNEL_CLOSED, "message_not_found"}
 _NO_ID = 'a row in a digest, or sent by webhook, cannot be deleted. Set on_delete="keep"'
 
 
@@ -148,11 +149,8 @@ class Writer:
     # Digests
 
     def _post_digest(self, digest: layout.Digest) -> None:
-        target, channel, listing = (
-            self.target,
-            self._channel(digest.route),
-            Listing.of(digest.changes),
-        )
+        target, channel = self.target, self._channel(digest.route)
+        listing = Listing.of(digest.changes)
         if target.options.attach:
             # A message that shares a file can have no metadata, and a post can have no file. So
             # the post names its file, which an edit then attaches.
@@ -191,15 +189,11 @@ class Writer:
                     known.completed.update(row[:2] for row in posted.listing.present)
                     continue
             except errors.Refused as error:
-                if error.code not in {
-                    *errors.FILE_GONE,
-                    *errors.CHANNEL_CLOSED,
-                    "message_not_found",
-                }:
+                if error.code not in _UNATTACHABLE:
                     raise
             # It will never show its rows, so they are posted anew.
             with suppress(errors.Refused, errors.BadMessage):
-                self._delete(MessageId(posted.channel, posted.message["ts"]))
+                self._delete(posted.id)
             del known.digests[key]
 
     def _unlist(self, changes: list[Change]) -> None:
@@ -239,8 +233,7 @@ class Writer:
         count = f": {len(listing.gone):,} of {len(listing.rows):,}"
         banner = layout.resolved(count) if listing.has_banner else ()
         body = layout.again(posted.message, banner, posted.listing.has_banner)
-        message = MessageId(posted.channel, posted.message["ts"])
-        self._update(message, body | more | {"metadata": listing.metadata()})
+        self._update(posted.id, body | more | {"metadata": listing.metadata()})
         self.target.known.remember(PostedDigest(posted.channel, posted.message | body, listing))
 
     # Requests

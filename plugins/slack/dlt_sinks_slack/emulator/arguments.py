@@ -24,6 +24,12 @@ class Arguments:
     def __contains__(self, key: str) -> bool:
         return key in self._given
 
+    def refuse(self, *keys: str) -> None:
+        """Raise for any of these arguments, which Slack takes and the emulator cannot honour."""
+        for key in keys:
+            if key in self:
+                raise ApiError("invalid_arguments", f"the emulator does not support {key}")
+
     def text(self, key: str, default: str | None = None) -> str:
         """A string, which is required if it has no default."""
         value = self._given.get(key, default)

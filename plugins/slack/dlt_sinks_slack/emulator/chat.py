@@ -99,9 +99,7 @@ def _own_message(workspace: Workspace, args: Arguments, not_ours: str) -> tuple[
 
 
 def _content(workspace: Workspace, args: Arguments) -> Content:
-    for key in _NOT_EMULATED:
-        if key in args:
-            raise ApiError("invalid_arguments", f"the emulator does not support {key}")
+    args.refuse(*_NOT_EMULATED)
     given = args.structure("blocks", "invalid_blocks_format") if "blocks" in args else []
     content = Content(
         args.text("text", "")[:TRUNCATE_AT],

@@ -34,9 +34,7 @@ def upload(request: Request, workspace: Workspace) -> Response:
 def complete_upload(workspace: Workspace, args: Arguments) -> Json:
     """It works once for each file."""
     workspace.require("files:write")
-    for key in _NOT_EMULATED:
-        if key in args:
-            raise ApiError("invalid_arguments", f"the emulator does not support {key}")
+    args.refuse(*_NOT_EMULATED)
     match args.structure("files", "invalid_arguments") if "files" in args else None:
         case [{"id": str(id_)}]:
             file = workspace.files.get(id_)
