@@ -37,7 +37,7 @@ def _describe_table(options: RestOptions) -> Description:
         patches=config.patches or not config.create,  # with none, its tables have their own
         dispositions=dispositions[1:] if config.upsert else dispositions,
         unused_hooks=unused,
-        batch_size=_BATCH_SIZE if any(write.is_batch for write in config.writes) else 1,
+        batch_size=_BATCH_SIZE if config.has_batches else 1,
         on_delete="delete" if config.delete else "keep",
     )
 

@@ -137,9 +137,8 @@ class RefreshToken(ClientCredentials):
             tokens = json.loads(saved)
             is_refused = tokens.get("access_token") == self.tokens.get("access_token")
             if is_refused or tokens.get("expires_at", 0) < time.time():
-                store.set_password(
-                    _SERVICE, name, saved
-                )  # no token is spent unless the next can be kept
+                # Write first, so that no token is spent unless the next can be kept.
+                store.set_password(_SERVICE, name, saved)
                 tokens |= self._ask(
                     {"grant_type": "refresh_token", "refresh_token": tokens["refresh_token"]}
                 )

@@ -1,7 +1,7 @@
 """The sink's options, and what can be told to be wrong with them before any request."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
@@ -153,9 +153,19 @@ class Write(Request):
         return self.names.union(placeholders(self.item) if "records" in self.names else ())
 
     @cached_property
+    def kinds(self) -> set[str]:
+        """`all_names` without their columns: {key.id} counts as "key"."""
+        return {name.partition(".")[0] for name in self.all_names}
+
+    @cached_property
     def has_own_id(self) -> bool:
         """Whether `id` is a template over the row, and no path into the reply."""
         return any(placeholders(self.id))
+
+    @cached_property
+    def id_path(self) -> str | None:
+        """`id`, if it is a path into the reply."""
+        return None if self.has_own_id else self.id or None
 
     @cached_property
     def id_placeholder(self) -> str | None:
@@ -165,15 +175,15 @@ class Write(Request):
     @model_validator(mode="after")
     def _check_batch(self) -> "Write":
         _check_placeholders({*placeholders([self.item, self.id])}, {"table", *_OF_A_ROW})
-        if self.id and not self.has_own_id:
-            _compiles(self.id)
+        if self.id_path:
+            _compiles(self.id_path)
         if self.is_batch and (single := {n for n in self.names - _OF_A_BATCH if n != "table"}):
             raise ValueError(
                 f"{{{min(single)}}} is one row's, and this is a batch. Put it in `item`"
             )
         if not self.is_batch and {"item", "results"} & self.model_fields_set:
             raise ValueError("`item` and `results` are for a batch, with {records} or {ids}")
-        if self.is_batch and self.id and not (self.has_own_id or self.results):
+        if self.is_batch and self.id_path and not self.results:
             raise ValueError("a batch needs `results`, to tell which `id` is which row's")
         if self.results and self.results.trace and "delivery_id" not in self.all_names:
             raise ValueError("`trace` needs {delivery_id} in `item`")
@@ -216,13 +226,13 @@ def _suits(model: type[BaseModel]) -> AfterValidator:
             model.model_validate(given)
         except ValidationError as error:
             fault = error.errors()[0]
-            where, why = (
-                ".".join(map(str, fault["loc"])),
-                fault["msg"].removeprefix("Value error, "),
-            )
-            problem = f"it needs `{where}`" if fault["type"] == "missing" else why
-            at = f"In `{where}`: " * bool(where and fault["type"] != "missing")
-            raise ValueError(at + (problem if at else problem[0].upper() + problem[1:])) from None
+            where = ".".join(map(str, fault["loc"]))
+            why = fault["msg"].removeprefix("Value error, ")
+            if fault["type"] == "missing":
+                raise ValueError(f"It needs `{where}`") from None
+            raise ValueError(
+                f"In `{where}`: {why}" if where else why[0].upper() + why[1:]
+            ) from None
         return given
 
     return AfterValidator(check)
@@ -272,6 +282,10 @@ class Config:
         return [one for one in (self.create, self.update, self.delete) if one]
 
     @property
+    def has_batches(self) -> bool:
+        return any(write.is_batch for write in self.writes)
+
+    @property
     def patches(self) -> bool:
         """Whether an update leaves the fields that it does not name."""
         update = None if self.upsert else self.update
@@ -293,44 +307,40 @@ class Config:
 
     def check(self) -> None:
         """Raise `ConfigError` unless the requests fit together."""
-        if fault := next(filter(None, self._faults()), None):
+        if fault := next(self._faults(), None):
             raise ConfigError(fault)
 
-    def _faults(self) -> Any:
+    def _faults(self) -> Iterator[str]:
         options, create, listing = self._options, self.create, self.listing
-        yield not create and "it needs a request that makes records. Set `create` or `upsert`."
-        assert create
-        yield (
-            self.upsert
-            and (options.create or options.update)
-            and ("`upsert` takes the place of `create` and `update`. Keep it or them.")
-        )
-        yield {"id", "ids"} & create.all_names and (
-            "a new record has no {id} yet. To name it by the row's key, write {key.COLUMN}."
-        )
+        if not create:
+            yield "it needs a request that makes records. Set `create` or `upsert`."
+            return
+        create_name = "upsert" if self.upsert else "create"
+        if self.upsert and (options.create or options.update):
+            yield "`upsert` takes the place of `create` and `update`. Keep it or them."
+        if {"id", "ids"} & create.kinds:
+            yield "a new record has no {id} yet. To name it by the row's key, write {key.COLUMN}."
         for name, write in (("update", self.update), ("delete", self.delete)):
-            if write and {"id", "ids"} & write.all_names and not (create.id or listing):
-                yield f"`{name}` needs ids. Give `{'upsert' if self.upsert else 'create'}` an `id`."
-            if write and not {n.partition(".")[0] for n in write.all_names} - {
-                "table",
-                "op",
-                "delivery_id",
-            }:
+            if write and {"id", "ids"} & write.kinds and not (create.id or listing):
+                yield f"`{name}` needs ids. Give `{create_name}` an `id`."
+            if write and write.kinds <= {"table", "op", "delivery_id"}:
                 yield f"`{name}` names no record. Put {{id}} or {{key.COLUMN}} in it."
         for name, write, needed in (
-            ("upsert" if self.upsert else "create", create, {"record", "key"}),
+            (create_name, create, {"record", "key"}),
             ("update", None if self.upsert else self.update, {"record"}),
         ):
-            if write and not needed & {n.partition(".")[0] for n in write.all_names}:
+            if write and not needed & write.kinds:
                 yield f'`{name}` sends nothing of the row. Give it "json": "{{record}}".'
-        if self.delete and any(n.partition(".")[0] == "record" for n in self.delete.all_names):
+        if self.delete and "record" in self.delete.kinds:
             yield "a deleted row has no {record}. Give `delete` an {id}, or an `item` with one."
         if listing:
-            yield not listing.paginator and (
-                "`list` needs a `paginator`, or a page that is missed would be made twice. If one "
-                'reply has all records, say "single_page".'
-            )
+            if not listing.paginator:
+                yield (
+                    "`list` needs a `paginator`, or a page that is missed would be made twice. If "
+                    'one reply has all records, say "single_page".'
+                )
             for write in filter(None, (create, self.update)):
                 if not {"record", f"record.{self.markers_in}"} & write.all_names:
                     yield "with `list`, each write must send {record}, which has the markers."
-        yield self.markers_in and not listing and "`markers_in` needs `list`, which reads them."
+        elif self.markers_in:
+            yield "`markers_in` needs `list`, which reads them."

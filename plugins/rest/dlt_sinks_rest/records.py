@@ -91,8 +91,8 @@ class Records:
 
     def fetch(self, remote_ids: Sequence[str]) -> list[Record]:
         with self._turn:
-            for _ in self.listed() if self.is_stale else ():
-                pass
+            if self.is_stale:
+                self._refresh()
             found = self.known(remote_ids)
             unlisted = [
                 *filter(None, (self._ask_for(id_) for id_ in remote_ids if id_ not in found))
@@ -115,8 +115,7 @@ class Records:
             for seconds in _PROOF_SECONDS:
                 if not self._shows_markers:
                     time.sleep(clock.patience(seconds))
-                    for _ in self.listed():
-                        pass
+                    self._refresh()
             if not self._shows_markers:
                 where = (
                     f"in {self._config.markers_in!r}" if self._config.markers_in else "as fields"
@@ -126,6 +125,10 @@ class Records:
                     "`list` give new records whole, and set its `record` if they are nested. If "
                     "the service drops unknown fields, name a text field in `markers_in`."
                 )
+
+    def _refresh(self) -> None:
+        for _ in self.listed():
+            pass
 
     def _ask_for(self, remote_id: str) -> Record | None:
         """Return a record that the listing has missed, as it may when pages shift.

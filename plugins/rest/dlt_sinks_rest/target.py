@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
-from dlt_sinks import Change, ConfigError, Record, Rejected, Row, Table
+from dlt_sinks import Change, Column, ConfigError, Record, Rejected, Row, Table
 from dlt_sinks.errors import suggest
 from dlt_sinks.values import as_json, as_text, digest, similar_names
 from dlt_sinks_rest.client import Call, Client
@@ -53,11 +53,12 @@ class Target:
     def unsent_fields(self) -> set[str]:
         """The fields that no write names, so that a change in them is none."""
         named, columns = self.config.named_fields, self.table.columns
-        kept = {
-            *map(self._field, named or ()),
-            *(c.field for c in columns if c.name in self.table.key),
-        }
+        kept = {*map(self._field, named or ()), *(column.field for column in self._key_columns)}
         return {column.field for column in columns} - kept if named else set()
+
+    @cached_property
+    def _key_columns(self) -> list[Column]:
+        return [column for column in self.table.columns if column.name in self.table.key]
 
     def write_for(self, change: Change) -> Write | None:
         config = self.config
@@ -126,7 +127,7 @@ class Target:
         """Return the key of a deleted row that a rebuilt ledger knows only by its record."""
         record = self.records.known([change.remote_id]).get(change.remote_id or "")
         row = (record and record.row) or {}
-        key = {c.name: row.get(c.field) for c in self.table.columns if c.name in self.table.key}
+        key = {c.name: row.get(c.field) for c in self._key_columns}
         if not key or len(key) < len(self.table.key) or None in key.values():
             raise Rejected("its key is not known. Name the record by {id}")
         return key
@@ -142,15 +143,13 @@ class Target:
         )
         is_text = self.records.has_text_ids
         if is_text is None and self.config.create and self.config.create.has_own_id:
-            is_text = any(c.type == "text" for c in self.table.columns if c.name in self.table.key)
+            is_text = any(c.type == "text" for c in self._key_columns)
         return int(remote_id) if is_number and not is_text and int(remote_id) < 2**63 else remote_id
 
     def _check_collection(self, last_address: str) -> None:
         """With nothing to list, only the user knows whether another path has the same records."""
-        (last_host, _, last), (host, _, now) = (
-            last_address.partition(" "),
-            self.address.partition(" "),
-        )
+        last_host, _, last = last_address.partition(" ")
+        host, _, now = self.address.partition(" ")
         if last_host == host and last != now:
             raise ConfigError(
                 f"records were made at {last!r}, and `create` now leads to {now!r}. If they are "

@@ -18,7 +18,7 @@ _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.02, 1
 
 def send(batch: Batch, target: Target) -> None:
     # An upsert, or a request for each change, keeps the order of the source.
-    in_order = target.config.upsert or not any(write.is_batch for write in target.config.writes)
+    in_order = target.config.upsert or not target.config.has_batches
     ordered = batch if in_order else sorted(batch, key=lambda change: (change.op, change.release))
     for _, group in groupby(ordered, lambda change: id(target.write_for(change))):
         changes = list(group)
@@ -60,13 +60,9 @@ class _Write:
     def _has_id(self, reply: Reply) -> bool:
         """Whether the answer to a single write has its record's id, and not only its job's."""
         write = self._write
-        is_path = write.id and not (write.is_batch or write.has_own_id)
-        return bool(
-            is_path
-            and write.wait
-            and write.id != write.wait.job
-            and values_at(write.id, reply.data)
-        )
+        if write.is_batch or not write.wait or write.id_path == write.wait.job:
+            return False
+        return bool(values_at(write.id_path, reply.data))
 
     def _sort(self, reply: Reply) -> bool:
         """Raise for the answers whose meaning depends on what was asked.
@@ -177,7 +173,7 @@ class _Write:
         path = self._write.results.error if self._write.results else None
         if any(values_at(path, item)):
             return reply.ruled(self._config.rules, item) or Rejected(reply.detail(path, item))
-        is_made = self._write.id and not self._write.has_own_id and values_at(self._write.id, item)
+        is_made = values_at(self._write.id_path, item)
         if not (reply.response.ok or is_made):  # the batch may have failed as a whole
             return Uncertain(f"{reply.source} answered {reply.status} for other rows")
         return reply.ruled(self._config.rules, item)
@@ -187,7 +183,7 @@ class _Write:
             return as_text(self._target.value(change, name, {}))
         if self._write.has_own_id:
             return as_text(filled(self._write.id, partial(self._target.value, change, held={})))
-        return text_at(self._write.id, result) if self._write.id else None
+        return text_at(self._write.id_path, result)
 
     def _confirm(self, arrived: dict[Change, str | None]) -> None:
         self._batch.confirm_many(arrived)
