@@ -9,7 +9,7 @@ from confluent_kafka import Message
 
 from dlt_sinks import Row
 from dlt_sinks.columnar import parse_json
-from dlt_sinks_kafka import avro, fields, keys
+from dlt_sinks_kafka import avro, keys
 from dlt_sinks_kafka.registry import Registry
 from dlt_sinks_kafka.topics import Topic
 
@@ -21,7 +21,7 @@ def rows(
 ) -> Iterator[tuple[str | None, Row | None]]:
     """Yield what the hook `read_log` does. A message in another format has an empty row."""
     shape = topic.shape
-    exact = [column.field for column in shape.columns if column.type in fields.DECIMALS]
+    exact = shape.decimal_fields
     for message in messages:
         key, value, row = message.key(), message.value(), None
         if value is not None:
@@ -49,7 +49,7 @@ def _content(value: bytes, topic: Topic, registry: Registry) -> Any:
         return parse_json((value if kind == "json" else value[_HEADER:]).decode())
 
 
-def _row(content: Any, topic: Topic, exact: list[str]) -> Row | None:
+def _row(content: Any, topic: Topic, exact: set[str]) -> Row | None:
     if topic.options.envelope and isinstance(content, dict):
         if content.get("op") == "d":
             return None

@@ -70,8 +70,7 @@ class _Slice:
         columns = self._shape.columns
         if self._shape.schema:
             rows = json_schema.valid(rows, [c for c in columns if c.field in rows], self.refused)
-        # Most JSON readers round a long number, so a decimal is text.
-        exact = {column.field for column in columns if column.type in fields.DECIMALS}
+        exact = self._shape.decimal_fields
         rows = {name: text_column(one) if name in exact else one for name, one in rows.items()}
         texts = json_objects(rows) if rows else pa.repeat("{}", len(self.indexes))
         if self._options.envelope:

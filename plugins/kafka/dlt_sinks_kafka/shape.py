@@ -25,6 +25,11 @@ class Shape:
     timestamp: Column | None = None
     headers: tuple[Column, ...] = ()
 
+    @property
+    def decimal_fields(self) -> set[str]:
+        """The fields that JSON carries as text, since most readers round a long number."""
+        return {column.field for column in self.columns if column.type in fields.DECIMALS}
+
 
 def shape_of(table: Table, registry: Registry, subject: str) -> Shape:
     options: KafkaOptions = table.options

@@ -53,7 +53,7 @@ class Topic:
         )
 
 
-def locate(cluster: Cluster, table: Table, last_address: str | None = None) -> Topic:
+def locate(cluster: Cluster, table: Table, last_address: str | None) -> Topic:
     options: KafkaOptions = table.options
     name = (options.topic or "{table}").replace("{table}", table.name)
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
