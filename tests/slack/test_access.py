@@ -25,7 +25,7 @@ def test_a_name_an_id_and_a_link_are_one_channel(room, slack):
     room.sync(items(1, name="new"), channel="board")
     assert room.sync(items(1, name="new"), channel=room.channel).unchanged == 1
     with room.connected(channel=f"https://acme.slack.example/archives/{room.channel}") as (_, to):
-        assert to.places.default.id == room.channel
+        assert to.routes.default.id == room.channel
     assert room.rows() == items(1, name="new")
 
 

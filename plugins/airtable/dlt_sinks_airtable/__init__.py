@@ -51,7 +51,7 @@ def idempotency_key(row: Row, table: Table) -> str | None:
 
 @hookimpl
 def prepare(client: Api, table: Table, last_address: str | None) -> Target:
-    return directories.added(client, tables.locate(client, table, last_address))
+    return directories.attach(client, tables.locate(client, table, last_address))
 
 
 @hookimpl
@@ -62,7 +62,7 @@ def address(target: Target) -> str | None:
 @hookimpl
 def provision(client: Api, target: Target) -> Target:
     made = tables.provision(client, target)
-    return made if made is target else directories.added(client, made)
+    return made if made is target else directories.attach(client, made)
 
 
 @hookimpl
@@ -77,12 +77,12 @@ def send(batch: Batch, client: Api, target: Target) -> None:
 
 @hookimpl
 def find(client: Api, target: Target, prefixes: Sequence[str], values: bool) -> Iterable[Record]:
-    return reads.marked(client, target, prefixes, values=values)
+    return reads.find_marked(client, target, prefixes, values=values)
 
 
 @hookimpl
 def scan(client: Api, target: Target, prefix: str, values: bool) -> Iterable[Record]:
-    return reads.marked(client, target, [prefix], values=values)
+    return reads.find_marked(client, target, [prefix], values=values)
 
 
 @hookimpl
@@ -92,7 +92,7 @@ def fetch(client: Api, target: Target, remote_ids: Sequence[str], values: bool) 
 
 @hookimpl
 def read_records(client: Api, target: Target) -> Iterable[Record]:
-    return reads.whole(client, target)
+    return reads.read_all(client, target)
 
 
 @hookimpl
@@ -104,7 +104,7 @@ def match(
 
 @hookimpl
 def field_ids(target: Target) -> dict[str, str]:
-    return {place.ref: name for name, place in target.by_field.items()}
+    return {target_field.ref: name for name, target_field in target.by_field.items()}
 
 
 @hookimpl

@@ -51,16 +51,16 @@ def _candidates(api: Api, target: Target, fields: list[Field], keys: list[Key]) 
 
     def unmarked(*more: str) -> Iterator[Json]:
         formula = f"AND({','.join(['TRUE()', *tests, *more])})"
-        return reads.listing(
+        return reads.list_records(
             api, target.address, formula, {field.ref: field for field in read}.values()
         )
 
-    narrowest = max(map(partial(_equals, target), fields, zip(*keys, strict=True)), key=len)
+    narrowest = max(map(partial(_equality_tests, target), fields, zip(*keys, strict=True)), key=len)
     narrowed = unmarked(reads.any_of(narrowest)) if narrowest else None
     return api.adoption.candidates((target.table.name, *tests), unmarked(), narrowed)
 
 
-def _equals(target: Target, field: Field, values: Sequence[Any]) -> list[str]:
+def _equality_tests(target: Target, field: Field, values: Sequence[Any]) -> list[str]:
     """A test for each value, or none at all if a formula cannot be trusted with them."""
     name, distinct = field_name(field.name), sorted(set(values))
     if not field.is_nameable:

@@ -14,11 +14,13 @@ from dlt_sinks_airtable.target import Payload, Target
 
 def read(api: Api, target: Target, ids: Sequence[str]) -> dict[str, Payload]:
     """Return, by id, the cells that can be written of each of these records that exists."""
-    found = {one["id"]: one for one in reads.listing(api, target.address, reads.with_ids(ids), ())}
+    found = {
+        one["id"]: one for one in reads.list_records(api, target.address, reads.with_ids(ids), ())
+    }
     for id_ in set(ids) - found.keys():  # a listing may lag
         with suppress(Unreachable):
             found[id_] = api.record(target.address, id_)
-    fields = _kept(target)
+    fields = _backed_up_fields(target)
     return {
         id_: {
             ref: _as_written(cell, fields[ref])
@@ -29,9 +31,9 @@ def read(api: Api, target: Target, ids: Sequence[str]) -> dict[str, Payload]:
     }
 
 
-def usable(api: Api, target: Target, changes: Iterable[Change]) -> dict[Change, Payload]:
+def restorable(api: Api, target: Target, changes: Iterable[Change]) -> dict[Change, Payload]:
     """Return the changes' backups, without the fields and the linked records that are gone."""
-    fields = _kept(target)
+    fields = _backed_up_fields(target)
     backups = {
         change: {ref: cell for ref, cell in change.backup.items() if ref in fields}
         for change in changes
@@ -40,16 +42,16 @@ def usable(api: Api, target: Target, changes: Iterable[Change]) -> dict[Change, 
     for ref in {ref for cells in backups.values() for ref in cells if fields[ref].type == LINK}:
         linking = [cells for cells in backups.values() if isinstance(cells.get(ref), list)]
         address = target.linked_address(fields[ref])
-        gone = reads.absent(api, address, {id_ for cells in linking for id_ in cells[ref]})
+        gone = reads.missing_ids(api, address, {id_ for cells in linking for id_ in cells[ref]})
         for cells in linking:
             cells[ref] = [id_ for id_ in cells[ref] if id_ not in gone]
     return backups
 
 
-def _kept(target: Target) -> dict[str, Field]:
+def _backed_up_fields(target: Target) -> dict[str, Field]:
     """Our own files are left out: the row has their addresses, and Airtable's expire."""
     ours = (field for field in target.by_field.values() if field.type != ATTACHMENTS)
-    return {field.ref: field for field in [*ours, target.label, *target.spare.values()] if field}
+    return {field.ref: field for field in [*ours, target.label, *target.unmapped.values()] if field}
 
 
 def _as_written(cell: Any, field: Field) -> Any:

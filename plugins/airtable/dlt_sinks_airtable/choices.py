@@ -11,7 +11,7 @@ class Choices:
         self._first_spelling: dict[tuple[str, str], str] = {}
         self._added: set[tuple[str, str]] = set()
 
-    def spelt(self, cell: Any, field: Field) -> Any:
+    def respell(self, cell: Any, field: Field) -> Any:
         """The cell with each name as the field has it, or else as this run first met it."""
         known = field.choices
         names = []
@@ -22,12 +22,12 @@ class Choices:
             names.append(name)
         return list(dict.fromkeys(names)) if isinstance(cell, list) else next(iter(names), None)
 
-    def new(self, cell: Any, field: Field) -> list[str]:
+    def unknown(self, cell: Any, field: Field) -> list[str]:
         """The names in a cell that the field lacks."""
         lacking = (name for name in choice_names(cell) if name not in field.choices)
         return [name for name in lacking if (field.ref, name) not in self._added]
 
-    def learn(self, cells: Mapping[str, Any], fields: Iterable[Field]) -> None:
+    def note_added(self, cells: Mapping[str, Any], fields: Iterable[Field]) -> None:
         """Airtable holds these cells, so it has their choices."""
         self._added.update(
             [(f.ref, name) for f in fields for name in choice_names(cells.get(f.ref))]

@@ -13,7 +13,7 @@ from dlt_sinks_airtable.fields import LINK
 from dlt_sinks_airtable.target import Target
 
 
-def added(api: Api, target: Target) -> Target:
+def attach(api: Api, target: Target) -> Target:
     """Return the target with a directory for each of its `lookups`. None is read yet."""
     found = {}
     for column in target.table.columns:
@@ -26,14 +26,14 @@ def added(api: Api, target: Target) -> Target:
                 )
             linked = target.linked_address(field), column.lookup
             what = f"linked records whose {column.lookup!r} is"
-            directory = Directory(partial(_values, api, *linked), what)
+            directory = Directory(partial(_read_lookup_values, api, *linked), what)
             found[column.field] = api.directories.setdefault(linked, directory)
     return replace(target, directories=found)
 
 
-def _values(api: Api, address: str, name: str) -> Iterator[tuple[str, Any]]:
+def _read_lookup_values(api: Api, address: str, name: str) -> Iterator[tuple[str, Any]]:
     fields = {one.name: one for one in reads.fields_of(api, address)}
     ids = {one.name: one.id for one in fields.values()}
     field = fields[lookup_field(name, ids, "the linked table")]
-    for record in reads.listing(api, address, "TRUE()", [field]):
+    for record in reads.list_records(api, address, "TRUE()", [field]):
         yield record["id"], record["fields"].get(field.ref)

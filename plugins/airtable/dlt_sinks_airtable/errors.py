@@ -26,7 +26,7 @@ class Unreachable(Refused):
     """A base, table or record is gone, or is not ours to use. One answer covers them all."""
 
 
-def grant(scope: str) -> str:
+def grant_advice(scope: str) -> str:
     """How to give the token what it may lack."""
     steps = f"Open the token at {TOKENS}, and add the scope {scope} and, under Access, this base."
     role = _ROLES.get(scope)
@@ -35,7 +35,7 @@ def grant(scope: str) -> str:
 
 def from_response(response: Response) -> SinkError:
     status = response.status_code
-    code, message = _parsed(response)
+    code, message = _parse_error(response)
     if code == "PUBLIC_API_BILLING_LIMIT_EXCEEDED":
         return Fatal(
             "the workspace has used up this month's API calls. Nothing is lost: run again next "
@@ -75,7 +75,7 @@ def from_response(response: Response) -> SinkError:
     return Fatal(f"the answer was {status}{detail}. Check `base_url`, and any proxy on the way.")
 
 
-def _parsed(response: Response) -> tuple[str, str]:
+def _parse_error(response: Response) -> tuple[str, str]:
     """The code and the message, from any of Airtable's three shapes of error."""
     try:
         body = response.json()

@@ -28,17 +28,17 @@ def plan(
     else:
         primary = _new_primary(table)
         fields = [primary]
-    by_field = _matched(table, fields)
+    by_field = _match_columns(table, fields)
     for column in table.columns:
         if column.field not in by_field and (column.type or column.link):
             # A number field would round a long id, so a key is text.
             by_field[column.field] = new = for_column(column, as_line=column.name in table.key)
-            _check_free(column, fields)
+            _check_name_free(column, fields)
             fields.append(new)
         if column.link:
             _check_link(column, by_field[column.field], base)
     sync_key, sync_hash = markers = [
-        _marker(renamed.get(marker, marker), fields) for marker in MARKERS
+        _marker_field(renamed.get(marker, marker), fields) for marker in MARKERS
     ]
     fields += [marker for marker in markers if marker not in fields and not table.update_only]
     if len(fields) > _MOST_FIELDS:
@@ -58,7 +58,7 @@ def plan(
         sync_hash=sync_hash,
         label=primary if is_label else None,
         renamed=renamed,
-        spare={f.ref: f for f in fields if f not in ours and f.type in WRITABLE},
+        unmapped={f.ref: f for f in fields if f not in ours and f.type in WRITABLE},
         missing=tuple(field for field in fields if field.id is None),
     )
 
@@ -81,14 +81,14 @@ def _new_primary(table: Table) -> Field:
     return for_column(first, as_line=first.name in table.key or first.type in ("text", "bool"))
 
 
-def _matched(table: Table, fields: Sequence[Field]) -> dict[str, Field]:
+def _match_columns(table: Table, fields: Sequence[Field]) -> dict[str, Field]:
     """Return the field of each column that has one already, by `Column.field`."""
     usable = {f.name: f for f in fields if f.type in WRITABLE and folded(f.name) not in MARKERS}
     ids = {name: field.id for name, field in usable.items() if field.id}
     return {name: usable[found] for name, found in match_fields(table.columns, usable, ids).items()}
 
 
-def _check_free(column: Column, fields: Sequence[Field]) -> None:
+def _check_name_free(column: Column, fields: Sequence[Field]) -> None:
     holder = next((f for f in fields if folded(f.name) == folded(column.field)), None)
     if folded(column.field) in MARKERS:
         problem = f"{column.field!r} is a marker of this sink"
@@ -125,7 +125,7 @@ def _check_link(column: Column, field: Field, base: str) -> None:
     )
 
 
-def _marker(name: str, fields: Sequence[Field]) -> Field:
+def _marker_field(name: str, fields: Sequence[Field]) -> Field:
     marker = next(
         (field for field in fields if folded(field.name) == folded(name)), Field(name, LINE)
     )

@@ -3,7 +3,7 @@
 import re
 
 
-def stored(sync_key: str) -> str:
+def to_cell(sync_key: str) -> str:
     """Return the cell for a marker: it has a ^, which no marker holds, before each capital.
 
     An upsert may ignore letter case. The stream "Sales" must not take the records of "sales".
@@ -11,5 +11,5 @@ def stored(sync_key: str) -> str:
     return re.sub(r"[A-Z]", r"^\g<0>", sync_key)
 
 
-def restored(cell: str) -> str:
+def from_cell(cell: str) -> str:
     return cell.replace("^", "")

@@ -5,7 +5,7 @@ from math import ceil
 from dlt_sinks import Work
 from dlt_sinks_airtable import reads
 from dlt_sinks_airtable.api import Api
-from dlt_sinks_airtable.errors import grant
+from dlt_sinks_airtable.errors import grant_advice
 from dlt_sinks_airtable.target import Target
 
 
@@ -23,9 +23,9 @@ def check(api: Api, target: Target) -> list[str]:
     if target.id:
         reads.check_readable(api, target)
     # Airtable tells no personal access token its scopes, so only a write could test these.
-    remarks = ["Writing records was not tested. If it fails: " + grant("data.records:write")]
+    remarks = ["Writing records was not tested. If it fails: " + grant_advice("data.records:write")]
     if target.missing:
         names = ", ".join(repr(field.name) for field in target.missing)
         what = f"add the fields {names}" if target.id else f"create the table {target.name!r}"
-        remarks.append(f"A run will {what}. If that fails: {grant('schema.bases:write')}")
+        remarks.append(f"A run will {what}. If that fails: {grant_advice('schema.bases:write')}")
     return remarks

@@ -20,42 +20,47 @@ from dlt_sinks.fields import (
 from dlt_sinks.values import fingerprint
 from dlt_sinks_airtable import markers
 from dlt_sinks_airtable.api import Api, Json
-from dlt_sinks_airtable.errors import Refused, Unreachable, grant
+from dlt_sinks_airtable.errors import Refused, Unreachable, grant_advice
 from dlt_sinks_airtable.fields import LINE, LINK, LONG_TEXT, Field, existing
 from dlt_sinks_airtable.readback import to_value
 from dlt_sinks_airtable.target import Target
 
 PAGE_SIZE = 100
-_FEW = 3
+_MOST_READ_SINGLY = 3
 
 
-def marked(api: Api, target: Target, prefixes: Sequence[str], *, values: bool) -> Iterator[Record]:
+def find_marked(
+    api: Api, target: Target, prefixes: Sequence[str], *, values: bool
+) -> Iterator[Record]:
     """Return the records whose `sync_key` starts with one of `prefixes`."""
     tests = []
     if target.sync_key.id:
         tests += [starts_with(target.sync_key.name, prefix) for prefix in prefixes]
     if target.sync_hash.id:
-        spare = field_name(target.sync_hash.name)
-        tests += [f"FIND({quoted(KEY_IN_HASH + prefix)},{spare})" for prefix in prefixes]
+        hash_field = field_name(target.sync_hash.name)
+        tests += [f"FIND({quoted(KEY_IN_HASH + prefix)},{hash_field})" for prefix in prefixes]
     if not tests:
         return iter(())
     formula = any_of(tests)
     fields = [target.sync_key, target.sync_hash, *(target.by_field.values() if values else ())]
-    return (_record(target, one, values) for one in listing(api, target.address, formula, fields))
+    return (
+        _to_record(target, one, values)
+        for one in list_records(api, target.address, formula, fields)
+    )
 
 
-def whole(api: Api, target: Target) -> Iterator[Record]:
+def read_all(api: Api, target: Target) -> Iterator[Record]:
     """Yield every record, with all fields but the markers."""
     fields = fields_of(api, target.address)
     fields = [f for f in fields if f.id not in (target.sync_key.id, target.sync_hash.id)]
-    for one in listing(api, target.address, "", ()):
+    for one in list_records(api, target.address, "", ()):
         row = {field.name: to_value(one["fields"].get(field.ref), field) for field in fields}
-        yield replace(_record(target, one, values=False), row=row)
+        yield replace(_to_record(target, one, values=False), row=row)
 
 
 def starts_with(marker: str, prefix: str) -> str:
     """Return the test that the field `marker` holds a `sync_key` with this prefix."""
-    name, start = field_name(marker), markers.stored(prefix)
+    name, start = field_name(marker), markers.to_cell(prefix)
     return f"LEFT({name},{len(start)})={quoted(start)}" if start else f"{name}!=''"
 
 
@@ -63,34 +68,36 @@ def find_renamed(api: Api, target: Target) -> dict[str, str]:
     """Look for a missing marker among the text fields that no column fills."""
     both = {SYNC_KEY: target.sync_key, SYNC_HASH: target.sync_hash}
     missing = [name for name, field in both.items() if field.id is None]
-    spare = [f for f in target.spare.values() if f.type in (LINE, LONG_TEXT) and f.is_nameable]
-    if target.table.update_only or not (target.id and missing and spare):
+    candidates = [
+        f for f in target.unmapped.values() if f.type in (LINE, LONG_TEXT) and f.is_nameable
+    ]
+    if target.table.update_only or not (target.id and missing and candidates):
         return {}
-    left = [f"{field_name(field.name)}!=''" for field in both.values() if field.id]
-    tests = left or [f"RIGHT({field_name(field.name)},2)='/0'" for field in spare]
+    remaining = [f"{field_name(field.name)}!=''" for field in both.values() if field.id]
+    tests = remaining or [f"RIGHT({field_name(field.name)},2)='/0'" for field in candidates]
     specimens = []
-    for found in islice(listing(api, target.address, any_of(tests), ()), PAGE_SIZE):
+    for found in islice(list_records(api, target.address, any_of(tests), ()), PAGE_SIZE):
         cells, digest = found["fields"], ""
         with suppress(Rejected):
             digest = fingerprint(target.visible(target.payload(target.row(cells))))
-        specimens.append(Specimen({f.name: cells.get(f.ref, "") for f in spare}, digest))
+        specimens.append(Specimen({f.name: cells.get(f.ref, "") for f in candidates}, digest))
     return renamed_markers(specimens, missing)
 
 
 def fetch(api: Api, target: Target, ids: Sequence[str], *, values: bool) -> list[Record]:
-    if len(ids) <= _FEW:
-        return list(by_id(api, target, ids, values=values).values())
+    if len(ids) <= _MOST_READ_SINGLY:
+        return list(read_by_id(api, target, ids, values=values).values())
     # Calls are scarce, and a record that a listing misses is only upserted again.
-    found = listing(api, target.address, with_ids(ids), ())
-    return [_record(target, one, values) for one in found]
+    found = list_records(api, target.address, with_ids(ids), ())
+    return [_to_record(target, one, values) for one in found]
 
 
-def by_id(api: Api, target: Target, ids: Sequence[str], *, values: bool) -> dict[str, Record]:
+def read_by_id(api: Api, target: Target, ids: Sequence[str], *, values: bool) -> dict[str, Record]:
     """Those of these records that exist. Not from a listing, which may lag."""
     found = {}
     for id_ in ids:
         with suppress(Unreachable):
-            found[id_] = _record(target, api.record(target.address, id_), values)
+            found[id_] = _to_record(target, api.record(target.address, id_), values)
     if len(found) < len(ids):
         check_readable(api, target)  # a token that has lost its access gets the same answer
     return found
@@ -99,17 +106,17 @@ def by_id(api: Api, target: Target, ids: Sequence[str], *, values: bool) -> dict
 def has_additions(api: Api, target: Target, id_: str) -> bool:
     """Return whether a record has a value in a field that we do not fill."""
     with suppress(Unreachable):
-        return bool(target.spare.keys() & api.record(target.address, id_)["fields"].keys())
+        return bool(target.unmapped.keys() & api.record(target.address, id_)["fields"].keys())
     return False
 
 
 def check_readable(api: Api, target: Target) -> None:
-    _page(api, target.address, {"maxRecords": 1})
+    _read_page(api, target.address, {"maxRecords": 1})
 
 
-def absent(api: Api, address: str, ids: set[str]) -> set[str]:
+def missing_ids(api: Api, address: str, ids: set[str]) -> set[str]:
     """Those of these ids that a table lacks."""
-    unlisted = ids - {found["id"] for found in listing(api, address, with_ids(ids), ())}
+    unlisted = ids - {found["id"] for found in list_records(api, address, with_ids(ids), ())}
     field_ids = cache(lambda: {field.id for field in fields_of(api, address)})
     for id_ in sorted(unlisted):  # a record that was just made may not be listed yet
         with suppress(Unreachable):
@@ -134,7 +141,7 @@ def any_of(tests: Iterable[str]) -> str:
     return f"OR({','.join(tests)})"
 
 
-def listing(api: Api, address: str, formula: str, fields: Iterable[Field]) -> Iterator[Json]:
+def list_records(api: Api, address: str, formula: str, fields: Iterable[Field]) -> Iterator[Json]:
     """Yield the records that pass `formula`, with only `fields`, or whole if there are none."""
     body: Json = {"pageSize": PAGE_SIZE, "returnFieldsByFieldId": True}
     if formula:
@@ -142,21 +149,21 @@ def listing(api: Api, address: str, formula: str, fields: Iterable[Field]) -> It
     if ids := [field.id for field in fields if field.id]:
         body["fields"] = ids
     while True:
-        page = _page(api, address, body)
+        page = _read_page(api, address, body)
         yield from page["records"]
         if not page.get("offset"):
             return
         body["offset"] = page["offset"]
 
 
-def _page(api: Api, address: str, body: Json) -> Json:
+def _read_page(api: Api, address: str, body: Json) -> Json:
     try:
         # By POST, because a formula for 100 keys can outgrow a URL.
         return api.read(f"{address}/listRecords", body)
     except Unreachable as error:
         raise Fatal(
             f"the table {address} is gone, or the token may not read its records. "
-            + grant("data.records:read")
+            + grant_advice("data.records:read")
         ) from error
     except Refused as error:
         if error.code == "LIST_RECORDS_ITERATOR_NOT_AVAILABLE":
@@ -165,17 +172,17 @@ def _page(api: Api, address: str, body: Json) -> Json:
         raise Fatal(f"Airtable would not list the records ({error}). Run again.") from error
 
 
-def _record(target: Target, found: Json, values: bool) -> Record:
+def _to_record(target: Target, found: Json, values: bool) -> Record:
     # Never `untouched`: Airtable does not say who last edited a record.
     cells = found["fields"]
     return Record(
         found["id"],
         *read_markers(
-            markers.restored(cells.get(target.sync_key.ref, "")),
+            markers.from_cell(cells.get(target.sync_key.ref, "")),
             cells.get(target.sync_hash.ref, ""),
         ),
         row=target.row(cells) if values else None,
         created=found["createdTime"],
         # Airtable fills a link field by itself, when another table's record links here.
-        has_additions=any(ref in cells and f.type != LINK for ref, f in target.spare.items()),
+        has_additions=any(ref in cells and f.type != LINK for ref, f in target.unmapped.items()),
     )

@@ -8,7 +8,7 @@ from dlt_sinks.fields import SYNC_KEY
 from dlt_sinks.values import similar_names
 from dlt_sinks_airtable import reads
 from dlt_sinks_airtable.api import Api, Json
-from dlt_sinks_airtable.errors import Refused, Unreachable, grant
+from dlt_sinks_airtable.errors import Refused, Unreachable, grant_advice
 from dlt_sinks_airtable.fields import folded
 from dlt_sinks_airtable.layout import plan
 from dlt_sinks_airtable.target import Target
@@ -20,37 +20,39 @@ def locate(api: Api, table: Table, last_address: str | None) -> Target:
             "option 'base' holds no base id. Open the base in a browser and pass its address, "
             "or the part of it that starts with 'app'."
         )
-    target = _target(table, base, schemas := _schemas(api, base), last_address, {})
+    target = _choose_target(table, base, schemas := _read_schemas(api, base), last_address, {})
     if not (target.id or last_address or table.options.table):
-        last_address = _renamed_table(api, table, base, schemas)
-        target = _target(table, base, schemas, last_address, {})
+        last_address = _find_renamed_table(api, table, base, schemas)
+        target = _choose_target(table, base, schemas, last_address, {})
     renamed = reads.find_renamed(api, target)
-    return _target(table, base, schemas, last_address, renamed) if renamed else target
+    return _choose_target(table, base, schemas, last_address, renamed) if renamed else target
 
 
 def provision(api: Api, target: Target) -> Target:
     if not target.missing:
         return target
     # Read afresh: another table of this load may have made the table or its fields since.
-    table, base, schemas = target.table, target.base, _schemas(api, target.base)
-    target = _target(table, base, schemas, target.address, target.renamed)
+    table, base, schemas = target.table, target.base, _read_schemas(api, target.base)
+    target = _choose_target(table, base, schemas, target.address, target.renamed)
     path = f"meta/bases/{base}/tables"
     if target.id is None:
         body = {"name": target.name, "fields": [field.definition for field in target.missing]}
-        return plan(table, base, target.name, _make(api, path, body, "table"), {})
+        return plan(table, base, target.name, _create(api, path, body, "table"), {})
     found = next(schema for schema in schemas if schema["id"] == target.id)
     for field in target.missing:
-        found["fields"].append(_make(api, f"{path}/{target.id}/fields", field.definition, "field"))
+        found["fields"].append(
+            _create(api, f"{path}/{target.id}/fields", field.definition, "field")
+        )
     return plan(table, base, target.name, found, target.renamed)
 
 
-def _renamed_table(api: Api, table: Table, base: str, schemas: list[Json]) -> str | None:
+def _find_renamed_table(api: Api, table: Table, base: str, schemas: list[Json]) -> str | None:
     """Return the address of a table that has records of this table and stream."""
     marked = reads.starts_with(SYNC_KEY, table.marker_prefix)
     for schema in schemas:
         if any(field["name"] == SYNC_KEY for field in schema["fields"]):
             address = f"{base}/{schema['id']}"
-            if next(reads.listing(api, address, marked, ()), None):
+            if next(reads.list_records(api, address, marked, ()), None):
                 return address
     return None
 
@@ -61,17 +63,17 @@ def _id_in(text: str, kind: str) -> str | None:
     return match[1] if match else None
 
 
-def _schemas(api: Api, base: str) -> list[Json]:
+def _read_schemas(api: Api, base: str) -> list[Json]:
     try:
         return list(api.read(f"meta/bases/{base}/tables")["tables"])
     except Refused as error:
         raise ConfigError(
             f"the base {base} does not exist, or the token may not read it. Check `base`. "
-            + grant("schema.bases:read")
+            + grant_advice("schema.bases:read")
         ) from error
 
 
-def _target(
+def _choose_target(
     table: Table,
     base: str,
     schemas: list[Json],
@@ -101,13 +103,13 @@ def _target(
     return plan(table, base, name, None, {})
 
 
-def _make(api: Api, path: str, body: Json, kind: str) -> Json:
+def _create(api: Api, path: str, body: Json, kind: str) -> Json:
     what = f"the {kind} {body['name']!r}"
     try:
         return api.write("POST", path, body)
     except Unreachable as error:
         raise Fatal(
-            f"the token may not create {what}. {grant('schema.bases:write')} "
+            f"the token may not create {what}. {grant_advice('schema.bases:write')} "
             f"Or create the {kind} yourself."
         ) from error
     except Refused as error:

@@ -31,7 +31,7 @@ class Target:
     """A primary field that no column fills, and that shows a new record's key."""
     renamed: Mapping[str, str]
     """The new name of each marker field that someone has renamed."""
-    spare: Mapping[str, Field]
+    unmapped: Mapping[str, Field]
     """By id, the fields that people can fill, and that we do not."""
     missing: tuple[Field, ...]
     """What is yet to be made. For a new table, the primary field comes first."""
@@ -49,20 +49,20 @@ class Target:
 
     def payload(self, row: Row) -> Payload:
         cells = {}
-        for name, place in self.by_field.items():
+        for name, target_field in self.by_field.items():
             if name in row:
                 try:
-                    cells[place.ref] = self._cell(row[name], name, place)
+                    cells[target_field.ref] = self._cell(row[name], name, target_field)
                 except Rejected as error:
-                    raise Rejected(f"{error.reason} (field {place.name!r})", name) from error
+                    raise Rejected(f"{error.reason} (field {target_field.name!r})", name) from error
         return cells
 
-    def _cell(self, value: Any, name: str, place: Field) -> Any:
+    def _cell(self, value: Any, name: str, target_field: Field) -> Any:
         if name in self.directories:
             value = self.directories[name].ids(value)
-        cell = to_cell(value, place, self.table.locale(name))
-        if place.type in SELECTS and not self.table.create_choices:
-            known = set(map(folded, place.choices))
+        cell = to_cell(value, target_field, self.table.locale(name))
+        if target_field.type in SELECTS and not self.table.create_choices:
+            known = set(map(folded, target_field.choices))
             for choice in choice_names(cell):
                 if folded(choice) not in known:
                     raise Rejected(
@@ -76,11 +76,11 @@ class Target:
         return {column.field: values.get(column.field) for column in self.table.columns}
 
     def visible(self, payload: Payload) -> Payload:
-        seen = {f.ref: comparable(payload.get(f.ref), f) for f in self.by_field.values()}
-        return {ref: cell for ref, cell in seen.items() if cell is not None}
+        cells = {f.ref: comparable(payload.get(f.ref), f) for f in self.by_field.values()}
+        return {ref: cell for ref, cell in cells.items() if cell is not None}
 
     def of_type(self, *types: str) -> dict[str, Field]:
-        return {name: place for name, place in self.by_field.items() if place.type in types}
+        return {name: one for name, one in self.by_field.items() if one.type in types}
 
     def label_cell(self, key: Row) -> Payload:
         return {self.label.ref: key_label(key)} if self.label else {}

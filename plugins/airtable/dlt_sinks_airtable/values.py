@@ -81,15 +81,15 @@ def _date(value: Any, field: Field, locale: Locale) -> str:
 
 
 def _date_time(value: Any, field: Field, locale: Locale) -> str:
-    shown_in = field.options.get("timeZone", "utc")
-    zone = locale.timezone or ("UTC" if shown_in in ("utc", "client") else shown_in)
+    field_zone = field.options.get("timeZone", "utc")
+    zone = locale.timezone or ("UTC" if field_zone in ("utc", "client") else field_zone)
     moment = as_moment(value, replace(locale, timezone=zone))
     if not isinstance(moment, datetime):
         moment = datetime.combine(moment, time(), ZoneInfo(zone))
     return in_utc(moment).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def _plain(value: Any, what: str) -> str:
+def _scalar_text(value: Any, what: str) -> str:
     if isinstance(value, list | tuple | dict):
         raise Rejected(f"{shown(value)} is nested. Give {what}")
     return _text(value).strip()
@@ -98,12 +98,12 @@ def _plain(value: Any, what: str) -> str:
 def _choice(value: Any) -> str:
     if isinstance(value, list) and len(value) <= 1:
         value = value[0] if value else None
-    return _plain(value, "the name of one choice")
+    return _scalar_text(value, "the name of one choice")
 
 
 def _choices(value: Any, field: Field, locale: Locale) -> list[str]:
     items = as_items(value, field.choices)
-    return list(dict.fromkeys(_plain(item, "the names of choices") for item in items))
+    return list(dict.fromkeys(_scalar_text(item, "the names of choices") for item in items))
 
 
 def _collaborators(value: Any, field: Field, locale: Locale) -> Any:
@@ -139,7 +139,7 @@ def _attachment(item: Any) -> dict[str, str]:
 def _barcode(value: Any) -> dict[str, str] | None:
     is_cell = isinstance(value, dict) and value.keys() <= {"text", "type"}
     given = value if is_cell else {"text": value}
-    cell = {name: _plain(part, "a barcode's text") for name, part in given.items()}
+    cell = {name: _scalar_text(part, "a barcode's text") for name, part in given.items()}
     return {name: part for name, part in cell.items() if part} if cell.get("text") else None
 
 

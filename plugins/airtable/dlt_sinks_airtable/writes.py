@@ -8,13 +8,13 @@ from dlt_sinks.convert import shown
 from dlt_sinks.fields import hash_cell_for
 from dlt_sinks_airtable import backups, markers, reads
 from dlt_sinks_airtable.api import TOO_FAST, Api, Json, lost_files
-from dlt_sinks_airtable.errors import Refused, Unreachable, grant
+from dlt_sinks_airtable.errors import Refused, Unreachable, grant_advice
 from dlt_sinks_airtable.fields import ATTACHMENTS, COLLABORATORS, LINK, SELECTS, Field
 from dlt_sinks_airtable.target import Payload, Target
 
 BATCH_SIZE = 10
 
-Faults = Mapping[Change, Rejected]
+Rejections = Mapping[Change, Rejected]
 
 
 def send(api: Api, target: Target, batch: Batch) -> None:
@@ -22,10 +22,10 @@ def send(api: Api, target: Target, batch: Batch) -> None:
     if batch[0].op != "delete":
         writer.upsert()
         return
-    if theirs := [change for change in batch if change.release]:
-        writer.release(theirs)
-    if ours := [change for change in batch if not change.release]:
-        writer.delete(ours)
+    if releases := [change for change in batch if change.release]:
+        writer.release(releases)
+    if deletes := [change for change in batch if not change.release]:
+        writer.delete(deletes)
 
 
 class _Writer:
@@ -34,7 +34,7 @@ class _Writer:
         self._target = target
         self._batch = batch
         self._selects = target.of_type(*SELECTS)
-        self._backups = backups.usable(api, target, batch)
+        self._backups = backups.restorable(api, target, batch)
 
     def upsert(self) -> None:
         target = self._target
@@ -45,44 +45,44 @@ class _Writer:
         # Only typecast adds a choice. It is otherwise off, because it also guesses at values,
         # and makes a new record for a link that leads nowhere.
         if new_choices := self._new_choices(cells):
-            self._set_aside(self._broken_links())
+            self._reject_and_resend(self._broken_links())
             body["typecast"] = True
         # Typecast would also drop a stranger's address in silence, so people are sent after it.
         people = {field.ref for field in target.of_type(*COLLABORATORS).values()}
-        is_first_half = new_choices and any(
+        defers_people = new_choices and any(
             one.get(ref) for one in cells.values() for ref in people
         )
-        if is_first_half:
-            halves = {c: self._cells(c, finished=False).items() for c in cells}
+        if defers_people:
+            unfinished = {c: self._cells(c, finished=False).items() for c in cells}
             body["records"] = _records(
-                {c: {r: v for r, v in halves[c] if r not in people} for c in cells}
+                {c: {r: v for r, v in unfinished[c] if r not in people} for c in cells}
             )
         try:
-            with self._tracing(list(cells)):
+            with self._diagnosing(list(cells)):
                 reply = self._api.write("PATCH", target.address, body)
         except Refused as error:
             if self._drop_from_backups(error):
                 return self.upsert()
             if error.code == "INVALID_MULTIPLE_CHOICE_OPTIONS":
-                self._set_aside(new_choices)
+                self._reject_and_resend(new_choices)
             raise self._rejection(error) from error
-        if is_first_half:
+        if defers_people:
             for one in cells.values():
-                target.choices.learn(one, self._selects.values())
+                target.choices.note_added(one, self._selects.values())
             return self.upsert()
         return self._settle(dict(zip(cells, reply["records"], strict=True)), lost_files(reply))
 
     def release(self, changes: Sequence[Change]) -> None:
         cleared = dict.fromkeys([self._target.sync_key.ref, self._target.sync_hash.ref])
         body = {"records": _records(dict.fromkeys(changes, cleared))}
-        with self._tracing(changes):
+        with self._diagnosing(changes):
             self._api.write("PATCH", self._target.address, body)
         for change in changes:
             self._batch.confirm(change)
 
     def delete(self, changes: Sequence[Change]) -> None:
         query = {"records[]": [change.remote_id for change in changes]}
-        with self._tracing(changes):
+        with self._diagnosing(changes):
             self._api.write("DELETE", self._target.address, query=query)
 
     def _cells(self, change: Change, finished: bool = True) -> Payload:
@@ -91,9 +91,9 @@ class _Writer:
         cells |= change.payload | self._backups.get(change, {})
         for field in self._selects.values():
             if field.ref in cells:
-                cells[field.ref] = target.choices.spelt(cells[field.ref], field)
+                cells[field.ref] = target.choices.respell(cells[field.ref], field)
         if not target.table.update_only:
-            cells[target.sync_key.ref] = markers.stored(change.sync_key)
+            cells[target.sync_key.ref] = markers.to_cell(change.sync_key)
             cells[target.sync_hash.ref] = hash_cell_for(change, finished)
         return cells
 
@@ -101,7 +101,9 @@ class _Writer:
         """Give up a backup's cell that its field no longer takes. Return whether there was one."""
         if len(self._batch) > 1 or not (backup := self._backups.get(self._batch[0])):
             return False  # the core halves the batch until it stands alone
-        fields = {f.ref: f for f in [*self._target.by_field.values(), *self._target.spare.values()]}
+        fields = {
+            f.ref: f for f in [*self._target.by_field.values(), *self._target.unmapped.values()]
+        }
         is_choice = error.code == "INVALID_MULTIPLE_CHOICE_OPTIONS"
         refused = [
             ref
@@ -110,7 +112,7 @@ class _Writer:
             or (
                 is_choice
                 and fields[ref].type in SELECTS
-                and self._target.choices.new(backup[ref], fields[ref])
+                and self._target.choices.unknown(backup[ref], fields[ref])
             )
         ]
         for ref in refused:
@@ -126,27 +128,27 @@ class _Writer:
         else:
             lost = {}
         for change, record in saved.items():
-            self._target.choices.learn(record["fields"], self._selects.values())
+            self._target.choices.note_added(record["fields"], self._selects.values())
             if change not in unsure:
                 self._batch.confirm(change, record["id"])
         ids = {change: saved[change]["id"] for change in unsure}
         # With its true hash, a record would pass for complete when its row is tried again.
         self._set_hashes(ids, finished=False)
         lost = lost or self._upload_singly(ids)
-        whole = {change: id_ for change, id_ in ids.items() if change not in lost}
-        self._set_hashes(whole)
-        for change, id_ in whole.items():
+        complete = {change: id_ for change, id_ in ids.items() if change not in lost}
+        self._set_hashes(complete)
+        for change, id_ in complete.items():
             self._batch.confirm(change, id_)
         self._reject(lost)
 
-    def _upload_singly(self, ids: Mapping[Change, str]) -> Faults:
+    def _upload_singly(self, ids: Mapping[Change, str]) -> Rejections:
         """Send each record's files again, alone: that is slower, and shows whose are lost."""
         lost: dict[Change, Rejected] = {}
         for change, id_ in ids.items():
             for name, field in self._files(change).items():
                 record = {"id": id_, "fields": {field.ref: change.payload[field.ref]}}
                 if lost_files(self._api.upload(self._target.address, {"records": [record]})):
-                    lost[change] = _unfetched(name, field)
+                    lost[change] = _file_rejection(name, field)
         return lost
 
     def _set_hashes(self, ids: Mapping[Change, str], finished: bool = True) -> None:
@@ -160,38 +162,38 @@ class _Writer:
         fields = self._target.of_type(ATTACHMENTS)
         return {name: field for name, field in fields.items() if change.payload.get(field.ref)}
 
-    # Tracing a refusal
+    # Finding the cause of a refusal
 
     @contextmanager
-    def _tracing(self, changes: Sequence[Change]) -> Iterator[None]:
+    def _diagnosing(self, changes: Sequence[Change]) -> Iterator[None]:
         """Tell a deleted record from a broken link, and both from a lack of access."""
         try:
             yield
         except Unreachable as error:
             ids = [change.remote_id for change in changes if change.remote_id]
-            found = reads.by_id(self._api, self._target, ids, values=False)
+            found = reads.read_by_id(self._api, self._target, ids, values=False)
             if gone := [c for c in changes if c.remote_id and c.remote_id not in found]:
                 for change in gone:
                     self._batch.missing(change)
                 raise SendAgain("a record of the batch was gone") from error
             if error.code == "ROW_DOES_NOT_EXIST":
-                self._set_aside(self._broken_links())
+                self._reject_and_resend(self._broken_links())
                 raise
             raise Fatal(
                 f"the token may not write to {self._target.name!r} ({error.code}). "
-                f"{grant('data.records:write')} Also check that the "
+                f"{grant_advice('data.records:write')} Also check that the "
                 "table and its fields have no editing permissions set."
             ) from error
 
-    def _set_aside(self, faults: Faults) -> None:
+    def _reject_and_resend(self, rejections: Rejections) -> None:
         """Reject these, and hand the others back. Halving the batch would cost more calls."""
-        if faults:
-            self._reject(faults)
+        if rejections:
+            self._reject(rejections)
             raise SendAgain("a row of the batch was refused")
 
-    def _reject(self, faults: Faults) -> None:
-        for change, fault in faults.items():
-            self._batch.reject(change, fault.reason, fault.column)
+    def _reject(self, rejections: Rejections) -> None:
+        for change, rejection in rejections.items():
+            self._batch.reject(change, rejection.reason, rejection.column)
 
     def _rejection(self, error: Refused) -> Rejected:
         if "more than one record" in error.reason:
@@ -202,7 +204,7 @@ class _Writer:
         column = next((name for name, f in fields if error.blames(f.name)), None)
         return Rejected(f"Airtable refused it: {error.reason}", column)
 
-    def _new_choices(self, cells: Mapping[Change, Payload]) -> Faults:
+    def _new_choices(self, cells: Mapping[Change, Payload]) -> Rejections:
         """The changes that need a new choice, each with what to say if it cannot be added."""
         return {
             change: Rejected(
@@ -212,33 +214,33 @@ class _Writer:
             )
             for change in cells
             for name, field in self._selects.items()
-            if (new := self._target.choices.new(cells[change].get(field.ref), field))
+            if (new := self._target.choices.unknown(cells[change].get(field.ref), field))
         }
 
-    def _broken_links(self) -> Faults:
-        faults = {}
+    def _broken_links(self) -> Rejections:
+        rejections = {}
         for name, field in self._target.of_type(LINK).items():
             links = {c: set((c.payload or {}).get(field.ref) or ()) for c in self._batch}
             if ids := set().union(*links.values()):
-                gone = reads.absent(self._api, self._target.linked_address(field), ids)
+                gone = reads.missing_ids(self._api, self._target.linked_address(field), ids)
                 for change in (change for change in links if links[change] & gone):
                     reason = (
                         f"the table that {field.name!r} links to has no record "
                         f"{min(links[change] & gone)}. Restore it, or correct the link"
                     )
-                    faults[change] = Rejected(reason, name)
-        return faults
+                    rejections[change] = Rejected(reason, name)
+        return rejections
 
-    def _lost_files(self, saved: Mapping[Change, Json]) -> Faults:
+    def _lost_files(self, saved: Mapping[Change, Json]) -> Rejections:
         return {
-            change: _unfetched(name, field)
+            change: _file_rejection(name, field)
             for change, record in saved.items()
             for name, field in self._files(change).items()
             if len(record["fields"].get(field.ref, ())) < len(change.payload[field.ref])
         }
 
 
-def _unfetched(name: str, field: Field) -> Rejected:
+def _file_rejection(name: str, field: Field) -> Rejected:
     return Rejected(
         f"Airtable saved the record, but could not fetch a file for {field.name!r}. "
         "Give an address that is open to the public",

@@ -47,7 +47,7 @@ def describe(table: Table, latest: Any) -> tuple[dict[str, Any], tuple[Column, .
     for column in table.columns:
         if column.type == "json" and registered.get(column.field, column).type == "text":
             del registered[column.field]  # both are strings
-    columns = tuple(map(_with_digits, fields.typed(table, registered)))
+    columns = tuple(map(_with_digits, fields.resolve_types(table, registered)))
     row = _record(name, [_optional(c.field, _type(c)) for c in columns if c.type])
     if not table.options.envelope:
         return row, columns
@@ -69,7 +69,7 @@ def records(
     values = [
         python_values(rows[column.field])
         if column.type != "json" and fields.is_native(rows[column.field], column)
-        else fields.each(rows[column.field], column, _value, refused)
+        else fields.convert_each(rows[column.field], column, _value, refused)
         for column in columns
     ]
     names = [column.field for column in columns]
@@ -90,13 +90,13 @@ def encoder(schema: dict[str, Any], header: bytes) -> Callable[[Row], bytes]:
     return encode
 
 
-def decoded(body: bytes, schema: Any) -> Any:
+def decode(body: bytes, schema: Any) -> Any:
     """Return what was written with this schema, or `None` if the bytes do not fit it."""
     with suppress(Exception):  # fastavro has no class of its own for that
         return fastavro.schemaless_reader(BytesIO(body), schema)
 
 
-def restored(record: Row, columns: Sequence[Column]) -> Row:
+def restore_row(record: Row, columns: Sequence[Column]) -> Row:
     """The reverse of `records`, for one."""
     for column in columns:
         if column.type == "json":
@@ -145,7 +145,7 @@ def _type(column: Column) -> Any:
 def _value(value: Any, column: Column) -> Any:
     if column.type == "json":
         return as_json(value)
-    result = fields.converted(value, column)
+    result = fields.convert_value(value, column)
     if column.type in fields.DECIMALS:
         precision, scale = column.precision or 0, column.scale or 0
         whole, _, fraction = f"{result.copy_abs():f}".lstrip("0").partition(".")

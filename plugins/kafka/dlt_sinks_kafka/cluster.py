@@ -30,9 +30,9 @@ if TYPE_CHECKING:
 
 Client = TypeVar("Client")
 
-_GLANCE_SECONDS = 1.0
+_FIRST_WAIT_SECONDS = 1.0
 _DOWN_SECONDS = 5
-_AWAY = (KafkaError._TIMED_OUT, KafkaError._WAIT_COORD)
+_RETRIABLE = (KafkaError._TIMED_OUT, KafkaError._WAIT_COORD)
 _log = logging.getLogger("dlt_sinks_kafka.librdkafka")
 _log.addHandler(logging.NullHandler())  # it reports every reconnection, and we raise what matters
 
@@ -45,10 +45,10 @@ class Cluster:
         self.encoders = ThreadPoolExecutor(2)
         """Kept for the whole load, since Arrow gives each new thread fresh memory."""
         self._options = options
-        self._troubles: list[KafkaError] = []
+        self._errors: list[KafkaError] = []
         self._writers: dict[str, Writer] = {}
         self._groups: dict[tuple[str, bool], Consumer] = {}
-        self.admin = self._client(AdminClient, {"error_cb": self._troubles.append})
+        self.admin = self._client(AdminClient, {"error_cb": self._errors.append})
 
     def close(self) -> None:
         self.registry.close()
@@ -60,25 +60,25 @@ class Cluster:
 
     def metadata(self, topic: str) -> Any:
         """Wait up to `timeout` for a broker that is slow, and less for one that is not there."""
-        began, patience = time.monotonic(), min(self.timeout, _GLANCE_SECONDS)
-        self._troubles.clear()
+        began, wait = time.monotonic(), min(self.timeout, _FIRST_WAIT_SECONDS)
+        self._errors.clear()
         while True:
             try:
-                return self.admin.list_topics(topic, timeout=patience)
+                return self.admin.list_topics(topic, timeout=wait)
             except KafkaException as error:
                 self.admin.poll(0)  # only a callback tells a wrong password from a dead broker
-                told = [t for t in self._troubles if t.code() != KafkaError._ALL_BROKERS_DOWN]
-                if refusal := next(filter(None, map(self._refusal, told)), None):
+                causes = [t for t in self._errors if t.code() != KafkaError._ALL_BROKERS_DOWN]
+                if refusal := next(filter(None, map(self._access_error, causes)), None):
                     raise refusal from error
-                is_down = len(told) < len(self._troubles)
+                is_down = len(causes) < len(self._errors)
                 limit = min(self.timeout, _DOWN_SECONDS) if is_down else self.timeout
                 if (left := began + limit - time.monotonic()) < 0.01:
                     raise Retry(
                         reason=f"no broker answered at {self._options.servers} "
-                        f"({(told or error.args)[-1].str()}). Check `bootstrap_servers`, and "
+                        f"({(causes or error.args)[-1].str()}). Check `bootstrap_servers`, and "
                         "'security.protocol' in `producer`"
                     ) from error
-                patience = min(patience * 2, left)
+                wait = min(wait * 2, left)
 
     def offsets(self, topic: str, which: Literal["earliest", "latest"]) -> dict[int, int]:
         """Return each partition's first offset, or its next.
@@ -100,12 +100,12 @@ class Cluster:
 
     def writer(self, topic: "Topic", name: str, anew: bool = False) -> Writer:
         """A new writer ends any transaction of an earlier one of its name."""
-        name = _name(topic, name)
+        name = _transactional_id(topic, name)
         if anew and name in self._writers:
             self._writers.pop(name).close()
         if name not in self._writers:
             group = self._group(name, settled=True) if self._options.transactions else None
-            with _translating(topic):
+            with _translating_errors(topic):
                 self._writers[name] = Writer(self._producer, topic, name, group, self.timeout)
         return self._writers[name]
 
@@ -115,7 +115,7 @@ class Cluster:
     ) -> Iterator[Callable[[Part], list[tuple[int, int]]]]:
         writer = self.writer(topic, batch.writer)
         try:
-            with _translating(topic), writer.transaction(batch.receipt):
+            with _translating_errors(topic), writer.transaction(batch.receipt):
                 yield writer.write
         except BaseException:
             self._writers.pop(writer.name).close()
@@ -123,21 +123,22 @@ class Cluster:
 
     def stored_receipt(self, topic: "Topic", name: str, settled: bool) -> str:
         """`settled` waits out a transaction that is ending."""
-        group = self._group(_name(topic, name), settled)
-        deadline, patience = time.monotonic() + self.timeout, min(self.timeout, _GLANCE_SECONDS)
-        with _translating(topic):
+        group = self._group(_transactional_id(topic, name), settled)
+        deadline = time.monotonic() + self.timeout
+        wait = min(self.timeout, _FIRST_WAIT_SECONDS)
+        with _translating_errors(topic):
             while True:
                 try:
-                    [stored] = group.committed([TopicPartition(topic.name, 0)], timeout=patience)
+                    [stored] = group.committed([TopicPartition(topic.name, 0)], timeout=wait)
                     break
                 except KafkaException as error:
                     # Only a poll tells a group that is denied from a coordinator that is away.
                     for problem in (message.error() for message in group.consume(100, 0)):
                         if problem and problem.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
                             raise KafkaException(problem) from error
-                    if error.args[0].code() not in _AWAY or deadline - time.monotonic() < 0.01:
+                    if error.args[0].code() not in _RETRIABLE or deadline - time.monotonic() < 0.01:
                         raise
-                    patience = min(patience * 2, deadline - time.monotonic())
+                    wait = min(wait * 2, deadline - time.monotonic())
             if stored.error:
                 raise KafkaException(stored.error)
         return stored.metadata or ""
@@ -145,7 +146,7 @@ class Cluster:
     def reader(self, topic: "Topic", name: str) -> Consumer:
         """A consumer of committed messages, for the caller to close. It commits nothing."""
         settings = {
-            "group.id": _name(topic, name),
+            "group.id": _transactional_id(topic, name),
             "enable.auto.commit": False,
             "enable.partition.eof": True,
             "auto.offset.reset": "earliest",
@@ -154,16 +155,16 @@ class Cluster:
         }
         return self._client(Consumer, settings)
 
-    def _refusal(self, trouble: KafkaError) -> Fatal | None:
+    def _access_error(self, error: KafkaError) -> Fatal | None:
         where = f"the broker at {self._options.servers}"
-        if trouble.code() == KafkaError._AUTHENTICATION:
+        if error.code() == KafkaError._AUTHENTICATION:
             return Fatal(
-                f"{where} refused the login ({trouble.str()}). Check 'sasl.mechanism', "
+                f"{where} refused the login ({error.str()}). Check 'sasl.mechanism', "
                 "'sasl.username' and 'sasl.password' in `producer`."
             )
-        if trouble.code() == KafkaError._SSL:
+        if error.code() == KafkaError._SSL:
             return Fatal(
-                f"TLS with {where} failed ({trouble.str()}). Check 'security.protocol' and "
+                f"TLS with {where} failed ({error.str()}). Check 'security.protocol' and "
                 "'ssl.ca.location' in `producer`."
             )
         return None
@@ -193,14 +194,14 @@ class Cluster:
             ) from None
 
 
-def _name(topic: "Topic", writer: str) -> str:
+def _transactional_id(topic: "Topic", writer: str) -> str:
     """Of both the transaction and the group. A stored format."""
     # librdkafka commits no offset for a group whose name is not all printable ASCII.
     return quote(f"dlt-sinks/{topic.name}/{writer}", safe=f"{punctuation} ")
 
 
 @contextmanager
-def _translating(topic: "Topic") -> Iterator[None]:
+def _translating_errors(topic: "Topic") -> Iterator[None]:
     try:
         yield
     except KafkaException as error:

@@ -21,11 +21,11 @@ def rows(
 ) -> Iterator[tuple[str | None, Row | None]]:
     """Yield what the hook `read_log` does. A message in another format has an empty row."""
     shape = topic.shape
-    exact = shape.decimal_fields
+    decimals = shape.decimal_fields
     for message in messages:
         key, value, row = message.key(), message.value(), None
         if value is not None:
-            row = _row(_content(value, topic, registry), topic, exact)
+            row = _row(_decode_value(value, topic, registry), topic, decimals)
         if shape.message_key:
             if row:
                 yield keys.of_row({column.name: row.get(column.field) for column in shape.key}), row
@@ -37,19 +37,19 @@ def rows(
             yield text, row
 
 
-def _content(value: bytes, topic: Topic, registry: Registry) -> Any:
+def _decode_value(value: bytes, topic: Topic, registry: Registry) -> Any:
     kind = topic.options.format
     if kind != "json" and (len(value) < _HEADER or value[0]):
         return None
     if kind == "avro":
-        return avro.decoded(
+        return avro.decode(
             value[_HEADER:], registry.schema(int.from_bytes(value[1:_HEADER], "big"))
         )
     with suppress(ValueError, RecursionError):
         return parse_json((value if kind == "json" else value[_HEADER:]).decode())
 
 
-def _row(content: Any, topic: Topic, exact: set[str]) -> Row | None:
+def _row(content: Any, topic: Topic, decimals: set[str]) -> Row | None:
     if topic.options.envelope and isinstance(content, dict):
         if content.get("op") == "d":
             return None
@@ -57,8 +57,8 @@ def _row(content: Any, topic: Topic, exact: set[str]) -> Row | None:
     if not isinstance(content, dict):
         return {}
     if topic.options.format == "avro":
-        return avro.restored(content, topic.shape.columns)
-    for name in exact:
+        return avro.restore_row(content, topic.shape.columns)
+    for name in decimals:
         with suppress(KeyError, TypeError, ValueError, ArithmeticError):
             content[name] = Decimal(content[name])
     return content

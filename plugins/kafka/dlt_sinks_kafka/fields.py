@@ -35,7 +35,7 @@ _IS_NATIVE: dict[str, Callable[[pa.DataType], bool]] = {
 }
 
 
-def typed(table: Table, registered: Mapping[str, Column]) -> tuple[Column, ...]:
+def resolve_types(table: Table, registered: Mapping[str, Column]) -> tuple[Column, ...]:
     """Return the columns in the types of their fields. A stray value changes no field's type.
 
     Args:
@@ -64,7 +64,7 @@ def is_native(array: pa.Array, column: Column) -> bool:
     return array.null_count == len(array) or bool(test and test(array.type))
 
 
-def each(
+def convert_each(
     array: pa.Array, column: Column, convert: Callable[[Any, Column], Any], refused: Refused
 ) -> list[Any]:
     """Convert each value but the nulls. One that is refused joins `refused`, and becomes null."""
@@ -78,10 +78,10 @@ def each(
     return values
 
 
-def converted(value: Any, column: Column) -> Any:
+def convert_value(value: Any, column: Column) -> Any:
     """Return a value in its field's type, or raise `Rejected`."""
     try:
-        return _converted(value, column)
+        return _convert(value, column)
     except Rejected as error:
         raise Rejected(f"{error.reason.rstrip('.')}. {_RETYPE}") from None
     except (ValueError, TypeError):
@@ -91,14 +91,14 @@ def converted(value: Any, column: Column) -> Any:
 def milliseconds(array: pa.Array, column: Column, refused: Refused) -> list[int]:
     """Return a column as message timestamps, in which 0 stands for now."""
     if not pa.types.is_timestamp(array.type):
-        array = pa.array(each(array, column, _moment, refused), pa.timestamp("us", "UTC"))
+        array = pa.array(convert_each(array, column, _moment, refused), pa.timestamp("us", "UTC"))
     stamps = pc.divide(array.cast(pa.int64()), 1000)
     for index in pc.indices_nonzero(pc.less_equal(stamps, 0)).to_pylist():
         refused.setdefault(index, Rejected("a message's time must be after 1970", column.field))
     return list(stamps.fill_null(0).to_pylist())
 
 
-def _converted(value: Any, column: Column) -> Any:
+def _convert(value: Any, column: Column) -> Any:
     match column.type:
         case "decimal" | "wei":
             return Decimal(as_text(as_decimal(value, column.locale)))  # less trailing zeros

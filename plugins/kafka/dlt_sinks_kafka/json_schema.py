@@ -29,7 +29,9 @@ def describe(table: Table, latest: Any) -> tuple[dict[str, Any], tuple[Column, .
     Objects are closed and keep their old properties. Only then is adding one compatible.
     """
     old = _registered(latest, table)
-    columns = fields.typed(table, {n: Column(n, n, one[_DLT_TYPE]) for n, one in old.items()})
+    columns = fields.resolve_types(
+        table, {n: Column(n, n, one[_DLT_TYPE]) for n, one in old.items()}
+    )
     schema = _object(old | {c.field: _property(c.type) for c in columns if c.type})
     if table.options.envelope:
         source = _object({"connector": _TEXT, "name": _TEXT, "table": _TEXT, "ts_ms": _INTEGER})
@@ -39,7 +41,7 @@ def describe(table: Table, latest: Any) -> tuple[dict[str, Any], tuple[Column, .
     return {"$schema": draft, "title": table.name, **schema}, columns
 
 
-def valid(
+def convert_columns(
     rows: Mapping[str, pa.Array], columns: Sequence[Column], refused: fields.Refused
 ) -> dict[str, pa.Array]:
     """Return the columns that the schema has, with each value in its field's type."""
@@ -48,7 +50,7 @@ def valid(
         array = rows[column.field]
         has_infinity = pa.types.is_floating(array.type) and pc.is_inf(array).true_count
         if has_infinity or not fields.is_native(array, column):
-            array = json_column(fields.each(array, column, fields.converted, refused))
+            array = json_column(fields.convert_each(array, column, fields.convert_value, refused))
         result[column.field] = array
     return result
 

@@ -69,9 +69,11 @@ class _Slice:
     def _json(self, rows: Mapping[str, pa.Array]) -> pa.Array:
         columns = self._shape.columns
         if self._shape.schema:
-            rows = json_schema.valid(rows, [c for c in columns if c.field in rows], self.refused)
-        exact = self._shape.decimal_fields
-        rows = {name: text_column(one) if name in exact else one for name, one in rows.items()}
+            rows = json_schema.convert_columns(
+                rows, [c for c in columns if c.field in rows], self.refused
+            )
+        decimals = self._shape.decimal_fields
+        rows = {name: text_column(one) if name in decimals else one for name, one in rows.items()}
         texts = json_objects(rows) if rows else pa.repeat("{}", len(self.indexes))
         if self._options.envelope:
             both = ["null", texts] if not self._is_delete else [texts, "null"]

@@ -32,22 +32,22 @@ class Registry:
 
     def latest(self, subject: str) -> Any:
         """Return the subject's newest schema, or `None` if it has none in JSON."""
-        with self._asking(subject, may_be_missing=True) as client:
-            return _parsed(client.get_latest_version(subject).schema)
+        with self._requesting(subject, may_be_missing=True) as client:
+            return _parse_schema(client.get_latest_version(subject).schema)
 
     def schema(self, schema_id: int) -> Any:
         """Like `latest`, by id."""
         if schema_id not in self._by_id:
             found = None
-            with self._asking(f"schema {schema_id}", may_be_missing=True) as client:
-                found = _parsed(client.get_schema(schema_id))
+            with self._requesting(f"schema {schema_id}", may_be_missing=True) as client:
+                found = _parse_schema(client.get_schema(schema_id))
             self._by_id[schema_id] = found
         return self._by_id[schema_id]
 
     def register(self, subject: str, schema: dict[str, Any], kind: str) -> int:
         from confluent_kafka.schema_registry import Schema
 
-        with self._asking(subject) as client:
+        with self._requesting(subject) as client:
             return int(client.register_schema(subject, Schema(json.dumps(schema), kind)))
 
     @cached_property
@@ -70,13 +70,13 @@ class Registry:
         if "bearer.auth.token" in given:
             settings["bearer.auth.credentials.source"] = "STATIC_TOKEN"
             settings["bearer.auth.logical.cluster"] = ""
-        parts = [_split(url) for url in re.split(r",\s*(?=https?://)", str(urls).strip())]
+        parts = [_split_login(url) for url in re.split(r",\s*(?=https?://)", str(urls).strip())]
         if login := parts[0][1]:
             settings["basic.auth.user.info"] = unquote(login)
         return {**settings, **given, "url": ",".join(url for url, _ in parts)}
 
     @contextmanager
-    def _asking(self, what: str, may_be_missing: bool = False) -> Iterator[Any]:
+    def _requesting(self, what: str, may_be_missing: bool = False) -> Iterator[Any]:
         from confluent_kafka.schema_registry import SchemaRegistryError
 
         client = self._client
@@ -84,13 +84,13 @@ class Registry:
             yield client
         except SchemaRegistryError as error:
             if not (may_be_missing and error.http_status_code == 404):
-                raise _refusal(error.http_status_code, str(error)[:300], what) from None
+                raise _status_error(error.http_status_code, str(error)[:300], what) from None
         except (ValueError, LookupError, AttributeError, TypeError):
             raise ConfigError(f"the answer is not a Schema Registry's. {_NO_REGISTRY}") from None
         except Exception as error:  # of whichever HTTP library the client has chosen
-            raise self._silence(error) from error
+            raise self._transport_error(error) from error
 
-    def _silence(self, error: BaseException) -> Exception:
+    def _transport_error(self, error: BaseException) -> Exception:
         cause: BaseException | None = error
         while cause and not isinstance(cause, ssl.SSLError):
             cause = cause.__cause__ or cause.__context__
@@ -105,7 +105,7 @@ class Registry:
         return Retry(reason=f"no answer from `schema_registry_url` ({error})")
 
 
-def _split(url: str) -> tuple[str, str | None]:
+def _split_login(url: str) -> tuple[str, str | None]:
     """Return a URL without its login, and the login. No error may quote either."""
     if found := _URL.fullmatch(url):
         try:
@@ -117,14 +117,14 @@ def _split(url: str) -> tuple[str, str | None]:
     raise ConfigError("`schema_registry_url` is no URL. Write it as https://host:port.")
 
 
-def _parsed(schema: Any) -> Any:
+def _parse_schema(schema: Any) -> Any:
     try:
         return json.loads(schema.schema_str)
     except ValueError:  # Protobuf
         return None
 
 
-def _refusal(status: int, text: str, what: str) -> Exception:
+def _status_error(status: int, text: str, what: str) -> Exception:
     if status >= 500 or status in (408, 429):
         return Retry(reason=f"the Schema Registry failed ({text})")
     if status in (401, 403):

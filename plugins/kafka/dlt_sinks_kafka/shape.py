@@ -40,14 +40,14 @@ def shape_of(table: Table, registry: Registry, subject: str) -> Shape:
             f"`message_key` is only for append, and this is a {table.disposition}, whose "
             "tombstones need the row's key. Remove it, or set it in `tables` for those that append."
         )
-    schema, columns = None, fields.typed(table, {})
+    schema, columns = None, fields.resolve_types(table, {})
     if options.format in SCHEMAS:
         schema, columns = SCHEMAS[options.format].describe(table, registry.latest(subject))
     by_name = {column.name: column for column in columns}
 
     def named(option: str, names: str | Iterable[str] | None) -> tuple[Column, ...]:
         listed = [names] if isinstance(names, str) else names or ()
-        return tuple(by_name[_one_of(option, name, by_name)] for name in listed)
+        return tuple(by_name[_resolve_column(option, name, by_name)] for name in listed)
 
     is_key_sent = by_name.keys() >= set(table.key)
     if options.envelope and table.disposition != "append" and not is_key_sent:
@@ -68,7 +68,7 @@ def shape_of(table: Table, registry: Registry, subject: str) -> Shape:
     )
 
 
-def _one_of(option: str, name: str, names: Iterable[str]) -> str:
+def _resolve_column(option: str, name: str, names: Iterable[str]) -> str:
     if len(found := similar_names(name, names)) != 1:
         raise ConfigError(
             f"`{option}` names {name!r}, which is not among the columns that are sent. "

@@ -16,7 +16,7 @@ from dlt_sinks_kafka.shape import Shape, shape_of
 _CLIENT_LIMIT = 1_000_000  # librdkafka's own default
 _BATCH_OVERHEAD = 100
 _CONFIG_SECONDS = 1
-_SHOW_SECONDS = 5
+_PROPAGATION_SECONDS = 5
 _NO_ID = "A" * 22  # zeros: brokers before 2.8 give topics none
 
 
@@ -61,7 +61,7 @@ def locate(cluster: Cluster, table: Table, last_address: str | None) -> Topic:
             f"{name!r} cannot be a topic's name. Set `topic` to letters, digits, '.', '_' and '-'."
         )
     topic = Topic(name=name, table=table, shape=shape_of(table, cluster.registry, _subject(name)))
-    found = _found(cluster, topic)
+    found = _look_up(cluster, topic)
     if found is None and not options.create_topic:
         raise ConfigError(
             f"the topic {name!r} does not exist. Create it, or set create_topic=True."
@@ -74,7 +74,7 @@ def locate(cluster: Cluster, table: Table, last_address: str | None) -> Topic:
 
 
 def create(cluster: Cluster, topic: Topic) -> Topic:
-    if found := _found(cluster, topic):
+    if found := _look_up(cluster, topic):
         return found
     # Compaction would drop all but the last of a key's appended rows.
     is_compacted = topic.table.key and topic.table.disposition != "append"
@@ -95,15 +95,15 @@ def create(cluster: Cluster, topic: Topic) -> Topic:
                 f"the broker would not create the topic {topic.name!r} ({error.args[0].str()}). "
                 "Create it by hand."
             ) from error
-    deadline = time.monotonic() + min(cluster.timeout, _SHOW_SECONDS)
-    while not (made := _found(cluster, topic)):
+    deadline = time.monotonic() + min(cluster.timeout, _PROPAGATION_SECONDS)
+    while not (made := _look_up(cluster, topic)):
         if time.monotonic() > deadline:
             raise Retry(reason=f"the new topic {topic.name!r} does not show yet")
         time.sleep(0.05)  # brokers hear of it from the controller
     return made
 
 
-def _found(cluster: Cluster, topic: Topic) -> Topic | None:
+def _look_up(cluster: Cluster, topic: Topic) -> Topic | None:
     """Return the topic with what the cluster says of it, or `None` if it does not exist."""
     name, table = topic.name, topic.table
     metadata = cluster.metadata(name)
@@ -111,7 +111,7 @@ def _found(cluster: Cluster, topic: Topic) -> Topic | None:
         if error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
             raise translated(error, name)
         return None
-    config = _config(cluster, name)
+    config = _read_config(cluster, name)
     has_key = table.key or topic.shape.message_key
     if "compact" in config.get("cleanup.policy", "") and table.columns and not has_key:
         raise ConfigError(
@@ -142,7 +142,7 @@ def _id(cluster: Cluster, name: str) -> str:
         raise translated(error.args[0], name) from error
 
 
-def _config(cluster: Cluster, name: str) -> dict[str, str]:
+def _read_config(cluster: Cluster, name: str) -> dict[str, str]:
     """Empty if we may not read it. It only makes refusals earlier and clearer."""
     resource = ConfigResource(ResourceType.TOPIC, name)
     try:

@@ -64,7 +64,7 @@ class Writer:
         self._group = group
         self._timeout = timeout
         self._failures: list[KafkaError] = []
-        self._troubles: list[KafkaError] = []
+        self._errors: list[KafkaError] = []
         milliseconds = int(timeout * 1000)
         settings = {**_SETTINGS, "message.max.bytes": topic.client_limit}
         if group is None:
@@ -76,7 +76,7 @@ class Writer:
             }
         else:
             settings |= {"transactional.id": name, "transaction.timeout.ms": milliseconds}
-            settings["error_cb"] = self._troubles.append
+            settings["error_cb"] = self._errors.append
         self._producer = make(settings)
         if group is not None:
             # With no connection, librdkafka would wait half a second before it tries again.
@@ -132,7 +132,7 @@ class Writer:
                     continue
                 except KafkaException as error:
                     if error.args[0].code() != KafkaError.MSG_SIZE_TOO_LARGE:
-                        raise self._cause(error) from error
+                        raise self._find_cause(error) from error
                     too_large.append((part.indexes[at], len(value or b"") + len(key or b"")))
                 break
         self._producer.poll(0)
@@ -155,17 +155,17 @@ class Writer:
             else:
                 done.set_result(None)
 
-        self._troubles.clear()
+        self._errors.clear()
         threading.Thread(target=add, daemon=True).start()
         began = time.monotonic()
         while not wait([done], 0.25).done:
             self._producer.poll(0)
-            patience = min(self._timeout, _RECONNECT_SECONDS) if self._troubles else self._timeout
-            if time.monotonic() - began > patience:
+            limit = min(self._timeout, _RECONNECT_SECONDS) if self._errors else self._timeout
+            if time.monotonic() - began > limit:
                 raise Uncertain("the broker did not take the transaction's receipt")
         done.result()
 
-    def _cause(self, error: KafkaException) -> KafkaException:
+    def _find_cause(self, error: KafkaException) -> KafkaException:
         """A transaction that has failed refuses more messages, and only a commit says why."""
         if self._group is not None:
             try:

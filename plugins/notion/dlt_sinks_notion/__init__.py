@@ -63,7 +63,7 @@ def prepare(client: Api, table: Table, last_address: str | None) -> Target:
     target = databases.locate(client, table, last_address)
     if target.body_field:
         _ = client.author  # a token that cannot write bodies must fail before any write
-    return directories.added(client, target)
+    return directories.attach(client, target)
 
 
 @hookimpl
@@ -74,7 +74,7 @@ def address(target: Target) -> str | None:
 @hookimpl
 def provision(client: Api, target: Target) -> Target:
     made = databases.provision(client, target)
-    return made if made is target else directories.added(client, made)
+    return made if made is target else directories.attach(client, made)
 
 
 @hookimpl
@@ -90,12 +90,12 @@ def send(batch: Batch, client: Api, target: Target) -> None:
 
 @hookimpl
 def find(client: Api, target: Target, prefixes: Sequence[str], values: bool) -> Iterable[Record]:
-    return records.marked(client, target, prefixes, values=values)
+    return records.find_marked(client, target, prefixes, values=values)
 
 
 @hookimpl
 def scan(client: Api, target: Target, prefix: str, values: bool) -> Iterable[Record]:
-    return records.marked(client, target, [prefix], values)
+    return records.find_marked(client, target, [prefix], values)
 
 
 @hookimpl
@@ -105,7 +105,7 @@ def fetch(client: Api, target: Target, remote_ids: Sequence[str], values: bool) 
 
 @hookimpl
 def read_records(client: Api, target: Target) -> Iterable[Record]:
-    return records.whole(client, target)
+    return records.read_all(client, target)
 
 
 @hookimpl

@@ -20,18 +20,20 @@ def match(api: Api, target: Target, changes: Sequence[Change]) -> Iterator[tuple
     table, title = target.table, target.title
     if not (target.source and (table.key or table.match)):
         return
-    own = key_fields(table, target.by_field)
+    key_props = key_fields(table, target.by_field)
 
     def unmarked(*conditions: Json) -> Iterator[Json]:
         """Under `update_only` any page will do. Its values show what to write, and what it held."""
         marker = [] if table.update_only else [target.marker_property(SYNC_KEY)]
-        return queries.pages(api, target.made, [*_all(marker, "is_empty"), *conditions], [])
+        return queries.pages(
+            api, target.existing_source, [*_conditions_on(marker, "is_empty"), *conditions], []
+        )
 
     def is_loose(prop: Property) -> bool:
         return bool(table.match) or prop.type == "email"
 
     def key_of(by: list[Property], values: Iterable[Any]) -> Key:
-        plain = zip(by, map(_plain, by, values), strict=True)
+        plain = zip(by, map(_comparable, by, values), strict=True)
         return tuple(loosely(value) if is_loose(prop) else value for prop, value in plain)
 
     def pairs(
@@ -54,18 +56,18 @@ def match(api: Api, target: Target, changes: Sequence[Change]) -> Iterator[tuple
         for change, id_ in api.adoption.pairs(table, wanted, found):
             yield change, Record(id_, "", "", row=records.row_of(api, target, pages[id_]))
 
-    if own and all(prop.id for prop in own):
-        cells = {c: tuple(c.payload.get(prop.ref) for prop in own) for c in changes}
-        yield from pairs(own, cells, _all(own, "is_not_empty"), [])
+    if key_props and all(prop.id for prop in key_props):
+        cells = {c: tuple(c.payload.get(prop.ref) for prop in key_props) for c in changes}
+        yield from pairs(key_props, cells, _conditions_on(key_props, "is_not_empty"), [])
     fields = [column.field for column in table.columns if column.name in table.key]
     has_key_title = target.title_field is None or fields == [target.title_field]
-    if has_key_title and title not in own and not table.match:
+    if has_key_title and title not in key_props and not table.match:
         # Our own pages have the key as their title, so people's may have it there alone.
         cells = {c: (convert(key_label(c.key), "title"),) for c in changes}
-        yield from pairs([title], cells, _all(own, "is_empty"), own)
+        yield from pairs([title], cells, _conditions_on(key_props, "is_empty"), key_props)
 
 
-def _all(properties: list[Property], test: str) -> list[Json]:
+def _conditions_on(properties: list[Property], test: str) -> list[Json]:
     return [_condition(p, test, True) for p in properties if p.id and p.type in _FILTERABLE]
 
 
@@ -96,7 +98,7 @@ def _cells(page: Json, properties: list[Property]) -> Iterator[Any]:
     return (page["properties"].get(prop.name, {}).get(prop.type) for prop in properties)
 
 
-def _plain(prop: Property, value: Any) -> Any:
+def _comparable(prop: Property, value: Any) -> Any:
     """A property's value in a form that is the same as written and as read."""
     if value is None or value == []:
         return None

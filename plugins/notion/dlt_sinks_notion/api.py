@@ -49,7 +49,7 @@ class Api:
         self.directories: dict[object, Directory] = {}
         self.bodies: dict[str, str] = {}
         """Each page's `_sync_body`, as this run last saw it. Not in the target, which is remade."""
-        self.made: dict[tuple[str, str], Json] = {}
+        self.created_databases: dict[tuple[str, str], Json] = {}
         """The databases made in this run, by page and table. The page may not list them yet."""
 
     def close(self) -> None:
@@ -76,9 +76,9 @@ class Api:
         return self._requests.write(lambda: self._request(method, path, None, body))
 
     def children(self, block_id: str) -> Iterator[Json]:
-        return self.listed(f"blocks/{block_id}/children")
+        return self.paginate(f"blocks/{block_id}/children")
 
-    def listed(self, path: str) -> Iterator[Json]:
+    def paginate(self, path: str) -> Iterator[Json]:
         query: Json = {"page_size": 100}
         while True:
             reply = self.get(path, query)

@@ -36,6 +36,6 @@ def remarks(api: Api, target: Target) -> Iterator[str]:
 
 def _check_query(api: Api, target: Target) -> None:
     try:
-        api.query(target.made.id, {"page_size": 1}, [target.title.ref])
+        api.query(target.existing_source.id, {"page_size": 1}, [target.title.ref])
     except Rejected as error:
         raise Fatal(f"Notion would not list the database's pages ({error}). {SHARE}") from error

@@ -13,7 +13,7 @@ from dlt_sinks_notion.ids import read_id
 from dlt_sinks_notion.target import MARKERS, Source, Target, plan
 from dlt_sinks_notion.values import convert
 
-_APART = ("child_page", "child_database", "synced_block", "table", "unsupported")
+_NOT_SEARCHED = ("child_page", "child_database", "synced_block", "table", "unsupported")
 """Blocks that are not searched for the table's database."""
 
 
@@ -26,7 +26,8 @@ def locate(api: Api, table: Table, last_address: str | None) -> Target:
             "page, and pass that."
         )
     last = Source.at(last_address) if last_address else None
-    if database := api.made.get((target_id, table.name)) or _get(api, f"databases/{target_id}"):
+    created = api.created_databases.get((target_id, table.name))
+    if database := created or _get(api, f"databases/{target_id}"):
         source = _source_of(database, last)
     else:
         try:
@@ -38,8 +39,8 @@ def locate(api: Api, table: Table, last_address: str | None) -> Target:
                 return plan(table, None, {}, parent_id=target_id)
             source = _source_of(_child(api, child_id), last)
     target = plan(table, source, schema := read_schema(api, source))
-    _check_unseen(api, target)
-    renamed = _renamed_markers(api, target)
+    _check_hidden_relations(api, target)
+    renamed = _find_renamed_markers(api, target)
     return plan(table, source, schema, renamed=renamed) if renamed else target
 
 
@@ -53,7 +54,7 @@ def provision(api: Api, target: Target) -> Target:
             f"Notion would not make the database or its properties ({error}). Make them by hand, "
             "or choose another `target`."
         ) from error
-    made = _planned_anew(api, target, source)
+    made = _replan(api, target, source)
     if made.missing:
         raise Fatal(f"Notion did not make the property {made.missing[0].name!r}. Add it by hand.")
     if target.source is None:
@@ -67,49 +68,53 @@ def read_schema(api: Api, source: Source) -> Json:
         found = api.get(f"data_sources/{source.id}")
     except Unreachable as error:
         raise Fatal(f"the database {source.database_id} is no longer shared. {SHARE}") from error
-    schema: Json = _not_trashed(found)["properties"]
+    schema: Json = _require_live(found)["properties"]
     return schema
 
 
-def _planned_anew(api: Api, target: Target, source: Source) -> Target:
+def _replan(api: Api, target: Target, source: Source) -> Target:
     return plan(target.table, source, read_schema(api, source), renamed=target.renamed)
 
 
-def _renamed_markers(api: Api, target: Target) -> dict[str, str]:
+def _find_renamed_markers(api: Api, target: Target) -> dict[str, str]:
     """Look for a missing marker among the text properties that no column fills."""
     missing = [name for name in fields.MARKERS if not target.has(name)]
-    spare = [
+    candidates = [
         prop
         for prop in target.properties.values()
         if prop.id and prop.type == "rich_text" and prop.name not in MARKERS
         if prop not in target.by_field.values()
     ]
-    if target.table.update_only or not (missing and spare):
+    if target.table.update_only or not (missing and candidates):
         return {}
-    left = [
+    remaining = [
         {"property": n, "rich_text": {"is_not_empty": True}}
         for n in fields.MARKERS
         if target.has(n)
     ]
-    tests = left or [{"property": p.handle, "rich_text": {"ends_with": "/0"}} for p in spare]
-    pages = islice(queries.pages(api, target.made, [{"or": queries.or_filters(tests)}], []), 100)
+    tests = remaining or [
+        {"property": p.handle, "rich_text": {"ends_with": "/0"}} for p in candidates
+    ]
+    pages = islice(
+        queries.pages(api, target.existing_source, [{"or": queries.or_filters(tests)}], []), 100
+    )
     specimens = [
-        fields.Specimen({p.name: records.text(page, p.name) for p in spare}) for page in pages
+        fields.Specimen({p.name: records.text(page, p.name) for p in candidates}) for page in pages
     ]
     return fields.renamed_markers(specimens, missing)
 
 
-def _check_unseen(api: Api, target: Target) -> None:
+def _check_hidden_relations(api: Api, target: Target) -> None:
     """Stop if a property that we would make exists, as a relation to an unshared database.
 
     The schema leaves those out, and defining one again would wipe its values. Pages show them.
     """
     if not (new := [prop.name for prop in target.missing if prop.name not in MARKERS]):
         return
-    page = next(queries.pages(api, target.made, [], [], page_size=1), None)
+    page = next(queries.pages(api, target.existing_source, [], [], page_size=1), None)
     cells = page["properties"] if page else {}
-    unseen = [n for n in cells if cells[n]["type"] in ("relation", "rollup") and not target.has(n)]
-    for name in (similar for one in new for similar in similar_names(one, unseen)):
+    hidden = [n for n in cells if cells[n]["type"] in ("relation", "rollup") and not target.has(n)]
+    for name in (similar for one in new for similar in similar_names(one, hidden)):
         raise ConfigError(
             f"the property {name!r} relates to a database that is not shared with this "
             f"integration. {SHARE} Or use `fields` to choose another property."
@@ -123,23 +128,25 @@ def _create(api: Api, target: Target) -> Source:
         "initial_data_source": {"properties": _definitions(target)},
     }
     database = api.write("POST", "databases", body)
-    api.made[str(target.parent_id), target.table.name] = database
+    api.created_databases[str(target.parent_id), target.table.name] = database
     return _source_of(database, None)
 
 
 def _hide_markers(api: Api, target: Target) -> None:
     """Hide the markers in a new database's view. They work as well if Notion will not."""
     props = sorted(target.properties.values(), key=lambda prop: prop.name in MARKERS)
-    shown = [{"property_id": prop.id, "visible": prop.name not in MARKERS} for prop in props]
-    body = {"configuration": {"type": "table", "properties": shown}}
+    visibility = [{"property_id": prop.id, "visible": prop.name not in MARKERS} for prop in props]
+    body = {"configuration": {"type": "table", "properties": visibility}}
     with suppress(SinkError):
-        for view in api.get("views", {"database_id": target.made.database_id})["results"][:1]:
+        for view in api.get("views", {"database_id": target.existing_source.database_id})[
+            "results"
+        ][:1]:
             api.write("PATCH", f"views/{view['id']}", body)
 
 
 def _extend(api: Api, target: Target, source: Source) -> Source:
     # Read afresh: if another table has since made a property, defining it again would retype it.
-    if properties := _definitions(_planned_anew(api, target, source)):
+    if properties := _definitions(_replan(api, target, source)):
         api.write("PATCH", f"data_sources/{source.id}", {"properties": properties})
     return source
 
@@ -156,14 +163,14 @@ def _get(api: Api, path: str) -> Json | None:
     return None
 
 
-def _not_trashed(found: Json) -> Json:
+def _require_live(found: Json) -> Json:
     if found.get("in_trash"):
         raise Fatal("the database is in Notion's trash. Restore it, or choose another `target`.")
     return found
 
 
 def _source_of(database: Json, last: Source | None) -> Source:
-    sources = [Source(database["id"], one["id"]) for one in _not_trashed(database)["data_sources"]]
+    sources = [Source(database["id"], one["id"]) for one in _require_live(database)["data_sources"]]
     if len(sources) == 1:
         return sources[0]
     if last in sources:
@@ -227,7 +234,9 @@ def _levels(api: Api, page_id: str) -> Iterator[list[Json]]:
     level = list(api.children(page_id))
     while level:
         yield level
-        parents = [b["id"] for b in level if b.get("has_children") and b["type"] not in _APART]
+        parents = [
+            b["id"] for b in level if b.get("has_children") and b["type"] not in _NOT_SEARCHED
+        ]
         level = []
         for parent in parents:
             with suppress(Rejected):  # the block has just gone, or is closed to the API

@@ -13,7 +13,7 @@ from dlt_sinks_notion.databases import read_schema
 from dlt_sinks_notion.target import Source, Target
 
 
-def added(api: Api, target: Target) -> Target:
+def attach(api: Api, target: Target) -> Target:
     """Return the target with a directory for each column that needs one. None is read yet."""
     found = {}
     for column in target.table.columns:
@@ -24,18 +24,20 @@ def added(api: Api, target: Target) -> Target:
                     f"`lookups` needs {column.field!r} to be a relation. Add one of that name in "
                     "Notion, or choose another with `fields`."
                 )
-            read = partial(_values, api, Source(prop.related, prop.related), column.lookup)
+            read = partial(
+                _read_lookup_values, api, Source(prop.related, prop.related), column.lookup
+            )
             directory = Directory(read, f"related pages whose {column.lookup!r} is")
             found[column.field] = api.directories.setdefault(
                 (prop.related, column.lookup), directory
             )
         elif prop and prop.type == "people":
-            directory = Directory(partial(_members, api), "members with the address")
+            directory = Directory(partial(_read_members, api), "members with the address")
             found[column.field] = api.directories.setdefault("people", directory)
     return replace(target, directories=found)
 
 
-def _values(api: Api, source: Source, name: str) -> Iterator[tuple[str, Any]]:
+def _read_lookup_values(api: Api, source: Source, name: str) -> Iterator[tuple[str, Any]]:
     schema = read_schema(api, source)
     ids = {one: prop["id"] for one, prop in schema.items()}
     name = lookup_field(name, ids, "the related database")
@@ -44,9 +46,9 @@ def _values(api: Api, source: Source, name: str) -> Iterator[tuple[str, Any]]:
         yield page["id"], records.plain(cell["type"], cell[cell["type"]])
 
 
-def _members(api: Api) -> Iterator[tuple[str, Any]]:
+def _read_members(api: Api) -> Iterator[tuple[str, Any]]:
     try:
-        users = list(api.listed("users"))
+        users = list(api.paginate("users"))
     except Outage:
         raise
     except Fatal as error:

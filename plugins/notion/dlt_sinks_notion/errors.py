@@ -44,17 +44,17 @@ def from_response(error: HTTPResponseError) -> SinkError:
             "from https://www.notion.so/profile/integrations."
         )
     if status == 403:
-        return _forbidden(error)
+        return _from_403(error)
     if status == 404:
         return Unreachable(message)
     if status == 413:
         return Rejected("the row is over Notion's 500 KB a request")
     if status == 400 and error.code == "validation_error":
-        return _invalid(message)
+        return _from_validation_error(message)
     return Fatal(f"Notion answered {status} ({message}). Check `base_url` and `target`.")
 
 
-def _forbidden(error: HTTPResponseError) -> SinkError:
+def _from_403(error: HTTPResponseError) -> SinkError:
     if error.body.lstrip().startswith("{"):
         return Fatal(
             f"Notion refused access ({error}). Give the integration the read, insert and "
@@ -69,7 +69,7 @@ def _forbidden(error: HTTPResponseError) -> SinkError:
     )
 
 
-def _invalid(message: str) -> SinkError:
+def _from_validation_error(message: str) -> SinkError:
     if re.search(r"schema\b.*\b(exceed|too large|maximum)", message, re.IGNORECASE):
         return Fatal(
             "the database's schema has outgrown Notion's limit, which select and multi-select "

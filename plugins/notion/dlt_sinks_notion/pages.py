@@ -8,7 +8,7 @@ from dlt_sinks import Batch, Change, Rejected, Uncertain
 from dlt_sinks.fields import SYNC_HASH, SYNC_KEY, hash_cell_for, key_label
 from dlt_sinks_notion import records
 from dlt_sinks_notion.api import Api, Json
-from dlt_sinks_notion.body import held, markdown, packing, rewrite
+from dlt_sinks_notion.body import existing, markdown, packing, rewrite
 from dlt_sinks_notion.body.marker import Marker, digest_of
 from dlt_sinks_notion.body.model import Block, size
 from dlt_sinks_notion.databases import read_schema
@@ -30,7 +30,7 @@ def write(api: Api, target: Target, batch: Batch, change: Change) -> None:
             _delete(api, target, change)
     except Unreachable as error:
         # The database, the page and a related page all go missing with the same answer.
-        read_schema(api, target.made)
+        read_schema(api, target.existing_source)
         if change.remote_id and records.live_page(api, target, change.remote_id) is None:
             batch.missing(change)
         else:
@@ -57,7 +57,7 @@ def _restore(api: Api, target: Target, change: Change) -> bool:
 
 def _create(api: Api, target: Target, batch: Batch, change: Change) -> str:
     request: Json = {
-        "parent": {"type": "data_source_id", "data_source_id": target.made.id},
+        "parent": {"type": "data_source_id", "data_source_id": target.existing_source.id},
         "properties": _properties(target, change),
         **{name: value for name, value in _decorations(change).items() if value},
     }
@@ -68,12 +68,12 @@ def _create(api: Api, target: Target, batch: Batch, change: Change) -> str:
     finished = _body_markers(target, change, marker)
     children = packing.for_create(blocks, taken=size(request))
     rest = blocks[len(children) :]
-    opening = _body_markers(target, change, marker._replace(digest=""))
-    request["properties"] |= opening if rest else finished
+    unfinished = _body_markers(target, change, marker._replace(digest=""))
+    request["properties"] |= unfinished if rest else finished
     page_id = _send(api, "POST", "pages", {**request, "children": children})
     if rest:
         batch.started(change, page_id)
-        with _midway(target):
+        with _writing_body(target):
             rewrite.append(api, page_id, rest)
             _patch(api, page_id, finished)
     api.bodies[page_id] = str(marker)
@@ -94,14 +94,14 @@ def _update(api: Api, target: Target, batch: Batch, change: Change) -> None:
     marker = Marker.read(records.text(page, SYNC_BODY))
     if marker.describes(blocks):
         return _patch(api, page_id, properties, **more)
-    with _midway(target):
-        found, marker = held.read(api, page_id, marker, blocks)
+    with _writing_body(target):
+        found, marker = existing.read(api, page_id, marker, blocks)
     # Until the last request the markers match no row, not even the one that the page had before.
     api.bodies.pop(page_id, None)
     _patch(api, page_id, properties | _body_markers(target, change, marker), **more)
     batch.started(change, page_id)  # so that, even after a refusal, the next run outwaits the lag
     finished = marker._replace(digest=digest_of(blocks))
-    with _midway(target):
+    with _writing_body(target):
         rewrite.rewrite(api, page_id, found, blocks)
         _patch(api, page_id, _body_markers(target, change, finished))
     api.bodies[page_id] = str(finished)
@@ -117,8 +117,8 @@ def _delete(api: Api, target: Target, change: Change) -> None:
 
 
 @contextmanager
-def _midway(target: Target) -> Iterator[None]:
-    with target.in_body():
+def _writing_body(target: Target) -> Iterator[None]:
+    with target.blaming_body():
         try:
             yield
         except Unreachable as error:
@@ -142,7 +142,7 @@ def _send(api: Api, method: str, path: str, request: Json) -> str:
 
 
 def _body_blocks(target: Target, change: Change) -> list[Block]:
-    with target.in_body():
+    with target.blaming_body():
         return markdown.blocks(change.payload[target.body_ref])
 
 
@@ -165,13 +165,13 @@ def _properties(target: Target, change: Change) -> Json:
         values[target.title.ref] = convert(key_label(change.key), "title")
     markers = {SYNC_KEY: change.sync_key, SYNC_HASH: hash_cell_for(change)}
     return _markers(target, {} if target.table.update_only else markers) | {
-        prop.handle: {prop.type: _spelt(prop, values[prop.ref])}
+        prop.handle: {prop.type: _respell_options(prop, values[prop.ref])}
         for prop in target.properties.values()
         if prop.ref in values and prop.name not in MARKERS
     }
 
 
-def _spelt(prop: Property, value: Any) -> Any:
+def _respell_options(prop: Property, value: Any) -> Any:
     """The value to send, with each option in the letter case that the property has it in."""
     if value is None:
         return empty(prop.type)

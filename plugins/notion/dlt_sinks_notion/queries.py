@@ -17,20 +17,22 @@ def pages(
 ) -> Iterator[Json]:
     """Yield the pages that pass `all_of`, oldest first. Archived ones count: they are records."""
 
-    def having(selector: Json) -> Iterator[Json]:
+    def select(selector: Json) -> Iterator[Json]:
         selector = {**selector, "page_size": page_size}
-        return _past_cap(lambda since: _replies(api, source, all_of + since, selector, properties))
+        return _read_past_cap(
+            lambda since: _replies(api, source, all_of + since, selector, properties)
+        )
 
     if api.takes_archive_status:
         try:
-            yield from having({"archive_status": "all"})
+            yield from select({"archive_status": "all"})
             return
         except Rejected as error:
             if "archive_status" not in error.reason:
                 raise
             api.takes_archive_status = False
-    archived = having(_ARCHIVED) if _has_archived(api, source, properties) else iter(())
-    yield from merge(having({}), archived, key=itemgetter("created_time"))
+    archived = select(_ARCHIVED) if _has_archived(api, source, properties) else iter(())
+    yield from merge(select({}), archived, key=itemgetter("created_time"))
 
 
 def or_filters(conditions: list[Json]) -> list[Json]:
@@ -52,7 +54,7 @@ def _has_archived(api: Api, source: Source, properties: list[str]) -> bool:
     return api.has_archived[source.id]
 
 
-def _past_cap(replies: Callable[[list[Json]], Iterator[Json]]) -> Iterator[Json]:
+def _read_past_cap(replies: Callable[[list[Json]], Iterator[Json]]) -> Iterator[Json]:
     """Yield every result. A query ends at 10,000, so the next starts at the last one's time."""
     start = None
     newest = None

@@ -16,33 +16,37 @@ from dlt_sinks_notion.values import WRITABLE, plain_text
 _MOST_REFERENCES = 25  # that a page shows of one property
 
 
-def marked(api: Api, target: Target, prefixes: Sequence[str], values: bool) -> Iterator[Record]:
+def find_marked(
+    api: Api, target: Target, prefixes: Sequence[str], values: bool
+) -> Iterator[Record]:
     """Yield the pages whose `sync_key` starts with one of `prefixes`."""
-    key, spare = target.marker_property(SYNC_KEY), target.marker_property(SYNC_HASH)
+    key, hash_prop = target.marker_property(SYNC_KEY), target.marker_property(SYNC_HASH)
     tests = [(key, "starts_with", p) if p else (key, "is_not_empty", True) for p in prefixes]
     # A filter has room for 100 conditions, so a long list uses the spare key only if it must.
     if len(prefixes) == 1 or not key.id:
-        tests += [(spare, "contains", KEY_IN_HASH + prefix) for prefix in prefixes]
+        tests += [(hash_prop, "contains", KEY_IN_HASH + prefix) for prefix in prefixes]
     any_of = [{"property": p.handle, "rich_text": {test: text}} for p, test, text in tests if p.id]
     if not (target.source and any_of):
         return
     # No names means every property. Hundreds of them would not fit a URL.
     names = [] if values else target.markers
     for page in queries.pages(api, target.source, [{"or": any_of}], names):
-        yield _record(api, target, page, values)
+        yield _to_record(api, target, page, values)
 
 
-def whole(api: Api, target: Target) -> Iterator[Record]:
+def read_all(api: Api, target: Target) -> Iterator[Record]:
     """Yield every page, with all properties but the markers."""
     props = {n: p for n, p in target.properties.items() if p.id and n not in target.markers}
-    for page in queries.pages(api, target.made, [], []):
-        yield replace(_record(api, target, page, values=False), row=_values(api, page, props))
+    for page in queries.pages(api, target.existing_source, [], []):
+        yield replace(
+            _to_record(api, target, page, values=False), row=_read_values(api, page, props)
+        )
 
 
 def fetch(api: Api, target: Target, page_id: str, values: bool) -> Record | None:
     if (page := live_page(api, target, page_id)) is None:
         return None
-    return _record(api, target, page, values, _is_untouched(api, page))
+    return _to_record(api, target, page, values, _is_untouched(api, page))
 
 
 def has_additions(api: Api, target: Target, page_id: str) -> bool:
@@ -89,9 +93,9 @@ def text(page: Json, name: str) -> str:
 def visible(payload: Payload, target: Target) -> Payload:
     """Return what reads back: not the body, nor a title that only repeats another property."""
     return {
-        prop.ref: shown
+        prop.ref: value
         for prop in target.by_field.values()
-        if (shown := _visible(prop, payload.get(prop.ref))) is not None
+        if (value := _visible(prop, payload.get(prop.ref))) is not None
     }
 
 
@@ -117,7 +121,9 @@ def _visible(prop: Property, value: Any) -> Any:
             return value
 
 
-def _record(api: Api, target: Target, page: Json, values: bool, untouched: bool = False) -> Record:
+def _to_record(
+    api: Api, target: Target, page: Json, values: bool, untouched: bool = False
+) -> Record:
     if target.body_field:
         api.bodies[page["id"]] = text(page, SYNC_BODY)
     row = row_of(api, target, page) if values else None
@@ -129,28 +135,28 @@ def _record(api: Api, target: Target, page: Json, values: bool, untouched: bool 
 
 def row_of(api: Api, target: Target, page: Json) -> Row:
     fields = (column.field for column in target.table.columns if column.field != target.body_field)
-    row: Row = dict.fromkeys(fields) | _values(api, page, target.by_field)
+    row: Row = dict.fromkeys(fields) | _read_values(api, page, target.by_field)
     for start, end in target.range_ends.items():
         if isinstance(period := row[start], dict):
             row[start], row[end] = period["start"], period["end"]
     return row
 
 
-def _values(api: Api, page: Json, props: Mapping[str, Property]) -> Row:
+def _read_values(api: Api, page: Json, props: Mapping[str, Property]) -> Row:
     """Return a page's plain values under the keys of `props`, less the properties that it lacks."""
     cells = {cell["id"]: cell for cell in page["properties"].values()}
     return {
-        name: plain(prop.type, _whole(api, page["id"], prop, cells[prop.id]))
+        name: plain(prop.type, _read_full_value(api, page["id"], prop, cells[prop.id]))
         for name, prop in props.items()
         if prop.id in cells
     }
 
 
-def _whole(api: Api, page_id: str, prop: Property, cell: Json) -> Any:
+def _read_full_value(api: Api, page_id: str, prop: Property, cell: Json) -> Any:
     value = cell.get(prop.type)
     # A list of people gives no sign of having been cut.
     if cell.get("has_more") or (prop.type == "people" and len(value or ()) >= _MOST_REFERENCES):
-        return [item[prop.type] for item in api.listed(f"pages/{page_id}/properties/{prop.id}")]
+        return [item[prop.type] for item in api.paginate(f"pages/{page_id}/properties/{prop.id}")]
     return value
 
 

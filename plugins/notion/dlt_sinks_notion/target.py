@@ -115,7 +115,7 @@ class Target:
         return [prop for prop in self.properties.values() if prop.id is None]
 
     @property
-    def made(self) -> Source:
+    def existing_source(self) -> Source:
         if self.source is None:
             raise Fatal("the database has not been made yet.")
         return self.source
@@ -130,13 +130,13 @@ class Target:
         ]
 
     def is_parent_of(self, page: Mapping[str, Any]) -> bool:
-        return bool(page["parent"].get("data_source_id") == self.made.id)
+        return bool(page["parent"].get("data_source_id") == self.existing_source.id)
 
     def has_body(self, payload: Payload) -> bool:
         return self.body_field is not None and self.body_ref in payload
 
     @contextmanager
-    def in_body(self) -> Iterator[None]:
+    def blaming_body(self) -> Iterator[None]:
         """Blame the body column for any `Rejected` in the block."""
         try:
             yield
@@ -159,7 +159,7 @@ class Target:
         if (size := len(json.dumps(payload, ensure_ascii=False).encode())) > REQUEST_BYTES:
             raise Rejected(f"the row takes {size // 1000:,} KB, and Notion allows 500 a request")
         if self.body_field in row:
-            with self.in_body():
+            with self.blaming_body():
                 payload[self.body_ref] = markdown.source(row[self.body_field])
         for key, name in self.decorations.items():
             if name in row:
@@ -203,7 +203,7 @@ def plan(
     """`schema` is the data source's `properties`, and empty for a database yet to be made."""
     properties = {name: _property(name, found) for name, found in schema.items()}
     _check_types(table)
-    body = _column(table, "body", table.options.body)
+    body = _option_column(table, "body", table.options.body)
     if body and table.update_only:
         raise ConfigError(
             "`body` needs a marker on each page, and `update_only` leaves none. Drop one."
@@ -211,19 +211,20 @@ def plan(
     decorations = {
         key: column.field
         for option, key in DECORATIONS.items()
-        if (column := _column(table, option, getattr(table.options, option)))
+        if (column := _option_column(table, option, getattr(table.options, option)))
     }
     pairs = (
-        [_column(table, "date_ranges", n) for n in p] for p in table.options.date_ranges.items()
+        [_option_column(table, "date_ranges", n) for n in p]
+        for p in table.options.date_ranges.items()
     )
     ends = {start.field: end.field for start, end in pairs if start and end}
-    apart = {body and body.field, *decorations.values(), *ends.values()}
+    non_properties = {body and body.field, *decorations.values(), *ends.values()}
     columns = [
         replace(column, type="date") if column.field in ends else column
         for column in table.columns
-        if column.field not in apart
+        if column.field not in non_properties
     ]
-    named = _naming_column([column for column in columns if not column.link], new=not schema)
+    named = _title_column([column for column in columns if not column.link], new=not schema)
     if not schema:
         name = named.field if named else "Name"
         properties[name] = Property(name, "title")
@@ -233,7 +234,7 @@ def plan(
         if properties.setdefault(marker, Property(marker, "rich_text")).type != "rich_text":
             raise ConfigError(f"the property {marker!r} must be text. Change or rename it.")
     title = next(prop for prop in properties.values() if prop.type == "title")
-    by_field = _matched(columns, properties)
+    by_field = _match_columns(columns, properties)
     for column in columns:
         if column.link and column.field in by_field:
             _check_link(column, Source.at(column.link), by_field[column.field])
@@ -283,7 +284,7 @@ def _property(name: str, found: Mapping[str, Any]) -> Property:
     return Property(name, found["type"], found["id"], options, related, number_format)
 
 
-def _column(table: Table, option: str, name: str | None) -> Column | None:
+def _option_column(table: Table, option: str, name: str | None) -> Column | None:
     """Return the column that an option names, if this table has it."""
     by_name = {column.name: column for column in table.columns}
     names = similar_names(name, by_name) if name else []
@@ -321,7 +322,7 @@ def _check_link(column: Column, linked: Source, prop: Property) -> None:
         )
 
 
-def _naming_column(columns: list[Column], *, new: bool) -> Column | None:
+def _title_column(columns: list[Column], *, new: bool) -> Column | None:
     """The column that should be the title, if none is mapped to it."""
     spellings = [(column.field, column) for column in columns] if new else []
     spellings += [(column.name, column) for column in columns]
@@ -332,7 +333,9 @@ def _naming_column(columns: list[Column], *, new: bool) -> Column | None:
     return None
 
 
-def _matched(columns: list[Column], properties: Mapping[str, Property]) -> dict[str, Property]:
+def _match_columns(
+    columns: list[Column], properties: Mapping[str, Property]
+) -> dict[str, Property]:
     """Return the property of each column that has one already, by `Column.field`."""
     usable = [n for n, prop in properties.items() if n not in MARKERS and prop.type in WRITABLE]
     followed = {field_digest(properties[name].ref) for name in usable}

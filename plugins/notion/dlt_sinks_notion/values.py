@@ -74,7 +74,7 @@ def convert(
             case "status":
                 converted = _status(value, options)
             case "multi_select":
-                converted = _few(_options(as_items(value, options)))
+                converted = _check_count(_options(as_items(value, options)))
             case _:
                 converted = _CONVERTERS[kind](value)
     except (ValueError, OverflowError) as error:  # such as half an emoji in JSON text
@@ -104,7 +104,7 @@ def plain_text(items: Sequence[dict[str, Any]] | None) -> str:
     )
 
 
-def _units(text: str) -> int:
+def _strict_utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2
 
 
@@ -121,23 +121,23 @@ def pieces(text: str) -> Iterator[str]:
 
 
 def _text(value: Any) -> list[Any]:
-    text = _within(as_text(value), MOST_ITEMS * _TEXT_UNITS)
-    return _few([{"text": {"content": piece}} for piece in pieces(text)])
+    text = _check_length(as_text(value), MOST_ITEMS * _TEXT_UNITS)
+    return _check_count([{"text": {"content": piece}} for piece in pieces(text)])
 
 
-def _within(text: str, limit: int) -> str:
-    if (length := _units(text)) > limit:
+def _check_length(text: str, limit: int) -> str:
+    if (length := _strict_utf16_length(text)) > limit:
         raise Rejected(f"it has {length:,} characters, and this property holds {limit:,}")
     return text
 
 
-def _few(items: list[Any]) -> list[Any]:
+def _check_count(items: list[Any]) -> list[Any]:
     if len(items) > MOST_ITEMS:
         raise Rejected(f"it has {len(items):,} items, and a property holds {MOST_ITEMS}")
     return items
 
 
-def _part(value: Any, name: str) -> str:
+def _item_text(value: Any, name: str) -> str:
     """An item's text, whether it is bare or in an object like Notion's own."""
     return as_text(value.get(name, value) if isinstance(value, dict) else value).strip()
 
@@ -148,7 +148,7 @@ def _options(items: list[Any]) -> list[dict[str, str]]:
     for item in items:
         if isinstance(item, list) or (isinstance(item, dict) and item and "name" not in item):
             raise Rejected(f"{shown(item)} is not the name of an option")
-        name = _within(_part(item, "name"), 100) if item != {} else ""
+        name = _check_length(_item_text(item, "name"), 100) if item != {} else ""
         if "," in name:
             raise Rejected(f"Notion allows no comma in an option, and {shown(name)} has one")
         if name:
@@ -194,17 +194,17 @@ def _moment(moment: date) -> str:
 def _line(value: Any, limit: int) -> str:
     if isinstance(value, list | dict):
         raise Rejected(f"{shown(value)} is nested, and this property holds one plain value")
-    return _within(as_text(value).strip(), limit)
+    return _check_length(as_text(value).strip(), limit)
 
 
 def _references(value: Any, what: str) -> list[Any]:
     ids = []
     links = as_links(value)  # an export has "Title (address)", and a title may hold a comma
     for item in links if all(isinstance(link, dict) for link in links) else as_items(value):
-        if not (found := read_id(_part(item, "url" if _is_link(item) else "id"))):
+        if not (found := read_id(_item_text(item, "url" if _is_link(item) else "id"))):
             raise Rejected(f"{shown(item)} is not the id of a Notion {what}")
         ids.append(found)
-    return _few([{"id": found} for found in dict.fromkeys(ids)])
+    return _check_count([{"id": found} for found in dict.fromkeys(ids)])
 
 
 def _is_link(item: Any) -> bool:
@@ -212,12 +212,14 @@ def _is_link(item: Any) -> bool:
 
 
 def _file(item: Any) -> dict[str, Any]:
-    url = _within(_part(item, "url"), 2000)
+    url = _check_length(_item_text(item, "url"), 2000)
     if not re.fullmatch(r"https?://[^\s/\[\]]+(/.*)?", url, re.IGNORECASE):
         raise Rejected(f"{shown(item)} is not the web address of a file")
     given = as_text(item.get("name")) if isinstance(item, dict) else ""
     # A name of our own making may be shortened: the address is the value.
-    name = _within(given, 100) or unquote(urlsplit(url).path.rpartition("/")[2])[-50:] or "file"
+    name = (
+        _check_length(given, 100) or unquote(urlsplit(url).path.rpartition("/")[2])[-50:] or "file"
+    )
     return {"name": name, "external": {"url": url}}
 
 
@@ -243,7 +245,7 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "phone_number": lambda value: _line(value, 100),
     "people": lambda value: _references(value, "user"),
     "relation": lambda value: _references(value, "page"),
-    "files": lambda value: _few([_file(item) for item in as_links(value)]),
+    "files": lambda value: _check_count([_file(item) for item in as_links(value)]),
     "place": _place,
 }
 

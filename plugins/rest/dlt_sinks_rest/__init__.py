@@ -61,8 +61,8 @@ def address(target: Target) -> str:
 
 @hookimpl
 def map_row(row: Row, target: Target) -> Row:
-    spell = as_text if target.table.options.text_values else lambda value: value
-    return {name: spell(value) for name, value in row.items() if name not in target.unsent_fields}
+    convert = as_text if target.table.options.text_values else lambda value: value
+    return {name: convert(value) for name, value in row.items() if name not in target.unsent_fields}
 
 
 @hookimpl

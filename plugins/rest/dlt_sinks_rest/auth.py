@@ -62,10 +62,10 @@ class ClientCredentials(AuthBase):
     def __post_init__(self) -> None:
         self.timeout = 60.0
         self.tokens: dict[str, Any] = {}
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def __call__(self, request: Any) -> Any:
-        with self._turn:
+        with self._lock:
             if self.tokens.get("expires_at", 0) < time.time():
                 self._renew()
             request.headers["Authorization"] = f"Bearer {self.tokens['access_token']}"
@@ -73,14 +73,14 @@ class ClientCredentials(AuthBase):
 
     def expire(self, header: str) -> None:
         """Have the next request get a new token, unless one has come since this was refused."""
-        with self._turn:
+        with self._lock:
             if header == f"Bearer {self.tokens.get('access_token')}":
                 self.tokens["expires_at"] = 0
 
     def _renew(self) -> None:
-        self.tokens = self._ask({"grant_type": "client_credentials"})
+        self.tokens = self._request_tokens({"grant_type": "client_credentials"})
 
-    def _ask(self, grant: Mapping[str, str]) -> dict[str, Any]:
+    def _request_tokens(self, grant: Mapping[str, str]) -> dict[str, Any]:
         """Get tokens. Whatever goes wrong here, the request that needed them has not left."""
         form = {"client_id": self.client_id, "client_secret": self.client_secret, **grant}
         try:
@@ -139,7 +139,7 @@ class RefreshToken(ClientCredentials):
             if is_refused or tokens.get("expires_at", 0) < time.time():
                 # Write first, so that no token is spent unless the next can be kept.
                 store.set_password(_SERVICE, name, saved)
-                tokens |= self._ask(
+                tokens |= self._request_tokens(
                     {"grant_type": "refresh_token", "refresh_token": tokens["refresh_token"]}
                 )
                 store.set_password(_SERVICE, name, json.dumps(tokens))
@@ -188,7 +188,7 @@ class _File:
             ) from None
 
 
-_OWN = {
+_OWN_KINDS = {
     "oauth2_client_credentials": ClientCredentials,
     "oauth2_refresh_token": RefreshToken,
     "standard_webhooks": StandardWebhooks,
@@ -216,7 +216,9 @@ def make_auth(auth: Any, timeout: float) -> AuthBase | None:
     kind, given = _kind(auth), {name: value for name, value in auth.items() if name != "type"}
     for one in _fields(kind):
         is_needed = one.default is dataclasses.MISSING or (
-            one.default is None and kind not in _OWN.values() and "Optional" not in str(one.type)
+            one.default is None
+            and kind not in _OWN_KINDS.values()
+            and "Optional" not in str(one.type)
         )
         # Some services take an API key as the user's name, with an empty password.
         if is_needed and not (one.name in given if one.name == "password" else given.get(one.name)):
@@ -232,7 +234,7 @@ def make_auth(auth: Any, timeout: float) -> AuthBase | None:
 
 
 def _kind(auth: Mapping[str, Any]) -> Any:
-    kinds, name = {**AUTH_MAP, **_OWN}, str(auth.get("type", "bearer"))
+    kinds, name = {**AUTH_MAP, **_OWN_KINDS}, str(auth.get("type", "bearer"))
     if name not in kinds:
         raise ValueError(f"There is no type {name!r}. {suggest(name, kinds)}")
     known = [one.name for one in _fields(kinds[name])]

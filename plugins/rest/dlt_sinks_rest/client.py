@@ -20,7 +20,7 @@ from dlt_sinks_rest.config import Listing, Request, RestOptions, Rule
 from dlt_sinks_rest.replies import Reply, values_at
 from dlt_sinks_rest.templates import Values, filled, filled_header, filled_path
 
-Sort = Callable[[Reply], bool]
+Classifier = Callable[[Reply], bool]
 """Sees an answer that no rule fits. It may raise, or return True to take it whatever its status."""
 
 
@@ -80,17 +80,17 @@ class Client:
         self._auth = make_auth(options.auth, timeout)
         self._session = _Session(base_url)
         self._rest = RESTClient(base_url, options.headers, self._auth, session=self._session)
-        self._timeout, self._pace = timeout, pace
+        self._timeout, self._requests = timeout, pace
         self._refused: set[str] = set()
 
     def close(self) -> None:
         self._session.close()
 
-    def write(self, call: Call, rules: Sequence[Rule], sort: Sort) -> Reply:
-        return self._pace.write(lambda: self._checked(self._send(call, False), rules, sort))
+    def write(self, call: Call, rules: Sequence[Rule], classify: Classifier) -> Reply:
+        return self._requests.write(lambda: self._check(self._send(call, False), rules, classify))
 
-    def read(self, call: Call, rules: Sequence[Rule], sort: Sort | None = None) -> Reply:
-        return self._pace.read(lambda: self._checked(self._send(call, True), rules, sort))
+    def read(self, call: Call, rules: Sequence[Rule], classify: Classifier | None = None) -> Reply:
+        return self._requests.read(lambda: self._check(self._send(call, True), rules, classify))
 
     def pages(self, listing: Listing, call: Call, rules: Sequence[Rule]) -> Iterator[list[Any]]:
         """Yield each page's items. A page that fails is asked for again by itself."""
@@ -119,7 +119,7 @@ class Client:
             except ValueError as error:
                 raise ConfigError(f"the `paginator` does not fit {reply.source}: {error}") from None
             if not paginator.has_next_page:
-                return _check_last(reply, items, paginator) if number == 0 else None
+                return _check_no_page_missed(reply, items, paginator) if number == 0 else None
         return None
 
     def url(self, call: Call) -> str:
@@ -158,10 +158,10 @@ class Client:
             raise transport_error(error) from error
         return Reply(response, self.hide)
 
-    def _checked(self, reply: Reply, rules: Sequence[Rule], sort: Sort | None) -> Reply:
+    def _check(self, reply: Reply, rules: Sequence[Rule], classify: Classifier | None) -> Reply:
         if isinstance(self._auth, ClientCredentials):
             self._renew_if_refused(self._auth, reply)
-        if sort and not reply.ruled(rules) and sort(reply):
+        if classify and not reply.rule_error(rules) and classify(reply):
             return reply
         if error := reply.error(rules):
             raise error
@@ -191,7 +191,7 @@ def _has_null(data: Any, selector: str) -> bool:
     return isinstance(data, dict) and selector in data
 
 
-def _check_last(reply: Reply, items: list[Any], paginator: Any) -> None:
+def _check_no_page_missed(reply: Reply, items: list[Any], paginator: Any) -> None:
     """Stop if the only page that was read shows the way to another."""
     path = getattr(paginator, "cursor_path", None)
     if path and isinstance(reply.data, dict) and not path.find(reply.data):

@@ -29,7 +29,7 @@ _OF_A_ROW = {"record", "key", "id", "op", "delivery_id", "idempotency_key"}
 _OF_A_BATCH = {"records", "ids"}
 
 
-def _compiles(path: str) -> str:
+def _check_json_path(path: str) -> str:
     try:
         jsonpath.compile_path(path)
     except JSONPathError:
@@ -37,7 +37,7 @@ def _compiles(path: str) -> str:
     return path
 
 
-def _is_relative(path: str) -> str:
+def _check_relative(path: str) -> str:
     if re.match(r"\w+://|//", path):
         raise ValueError("it must be relative to `base_url`, where alone credentials go")
     return path
@@ -47,7 +47,7 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _is_paginator(paginator: Any) -> Any:
+def _check_paginator(paginator: Any) -> Any:
     try:
         is_guess = paginator is not None and create_paginator(paginator) is None
     except TypeError as error:
@@ -59,10 +59,10 @@ def _is_paginator(paginator: Any) -> Any:
     return paginator
 
 
-JsonPath = Annotated[str, AfterValidator(_compiles)]
+JsonPath = Annotated[str, AfterValidator(_check_json_path)]
 JsonPaths = Annotated[list[JsonPath], BeforeValidator(_as_list)]
 Several = Annotated[list[Any], BeforeValidator(_as_list)]
-Paginator = Annotated[Any, AfterValidator(_is_paginator)]
+Paginator = Annotated[Any, AfterValidator(_check_paginator)]
 
 
 class _Strict(BaseModel):
@@ -86,7 +86,7 @@ class Request(_Strict):
     method: Annotated[
         Literal["GET", "POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda m: str(m).upper())
     ] = "GET"
-    path: Annotated[str, AfterValidator(_is_relative)] = ""
+    path: Annotated[str, AfterValidator(_check_relative)] = ""
     params: dict[str, Any] = {}
     headers: dict[str, str] = {}
     body: Any = Field(None, alias="json")
@@ -176,7 +176,7 @@ class Write(Request):
     def _check_batch(self) -> "Write":
         _check_placeholders({*placeholders([self.item, self.id])}, {"table", *_OF_A_ROW})
         if self.id_path:
-            _compiles(self.id_path)
+            _check_json_path(self.id_path)
         if self.is_batch and (single := {n for n in self.names - _OF_A_BATCH if n != "table"}):
             raise ValueError(
                 f"{{{min(single)}}} is one row's, and this is a batch. Put it in `item`"
@@ -218,7 +218,7 @@ class Rule(_Strict):
         return self
 
 
-def _suits(model: type[BaseModel]) -> AfterValidator:
+def _validate_as(model: type[BaseModel]) -> AfterValidator:
     """Return a check that leaves the option as plain data, which the core can store."""
 
     def check(given: Any) -> Any:
@@ -238,9 +238,9 @@ def _suits(model: type[BaseModel]) -> AfterValidator:
     return AfterValidator(check)
 
 
-WriteOption = Annotated[dict[str, Any], _suits(Write)] | None
-_Rules = list[Annotated[dict[str, Any], _suits(Rule)]]
-_ListOption = Annotated[dict[str, Any], _suits(Listing)] | None
+WriteOption = Annotated[dict[str, Any], _validate_as(Write)] | None
+_Rules = list[Annotated[dict[str, Any], _validate_as(Rule)]]
+_ListOption = Annotated[dict[str, Any], _validate_as(Listing)] | None
 
 
 @dataclass(frozen=True, kw_only=True)

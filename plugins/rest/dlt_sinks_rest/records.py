@@ -18,7 +18,7 @@ from dlt_sinks_rest.replies import Missing, Reply, text_at, values_at
 from dlt_sinks_rest.templates import filled_path, placeholders
 
 # Markdown and HTML show no comment. One that a value holds is never the last.
-_HIDDEN = re.compile(
+_MARKER_COMMENT = re.compile(
     r"(?s)(.*?)(?:(?:\r?\n){2})?<!-- dlt-sinks (\S+) (\S*) -->(?!.*<!-- dlt-sinks )(.*)"
 )
 _PROOF_SECONDS = (0, 1, 2, 4, 8)
@@ -36,7 +36,7 @@ def with_markers(fields: Row, sync_key: str, sync_hash: str, markers_in: str | N
 def _without_markers(fields: Row, markers_in: str | None) -> tuple[str, str, Row]:
     if not markers_in:
         return as_text(fields.pop(SYNC_KEY, None)), as_text(fields.pop(SYNC_HASH, None)), fields
-    found = _HIDDEN.fullmatch(text := as_text(fields.get(markers_in)))
+    found = _MARKER_COMMENT.fullmatch(text := as_text(fields.get(markers_in)))
     before, sync_key, sync_hash, after = found.groups() if found else (text, "", "", "")
     return sync_key, sync_hash, {**fields, markers_in: before + after.rstrip() or None}
 
@@ -53,7 +53,7 @@ class Records:
         self._client, self._config, self._table = client, config, table
         self._db = sqlite3.connect("", check_same_thread=False)
         self._db.execute("CREATE TABLE listed (id TEXT PRIMARY KEY ON CONFLICT REPLACE, record)")
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self.is_stale = True
         """The target has been written to since it was last listed."""
         self._shows_markers = False
@@ -63,10 +63,10 @@ class Records:
     def listed(self) -> Iterator[Record]:
         """Yield every record, with all its fields."""
         assert self._config.listing
-        with self._turn:
+        with self._lock:
             self._db.execute("DELETE FROM listed")
             for page in self._pages():
-                records, before = list(map(self._record, page)), self._count()
+                records, before = list(map(self._to_record, page)), self._count()
                 self.note(records)
                 if records and self._count() == before:
                     raise ConfigError("`list` gave the same page twice. Check its `paginator`.")
@@ -78,24 +78,24 @@ class Records:
         rows = [
             (one.remote_id, pickle.dumps((one.sync_key, one.sync_hash, one.row))) for one in records
         ]
-        with self._turn:
+        with self._lock:
             self._db.executemany("INSERT INTO listed VALUES (?, ?)", rows)
 
     def known(self, remote_ids: Sequence[str | None]) -> dict[str, Record]:
         """Return those of these records that were last seen to exist."""
         query = "SELECT id, record FROM listed WHERE id IN (SELECT value FROM json_each(?))"
-        with self._turn:
+        with self._lock:
             rows = self._db.execute(query, [as_json(remote_ids)]).fetchall()
         stored = ((id_, *pickle.loads(packed)) for id_, packed in rows)
         return {id_: Record(id_, key, text, row=row) for id_, key, text, row in stored}
 
     def fetch(self, remote_ids: Sequence[str]) -> list[Record]:
-        with self._turn:
+        with self._lock:
             if self.is_stale:
                 self._refresh()
             found = self.known(remote_ids)
             unlisted = [
-                *filter(None, (self._ask_for(id_) for id_ in remote_ids if id_ not in found))
+                *filter(None, (self._read_unlisted(id_) for id_ in remote_ids if id_ not in found))
             ]
             self.note(unlisted)
             return [*found.values(), *unlisted]
@@ -111,7 +111,7 @@ class Records:
 
     def check_markers_show(self) -> None:
         """After a write, stop if no marker comes back: each run would make its records anew."""
-        with self._turn:
+        with self._lock:
             for seconds in _PROOF_SECONDS:
                 if not self._shows_markers:
                     time.sleep(clock.patience(seconds))
@@ -130,7 +130,7 @@ class Records:
         for _ in self.listed():
             pass
 
-    def _ask_for(self, remote_id: str) -> Record | None:
+    def _read_unlisted(self, remote_id: str) -> Record | None:
         """Return a record that the listing has missed, as it may when pages shift.
 
         It is asked for at the path of `update`. One that is as `delete` leaves it counts as gone.
@@ -143,7 +143,7 @@ class Records:
         soft = delete.body.items() if delete and isinstance(delete.body, dict) else None
         for item in [data, *data.values()] if isinstance(data, dict) else ():  # it may be wrapped
             with suppress(ConfigError):
-                if (record := self._record(item)).remote_id == remote_id and record.sync_key:
+                if (record := self._to_record(item)).remote_id == remote_id and record.sync_key:
                     return None if soft and soft <= (record.row or {}).items() else record
         return None
 
@@ -166,7 +166,7 @@ class Records:
         except Fatal as error:
             raise ConfigError(str(error)) if "answered 404" in str(error) else error from None
 
-    def _record(self, item: Any) -> Record:
+    def _to_record(self, item: Any) -> Record:
         listing = self._config.listing
         assert listing
         remote_id, fields = text_at(listing.id, item), values_at(listing.record, item)

@@ -83,7 +83,7 @@ class Reply:
 
     def error(self, rules: Sequence[Rule]) -> SinkError | None:
         """Return what the first rule that fits says, or else what the status says."""
-        if error := self.ruled(rules):
+        if error := self.rule_error(rules):
             return error
         if 200 <= self.status < 300:
             return None
@@ -96,7 +96,7 @@ class Reply:
         advice = f"{advice} It said: {self.detail()}" if self.response.content else advice
         return status_error(self.status, self.response.headers, self.source, self.detail(), advice)
 
-    def ruled(self, rules: Sequence[Rule], item: Any = None) -> SinkError | None:
+    def rule_error(self, rules: Sequence[Rule], item: Any = None) -> SinkError | None:
         """Return what the first rule says that fits the answer, or one `item` of it."""
         if not (rule := next((rule for rule in rules if self._fits(rule, item)), None)):
             return None

@@ -69,7 +69,8 @@ class Target:
     def call(self, write: Write, changes: Sequence[Change]) -> Call:
         """Return the call that sends these changes: one, unless the request is for a batch."""
         ids = [change.remote_id for change in changes if change.remote_id]
-        value = partial(self.value, held=self.records.known(ids) if self._needs_held(write) else {})
+        listed = self.records.known(ids) if self._needs_listed(write) else {}
+        value = partial(self.value, listed=listed)
         if not write.is_batch:
             return Call.of(write, partial(value, changes[0]))
 
@@ -84,20 +85,20 @@ class Target:
 
         return Call.of(write, of_batch)
 
-    def value(self, change: Change, name: str, held: dict[str, Record]) -> Any:
-        """Return a placeholder's value for one change. `held` has records as they were listed."""
+    def value(self, change: Change, name: str, listed: dict[str, Record]) -> Any:
+        """Return a placeholder's value for one change. `listed` has the records, by id."""
         if name == "record":
-            return self._record(change, held)
+            return self._record(change, listed)
         kind, _, part = name.partition(".")
         if kind == "record":
-            return self._record(change, held).get(self._field(part))
+            return self._record(change, listed).get(self._field(part))
         if kind == "key":
             key = change.key or (self._listed_key(change) if self.table.key else {})
             return key[part if part in key else similar_names(part, key)[0]] if part else key
         if kind == "id" and change.remote_id is None:
             raise Rejected("the service's id of its record is not known. Set `list`, to find it")
         if kind == "id":
-            return self._typed(as_text(change.remote_id))
+            return self._restore_id_type(as_text(change.remote_id))
         return self.table.name if kind == "table" else getattr(change, kind)
 
     def preview(self, changes: Sequence[Change]) -> str:
@@ -110,16 +111,16 @@ class Target:
         url = self.client.url(call).replace(self.client.base_url.rstrip("/"), "", 1) or "/"
         return " ".join([call.method, url, *headers, *body])
 
-    def _needs_held(self, write: Write) -> bool:
+    def _needs_listed(self, write: Write) -> bool:
         return bool(self.config.markers_in) and write is self.config.update
 
-    def _record(self, change: Change, held: dict[str, Record]) -> Row:
+    def _record(self, change: Change, listed: dict[str, Record]) -> Row:
         fields, markers_in = change.payload or {}, self.config.markers_in
         if not self.config.listing:
             return fields
-        if markers_in and markers_in not in fields and change.remote_id in held:
+        if markers_in and markers_in not in fields and change.remote_id in listed:
             # The text has not changed in the source, so it stays as people have left it.
-            fields = {**fields, markers_in: (held[change.remote_id].row or {}).get(markers_in)}
+            fields = {**fields, markers_in: (listed[change.remote_id].row or {}).get(markers_in)}
         markers = ("", "") if change.release else (change.sync_key, change.sync_hash)
         return with_markers(fields, *markers, markers_in)
 
@@ -136,7 +137,7 @@ class Target:
         fields = [column.field for column in self.table.columns]
         return next(iter(similar_names(name, fields)), name)
 
-    def _typed(self, remote_id: str) -> str | int:
+    def _restore_id_type(self, remote_id: str) -> str | int:
         """Return an id as the type that it came with. The ledger keeps it as text."""
         is_number = (
             remote_id.isascii() and remote_id.isdecimal() and str(int(remote_id)) == remote_id

@@ -43,9 +43,9 @@ class _Write:
         try:
             call = target.call(self._write, changes)
             target.records.is_stale = True
-            first = reply = target.client.write(call, self._config.rules, self._sort)
+            first = reply = target.client.write(call, self._config.rules, self._classify)
             if self._write.wait and reply.response.ok:
-                reply = self._finished(self._write.wait, reply)
+                reply = self._wait_for_job(self._write.wait, reply)
         except (Missing, Rejected) as error:
             if len(changes) == 1:
                 return self._fail(changes[0], error)
@@ -64,7 +64,7 @@ class _Write:
             return False
         return bool(values_at(write.id_path, reply.data))
 
-    def _sort(self, reply: Reply) -> bool:
+    def _classify(self, reply: Reply) -> bool:
         """Raise for the answers whose meaning depends on what was asked.
 
         Return True for a refusal that says which rows it means, since the others may have arrived.
@@ -94,7 +94,7 @@ class _Write:
             )
         return False
 
-    def _finished(self, job: Job, reply: Reply) -> Reply:
+    def _wait_for_job(self, job: Job, reply: Reply) -> Reply:
         """Wait for the job that `reply` names, and return the answer that says it is done."""
         target, pause, deadline = self._target, _FIRST_POLL_SECONDS, time.monotonic() + job.seconds
         if (job_id := text_at(job.job, reply.data)) is None:
@@ -116,13 +116,15 @@ class _Write:
             if status in map(as_text, job.done):
                 return reply
             if status in map(as_text, job.failed):
-                raise reply.ruled(self._config.rules) or self._failure(reply.detail(job.error))
+                raise reply.rule_error(self._config.rules) or self._job_error(
+                    reply.detail(job.error)
+                )
         raise Fatal(
             f"the job {job_id} did not end within {job.seconds:g} seconds. Run again once it has "
             "ended, and raise `seconds` in `wait`."
         )
 
-    def _failure(self, reason: str) -> SinkError:
+    def _job_error(self, reason: str) -> SinkError:
         """Some of a failed job's records may have been made, unless there was only one."""
         is_safe = (
             len(self._changes) == 1 or self._config.upsert or self._write is not self._config.create
@@ -135,7 +137,7 @@ class _Write:
         )
 
     def _settle(self, reply: Reply) -> None:
-        write, arrived, doubt = self._write, {}, None
+        write, arrived, pending = self._write, {}, None
         results = self._results(write.results, reply) if write.results else None
         if results is not None and not any(one is not None for one in results.values()):
             raise Fatal(f"{reply.source} gave no result for any row. Check `results`.")
@@ -145,14 +147,14 @@ class _Write:
             if isinstance(error, Missing | Rejected):
                 self._fail(change, error)
             elif error:
-                doubt = doubt if doubt and not isinstance(doubt, Retry) else error
+                pending = pending if pending and not isinstance(pending, Retry) else error
             else:
                 arrived[change] = self._id_of(change, result)
         self._confirm(arrived)
         if write.id and None in arrived.values() and self._changes[0].op == "create":
             raise Fatal(f"{reply.source} answered with nothing at {write.id!r}. Check its `id`.")
-        if doubt:
-            raise doubt
+        if pending:
+            raise pending
 
     def _results(self, where: Results, reply: Reply) -> dict[Change, Any]:
         """Return each change's own part of a reply: by its trace id, or else by position."""
@@ -172,17 +174,17 @@ class _Write:
             return Uncertain(f"{reply.source} gave no result for a row. Check `results`")
         path = self._write.results.error if self._write.results else None
         if any(values_at(path, item)):
-            return reply.ruled(self._config.rules, item) or Rejected(reply.detail(path, item))
+            return reply.rule_error(self._config.rules, item) or Rejected(reply.detail(path, item))
         is_made = values_at(self._write.id_path, item)
         if not (reply.response.ok or is_made):  # the batch may have failed as a whole
             return Uncertain(f"{reply.source} answered {reply.status} for other rows")
-        return reply.ruled(self._config.rules, item)
+        return reply.rule_error(self._config.rules, item)
 
     def _id_of(self, change: Change, result: Any) -> str | None:
         if name := self._write.id_placeholder:  # the usual case, and quicker
             return as_text(self._target.value(change, name, {}))
         if self._write.has_own_id:
-            return as_text(filled(self._write.id, partial(self._target.value, change, held={})))
+            return as_text(filled(self._write.id, partial(self._target.value, change, listed={})))
         return text_at(self._write.id_path, result)
 
     def _confirm(self, arrived: dict[Change, str | None]) -> None:

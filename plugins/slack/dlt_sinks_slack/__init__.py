@@ -52,7 +52,7 @@ def prepare(client: Client, table: Table, last_address: str | None) -> Target:
 
 @hookimpl
 def address(target: Target) -> str:
-    return target.places.address
+    return target.routes.address
 
 
 @hookimpl
@@ -82,22 +82,22 @@ def fetch(client: Client, target: Target, remote_ids: Sequence[str]) -> Iterable
 
 @hookimpl
 def estimate(work: Work) -> int:
-    return counting.requests(work)
+    return counting.count_requests(work)
 
 
 @hookimpl
 def check(client: Client, target: Target) -> Iterable[str]:
-    places, options = target.places, target.options
-    why = channels.why_unreadable(client, places, options)
+    routes, options = target.routes, target.options
+    why = channels.why_unreadable(client, routes, options)
     if isinstance(client, Api):
-        why = channels.check(client, places, options) or why
+        why = channels.check(client, routes, options) or why
     if why:
         target.do_without_history(why)
         yield f"Delivery is at least once: {why}"
     if not isinstance(client, Api):
         yield "The webhook was not tested, because only a post would do that."
         return
-    for channel in places.named:
+    for channel in routes.named:
         if not channel.id:
             yield f"{channel.route} was not tested, because only a post would do that."
     if options.dm_by and client.lacks("users:read.email"):

@@ -59,7 +59,7 @@ class Api:
         self._client = WebClient(token, base_url, timeout, retry_handlers=[], logger=_SILENT)
         self._requests = requests
         self._listed: dict[str, tuple[list[Json], Iterator[Json]]] = {}
-        self._directs: dict[str, str | errors.BadMessage] = {}
+        self._direct_ids: dict[str, str | errors.BadMessage] = {}
 
     @cached_property
     def bot(self) -> Bot:
@@ -77,7 +77,7 @@ class Api:
     def read(self, method: str, **arguments: Any) -> Json:
         """Make a call that is harmless to repeat."""
         call = partial(self._call, method, params=arguments)
-        return _data(self._requests.read(call, method, _turns(method)))
+        return _data(self._requests.read(call, method, _cost(method)))
 
     def pages(self, method: str, **arguments: Any) -> Iterator[Json]:
         while True:
@@ -90,7 +90,7 @@ class Api:
     def write(self, method: str, body: Json) -> Json:
         call = partial(self._call, method, **{"json" if method in _TAKES_JSON else "params": body})
         lane = body["channel"] if method == "chat.postMessage" else method
-        return _data(self._requests.write(call, lane, _turns(method)))
+        return _data(self._requests.write(call, lane, _cost(method)))
 
     def channels(self, kind: str) -> Iterator[Json]:
         """Yield the channels of one kind. A run asks for each page once, when it is needed."""
@@ -108,22 +108,22 @@ class Api:
 
     def direct(self, person: str) -> str:
         """Return the id of our conversation with a person, given by user id or e-mail address."""
-        if person not in self._directs:
+        if person not in self._direct_ids:
             try:
                 is_email = "@" in person
                 user = self.read("users.lookupByEmail", email=person)["user"] if is_email else None
                 opened = self.read("conversations.open", users=user["id"] if user else person)
-                self._directs[person] = opened["channel"]["id"]
+                self._direct_ids[person] = opened["channel"]["id"]
             except errors.BadMessage as error:  # their other rows need not ask again
-                self._directs[person] = error
-        if isinstance(found := self._directs[person], errors.BadMessage):
+                self._direct_ids[person] = error
+        if isinstance(found := self._direct_ids[person], errors.BadMessage):
             raise errors.BadMessage(found.code)
         return found
 
     def upload(self, name: str, content: bytes) -> str:
         """Upload a file and return its id. Only the app sees it, until a message has it."""
         ticket = self.read("files.getUploadURLExternal", filename=name, length=len(content))
-        request = Request(self._checked(ticket["upload_url"]), content)
+        request = Request(self._check_file_url(ticket["upload_url"]), content)
         self._requests.read(lambda: self._transfer(request), "upload")
         files = json.dumps([{"id": ticket["file_id"], "title": name}])
         self.write("files.completeUploadExternal", {"files": files})
@@ -139,11 +139,11 @@ class Api:
             return None
         if not url:  # a free workspace hides old files
             return None
-        request = Request(self._checked(url))
+        request = Request(self._check_file_url(url))
         request.add_unredirected_header("Authorization", f"Bearer {self._client.token}")
         return self._requests.read(lambda: self._transfer(request), "download")
 
-    def _checked(self, url: str) -> str:
+    def _check_file_url(self, url: str) -> str:
         """Rows and the token go only to Slack, or to where `base_url` points."""
         if _SLACKS_OWN.match(url) or urlsplit(url)[:2] == urlsplit(self._client.base_url)[:2]:
             return url
@@ -220,7 +220,7 @@ def open_client(
     )
 
 
-def _turns(method: str) -> float:
+def _cost(method: str) -> float:
     """With one request a minute to spare, since Slack counts by when each arrives."""
     return 60 / (_PER_MINUTE[method] - 1) if method in _PER_MINUTE else 1
 

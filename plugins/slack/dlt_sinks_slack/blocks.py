@@ -54,7 +54,7 @@ class Blocks:
             rendering = _Rendering(row, most, rich)
             blocks = [block for one in self._blocks for block in rendering.block(one)]
             if _size(blocks) <= MESSAGE_SIZE or most < _HEADER:
-                return blocks, rendering.said[1:]
+                return blocks, rendering.all_spans[1:]
             most = most * 2 // 3
 
     def _compile_all(self, nodes: Any, kinds: Sequence[str], most: int, path: str) -> list[Json]:
@@ -93,13 +93,13 @@ class _Rendering:
     most: int
     """The longest that any one text may be."""
     rich: bool
-    said: list[Span] = field(default_factory=list)
+    all_spans: list[Span] = field(default_factory=list)
 
     def block(self, node: Json) -> Iterator[Json]:
         match node["type"]:
             case "header":
                 if text := self._plain(node["text"], _HEADER):
-                    self.said += [Span("\n"), Span(text["text"])]
+                    self.all_spans += [Span("\n"), Span(text["text"])]
                     yield node | {"text": text}
             case "section":
                 yield from self._section(node)
@@ -116,19 +116,19 @@ class _Rendering:
     def _section(self, node: Json) -> Iterator[Json]:
         heads = self._texts([node["text"]] if "text" in node else [], _TEXT)
         fields = self._texts(node.get("fields", ()), _FIELD)
-        beside = self._element(node["accessory"]) if "accessory" in node else None
+        accessory = self._element(node["accessory"]) if "accessory" in node else None
         if (heads or fields) and all(text for text, _ in heads + fields):
             parts = {
                 "text": heads and heads[0][0],
                 "fields": [text for text, _ in fields],
-                "accessory": beside,
+                "accessory": accessory,
             }
             yield {key: part for key, part in (node | parts).items() if part}
             return
         yield from _as_rich_text([spans for _, spans in heads + fields], "\n")
-        if beside:
-            kind = "actions" if beside["type"] == "button" else "context"
-            yield {"type": kind, "elements": [beside]}
+        if accessory:
+            kind = "actions" if accessory["type"] == "button" else "context"
+            yield {"type": kind, "elements": [accessory]}
 
     def _context(self, node: Json) -> Iterator[Json]:
         parts: list[tuple[Json | None, list[Span]]] = []
@@ -155,7 +155,7 @@ class _Rendering:
                 if not is_safe_as_mrkdwn(spans) or utf16_length(text["text"]) > limit:
                     text = None
             if spans:
-                self.said += [Span("\n"), *spans]
+                self.all_spans += [Span("\n"), *spans]
                 texts.append((None if self.rich else text, spans))
         return texts
 

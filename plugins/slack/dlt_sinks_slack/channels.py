@@ -35,7 +35,7 @@ class Channel:
 
 
 @dataclass(frozen=True)
-class Destinations:
+class Routes:
     """All the places of one table. A row's *route* names its own, or is empty for `default`."""
 
     address: str
@@ -84,7 +84,7 @@ def person(text: str, column: str) -> str:
     raise Rejected("`dm_by` needs one e-mail address or user id here. Correct the value", column)
 
 
-def locate(client: Client, options: SlackOptions, last_address: str | None) -> Destinations:
+def locate(client: Client, options: SlackOptions, last_address: str | None) -> Routes:
     if bool(options.channel_by) != bool(options.channels):
         raise ConfigError(
             "`channel_by` names a column, and `channels` the channel for each of its values. Set "
@@ -97,26 +97,26 @@ def locate(client: Client, options: SlackOptions, last_address: str | None) -> D
                     f"a webhook only posts messages, to a channel of its own. Remove `{option}`, "
                     "or use `token`."
                 )
-        return Destinations(f"webhook/{client.fingerprint}", Channel("webhook"))
+        return Routes(f"webhook/{client.fingerprint}", Channel("webhook"))
     by_value = {
         value: _find(client, given, "channels") for value, given in (options.channels or {}).items()
     }
     team, anyone = client.bot.team, bool(options.dm_by)
     if not (options.channel or "").strip():
         if anyone:
-            return Destinations(f"{team}/@", None, by_value, anyone)
+            return Routes(f"{team}/@", None, by_value, anyone)
         raise ConfigError(
             "option 'channel' is missing. Set it to a channel's name or id"
             + (", for the values that are not in `channels`." if by_value else ".")
         )
     default = _find(client, options.channel or "", "channel")
-    listed = listing(client, default.id) if default.id and default.route != default.id else None
+    listed = look_up(client, default.id) if default.id and default.route != default.id else None
     if listed and listed.get("is_archived") and not options.routes_rows:
         raise errors.from_code("is_archived")
-    return Destinations(_address(team, default, last_address), default, by_value, anyone)
+    return Routes(_address(team, default, last_address), default, by_value, anyone)
 
 
-def listing(api: Api, name_or_id: str, option: str = "channel") -> Json | None:
+def look_up(api: Api, name_or_id: str, option: str = "channel") -> Json | None:
     """Return the channel as Slack lists it, or `None` if the token may be unable to list it."""
     names, saw_all = [], True
     # One kind at a time, because each has its own scope.
@@ -136,20 +136,20 @@ def listing(api: Api, name_or_id: str, option: str = "channel") -> Json | None:
         return None
     raise ConfigError(
         f"`{option}` names #{name_or_id}, which the app cannot see."
-        f"{errors.guess(name_or_id, names)} A private channel must have the app in it. "
+        f"{errors.did_you_mean(name_or_id, names)} A private channel must have the app in it. "
         f"{errors.INVITE}"
     )
 
 
-def why_unreadable(client: Client, places: Destinations, options: SlackOptions) -> str | None:
+def why_unreadable(client: Client, routes: Routes, options: SlackOptions) -> str | None:
     """Say why markers cannot be read back, as far as that shows without trying."""
     if isinstance(client, Webhook):
         return "a webhook cannot read its channel. Use `token` and `channel` instead."
-    for channel in places.named:
+    for channel in routes.named:
         if not (channel.id or channel.is_person):
             return f"the token may not look up {channel.route} by name. {errors.USE_ID}"
     needed = {
-        "direct messages": ["im:read", "im:history"] if places.has_people else [],
+        "direct messages": ["im:read", "im:history"] if routes.has_people else [],
         "its files": ["files:read"] if options.attach else [],
     }
     for what, scopes in needed.items():
@@ -158,15 +158,15 @@ def why_unreadable(client: Client, places: Destinations, options: SlackOptions) 
     return None
 
 
-def check(api: Api, places: Destinations, options: SlackOptions) -> str | None:
+def check(api: Api, routes: Routes, options: SlackOptions) -> str | None:
     """Raise if the app cannot post everywhere. Return why it cannot read, if it cannot."""
     needed = ["chat:write"]
-    needed += ["im:write"] if places.has_people else []
+    needed += ["im:write"] if routes.has_people else []
     needed += ["files:write"] if options.attach else []
     if lacking := " and ".join(filter(api.lacks, needed)):
         raise errors.from_code("missing_scope", lacking)
     why = None
-    for channel in places.named:
+    for channel in routes.named:
         try:
             why = (channel.id and _check_channel(api, channel.id)) or why
         except errors.Refused as error:
@@ -177,7 +177,7 @@ def check(api: Api, places: Destinations, options: SlackOptions) -> str | None:
 
 
 def _check_channel(api: Api, channel: str) -> str | None:
-    listed = listing(api, channel) or {}
+    listed = look_up(api, channel) or {}
     if listed.get("is_archived"):
         raise errors.from_code("is_archived")
     must_join = api.lacks("chat:write.public")
@@ -197,14 +197,14 @@ def _find(api: Api, given: str, option: str) -> Channel:
         channel = Channel(match["id"])
         return channel if channel.is_person else Channel(match["id"], match["id"])
     name = given.strip().removeprefix("#").lower()
-    return Channel(f"#{name}", (listing(api, name, option) or {}).get("id"))
+    return Channel(f"#{name}", (look_up(api, name, option) or {}).get("id"))
 
 
 def _address(team: str, channel: Channel, last_address: str | None) -> str:
-    as_spelt = f"{team}/{channel.route}"
+    as_given = f"{team}/{channel.route}"
     # A new address has no records, so one that began as a name stays a name.
-    if channel.is_person or last_address == as_spelt:
-        return as_spelt
+    if channel.is_person or last_address == as_given:
+        return as_given
     if channel.id:
         return f"{team}/{channel.id}"
     if last_address and re.fullmatch(rf"{team}/\w+", last_address):
@@ -212,4 +212,4 @@ def _address(team: str, channel: Channel, last_address: str | None) -> str:
             f"the token may not look up {channel.route}, so its rows could be posted a second "
             f"time. {errors.USE_ID} Or: {_LET_LIST}"
         )
-    return as_spelt
+    return as_given

@@ -8,10 +8,10 @@ from dlt_sinks_slack import layout
 from dlt_sinks_slack.spans import Span
 from dlt_sinks_slack.target import Target, is_new
 
-_FOR_A_FILE = 7  # two uploads of three requests each, and the edit that attaches one
+_REQUESTS_PER_FILE = 7  # two uploads of three requests each, and the edit that attaches one
 
 
-def requests(work: Work) -> int:
+def count_requests(work: Work) -> int:
     target: Target = work.target
     total = work.creates + work.updates + work.deletes
     if target.on_delete != "delete":  # a message is read, then edited
@@ -19,9 +19,9 @@ def requests(work: Work) -> int:
     people = set[str]()
     for batch in work.batches():
         new = list(filter(is_new, batch))
-        people |= {c.payload.route for c in new if not target.places.channel(c.payload.route)}
+        people |= {c.payload.route for c in new if not target.routes.channel(c.payload.route)}
         if target.options.makes_digests:
-            each = 1 + _FOR_A_FILE if target.options.attach else 1
+            each = 1 + _REQUESTS_PER_FILE if target.options.attach else 1
             total += each * len(list(layout.digests(target, new))) - len(new)
     return total + sum(2 if "@" in person else 1 for person in people)
 
@@ -41,12 +41,12 @@ def stop_flood(work: Sequence[Work]) -> None:
         (messages, "max_messages", "messages"),
         (broadcasts, "max_mentions", "messages with @here, @channel or @everyone"),
     ]
-    passed = [limit for limit in limits if limit[0].total() > getattr(options, limit[1])]
-    if not passed:
+    exceeded = [limit for limit in limits if limit[0].total() > getattr(options, limit[1])]
+    if not exceeded:
         return
-    counts, option, what = passed[0]
+    counts, option, what = exceeded[0]
     tables = ", ".join(f"{count:,} for {name!r}" for name, count in counts.items())
-    higher = " and ".join(f"{option}={counts.total()}" for counts, option, _ in passed)
+    higher = " and ".join(f"{option}={counts.total()}" for counts, option, _ in exceeded)
     is_threaded = any(one.table.options.thread_by for one in work if one.table.name in messages)
     raise Flood(
         f"this load would post {counts.total():,} {what} ({tables}), and `{option}` is "

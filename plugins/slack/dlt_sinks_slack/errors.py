@@ -107,14 +107,14 @@ def add_scope(scope: str) -> str:
     )
 
 
-def guess(word: str, choices: Collection[str]) -> str:
+def did_you_mean(word: str, choices: Collection[str]) -> str:
     return "".join(f" Did you mean {one!r}?" for one in get_close_matches(word, choices, n=1))
 
 
 def not_sent(option: str, name: str, names: Collection[str]) -> str:
     return (
         f"`{option}` names {name!r}, which is not among the columns sent ({', '.join(names)})."
-        f"{guess(name, names)} If `fields` is set, it must include the column. dlt "
+        f"{did_you_mean(name, names)} If `fields` is set, it must include the column. dlt "
         "drops a column that has held only nulls, unless the resource's `columns` gives its type."
     )
 

@@ -102,7 +102,7 @@ def resolved(count: str = "") -> list[Span]:
     ]
 
 
-def again(posted: Json, banner: Sequence[Span] = (), replaces_banner: bool = False) -> Json:
+def rebuild_body(posted: Json, banner: Sequence[Span] = (), replaces_banner: bool = False) -> Json:
     """Return a message as Slack holds it, for an edit that adds no more than a first line."""
     blocks = posted.get("blocks", [])[1 if replaces_banner else 0 :]
     if banner:
@@ -122,7 +122,7 @@ def digests(target: Target, changes: Iterable[Change]) -> Iterator[Digest]:
             for start in range(0, len(own), MOST_INDEXED):
                 yield Digest(route, own[start : start + MOST_INDEXED])
         else:
-            yield from _tables(target, route, own)
+            yield from _table_digests(target, route, own)
 
 
 def file_name(target: Target) -> str:
@@ -136,7 +136,7 @@ def _csv_cell(value: Any) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def _tables(target: Target, route: str, changes: Iterable[Change]) -> Iterator[Digest]:
+def _table_digests(target: Target, route: str, changes: Iterable[Change]) -> Iterator[Digest]:
     names, rest = target.fields, []
     if len(names) > _COLUMNS:
         names, rest = names[: _COLUMNS - 1], names[_COLUMNS - 1 :]
@@ -146,7 +146,7 @@ def _tables(target: Target, route: str, changes: Iterable[Change]) -> Iterator[D
     left = room = MESSAGE_SIZE - sum(map(size, heading))
     digest = Digest(route, lines=[heading])
     for change in changes:
-        line = _line(change.payload, names, rest, room)
+        line = _table_row(change.payload, names, rest, room)
         is_full = len(digest.changes) == _ROWS or sum(map(size, line)) > left
         if digest.changes and (is_full or not Listing.of([*digest.changes, change]).fits):
             yield digest
@@ -157,7 +157,9 @@ def _tables(target: Target, route: str, changes: Iterable[Change]) -> Iterator[D
     yield digest
 
 
-def _line(payload: Payload, names: Sequence[str], rest: Sequence[str], room: int) -> list[Cell]:
+def _table_row(
+    payload: Payload, names: Sequence[str], rest: Sequence[str], room: int
+) -> list[Cell]:
     if payload.rendered:
         cells = [[replace(span, box="section") for span in payload.rendered]]
     else:

@@ -89,7 +89,7 @@ def route_tag(route: str) -> str:
 def for_row(change: Change, thread: str, resolved: Sequence[Span]) -> Json:
     rows = [f"{change.sync_key} {change.sync_hash}"]
     route = route_tag(change.payload.route)
-    return _event(rows, thread=thread, route=route, resolved=_spell_spans(resolved))
+    return _event(rows, thread=thread, route=route, resolved=_encode_spans(resolved))
 
 
 def for_released(change: Change, thread: str) -> Json:
@@ -118,7 +118,7 @@ def record(channel: str, message: Json) -> Record | None:
     return Record(str(MessageId.of(channel, message)), key, sync_hash, untouched)
 
 
-def _spell_spans(spans: Sequence[Span]) -> str:
+def _encode_spans(spans: Sequence[Span]) -> str:
     budget = _RESOLVED_BYTES
     while spans and budget > 20:
         text = json.dumps(list(map(astuple, fit(spans, budget))), separators=(",", ":"))

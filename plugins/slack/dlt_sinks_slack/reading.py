@@ -31,7 +31,7 @@ class Bookmark(NamedTuple):
 
 
 def history(client: Client, target: Target, since: str | None) -> History | None:
-    why = channels.why_unreadable(client, target.places, target.options)
+    why = channels.why_unreadable(client, target.routes, target.options)
     if isinstance(client, Api) and not why:
         try:
             # Once a run has written, the core asks only what became of the writes in doubt.
@@ -55,9 +55,9 @@ def fetch(client: Client, target: Target, remote_id: str) -> Record | None:
         return None
     id_ = MessageId.read(remote_id)
     try:
-        posted = message(client, id_)
+        posted = read_message(client, id_)
     except errors.Refused as error:
-        if not _is_shut_out(client, target, error):
+        if not _is_closed_route(client, target, error):
             raise
         return None
     if posted is None:
@@ -68,12 +68,14 @@ def fetch(client: Client, target: Target, remote_id: str) -> Record | None:
     return markers.record(id_.channel, posted) or Record(remote_id, "", "")
 
 
-def message(api: Api, id_: MessageId) -> Json | None:
+def read_message(api: Api, id_: MessageId) -> Json | None:
     only = {"oldest": id_.ts, "latest": id_.ts, "inclusive": True}
     if id_.parent:
         found = list(_replies(api, id_.channel, id_.parent, **only))
     else:
-        found = api.read("conversations.history", **_in(id_.channel), **only)["messages"]
+        found = api.read("conversations.history", **_history_arguments(id_.channel), **only)[
+            "messages"
+        ]
     return next((one for one in found if one["ts"] == id_.ts and not _is_tombstone(one)), None)
 
 
@@ -85,16 +87,16 @@ class _Reader:
     """Our bot's messages, each with its channel."""
     whole_since: dict[str, Decimal] = field(default_factory=dict)
     """For each channel that was read whole: a message from then on is there, or was deleted."""
-    struck_off: set[str] = field(default_factory=set)
+    removed_from_digests: set[str] = field(default_factory=set)
     """The keys of the rows that have left a digest."""
 
     def read(self, since: str | None, only: list[str]) -> History:
         bookmarks = self._parse(since)
-        for channel in only or self.target.places.ids(self.api):
+        for channel in only or self.target.routes.ids(self.api):
             try:
                 bookmarks[channel] = self._read_channel(channel, bookmarks.get(channel, Bookmark()))
             except errors.Refused as error:
-                if only or not _is_shut_out(self.api, self.target, error):
+                if only or not _is_closed_route(self.api, self.target, error):
                     raise
                 bookmarks.pop(channel, None)  # to read it whole, once the app is let in
         records = self._records()
@@ -105,7 +107,7 @@ class _Reader:
 
     def _parse(self, since: str | None) -> dict[str, Bookmark]:
         """Read `<channel> <seen> <start>;…`. Earlier releases knew one channel, and left it out."""
-        default, bookmarks = self.target.places.default, {}
+        default, bookmarks = self.target.routes.default, {}
         for part in filter(None, (since or "").split(";")):
             *named, seen, start = part.split()
             channel = named[0] if named else str(default and default.id)
@@ -114,7 +116,7 @@ class _Reader:
 
     def _covers(self, record: Record) -> bool:
         if not record.remote_id:
-            return record.sync_key in self.struck_off
+            return record.sync_key in self.removed_from_digests
         channel, ts, *_ = MessageId.read(record.remote_id)
         if (channel, ts) in self.target.known.released:
             return True
@@ -126,7 +128,7 @@ class _Reader:
         # Retention deletes without a sign, oldest first, and never what is under a day old.
         unexpired = Decimal(time.time() - _SHORTEST_RETENTION)
         bound = {"oldest": f"{bookmark.start:.6f}"} if bookmark.start else {}
-        for page in api.pages("conversations.history", **_in(channel), **bound):
+        for page in api.pages("conversations.history", **_history_arguments(channel), **bound):
             for one in page["messages"]:
                 newest = max(newest, _last_activity(one))
                 if not one.get("reply_count"):  # a parent may outlast its time, for its replies
@@ -168,7 +170,7 @@ class _Reader:
         left_at: dict[str, int] = {}
         for channel, posted in sorted(self.ours, key=lambda pair: _time(pair[1])):
             if markers.is_digest(posted):
-                records += self._listed(channel, posted)
+                records += self._read_digest(channel, posted)
             elif key := markers.released_key(posted):
                 self.target.known.released.add((channel, posted["ts"]))
                 left_at[key] = len(records)
@@ -179,7 +181,7 @@ class _Reader:
             r for at, r in enumerate(records) if r.remote_id or at >= left_at.get(r.sync_key, 0)
         ]
 
-    def _listed(self, channel: str, posted: Json) -> list[Record]:
+    def _read_digest(self, channel: str, posted: Json) -> list[Record]:
         target, known = self.target, self.target.known
         listing, prefix = Listing.read(posted), markers.prefix_of(posted)
         if listing.index and target.owns(prefix, any_stream=True):
@@ -189,7 +191,7 @@ class _Reader:
         if target.owns(prefix) and listing.rows and not is_stale:
             known.remember(PostedDigest(channel, posted, listing))
         present = {row.sync_key for row in listing.present}
-        self.struck_off |= {row.sync_key for row in listing.rows} - present
+        self.removed_from_digests |= {row.sync_key for row in listing.rows} - present
         return listing.records()
 
     def _index(self, file_id: str) -> list[markers.Listed]:
@@ -201,7 +203,7 @@ class _Reader:
         return indexes[file_id]
 
 
-def _is_shut_out(api: Api, target: Target, error: errors.Refused) -> bool:
+def _is_closed_route(api: Api, target: Target, error: errors.Refused) -> bool:
     """Whether one of several channels takes no posts either, so that the others can do without."""
     cannot_post = error.code == "not_in_channel" and api.lacks("chat:write.public")
     return target.options.routes_rows and (cannot_post or error.code == "channel_not_found")
@@ -209,14 +211,16 @@ def _is_shut_out(api: Api, target: Target, error: errors.Refused) -> bool:
 
 def _replies(api: Api, channel: str, parent: str, **bounds: object) -> Iterator[Json]:
     try:
-        for page in api.pages("conversations.replies", **_in(channel), ts=parent, **bounds):
+        for page in api.pages(
+            "conversations.replies", **_history_arguments(channel), ts=parent, **bounds
+        ):
             yield from (message for message in page["messages"] if message["ts"] != parent)
     except errors.Refused as error:
         if error.code != "thread_not_found":
             raise
 
 
-def _in(channel: str) -> Json:
+def _history_arguments(channel: str) -> Json:
     # Without the flag, metadata comes back with no payload.
     return {"channel": channel, "include_all_metadata": True}
 

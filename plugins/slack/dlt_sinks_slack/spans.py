@@ -20,7 +20,7 @@ _SMALLEST_SHARE = 60
 Kind = Literal["text", "link", "emoji", "broadcast", "user", "usergroup", "channel"]
 Box = Literal["section", "quote", "preformatted"]
 _ATTRIBUTE = {"text": "text", "emoji": "name", "broadcast": "range"}
-_SHOWN = {"text": "{}", "link": "{}", "emoji": ":{}:", "channel": "#{}"}
+_PLAIN_FORMATS = {"text": "{}", "link": "{}", "emoji": ":{}:", "channel": "#{}"}
 _ID_STARTS = {"user": "UW", "usergroup": "S", "channel": "CDG"}
 _NOTIFYING = ("broadcast", "user", "usergroup")
 _SIGNS = {"bold": "*", "italic": "_", "strike": "~", "code": "`"}
@@ -123,7 +123,7 @@ def as_block(spans: Iterable[Span]) -> dict[str, Any]:
 
 
 def as_plain(spans: Iterable[Span]) -> str:
-    return "".join(_SHOWN.get(span.kind, "@{}").format(span.text) for span in spans)
+    return "".join(_PLAIN_FORMATS.get(span.kind, "@{}").format(span.text) for span in spans)
 
 
 def escaped(text: str) -> str:

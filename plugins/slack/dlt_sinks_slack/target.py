@@ -56,7 +56,7 @@ class PostedDigest(NamedTuple):
 
 
 @dataclass
-class Knowledge:
+class RunState:
     """What a run has read in the history, or has posted itself."""
 
     is_readable: bool = False
@@ -81,14 +81,14 @@ class Knowledge:
 
 
 class Target:
-    def __init__(self, table: Table, places: channels.Destinations) -> None:
+    def __init__(self, table: Table, routes: channels.Routes) -> None:
         options: SlackOptions = table.options
         if options.makes_digests and options.thread_by:
             option = "attach" if options.attach else "digest"
             raise ConfigError(f"a digest has no threads. Remove `thread_by` or `{option}`.")
         self.options = options
         self.table = table
-        self.places = places
+        self.routes = routes
         self.on_delete = table.on_delete
         if options.resolved_template and self.on_delete != "resolve":
             raise ConfigError(
@@ -116,7 +116,7 @@ class Target:
         self._dm_by = _field(options.dm_by, names)
         self.thread_prefix = digest([table.name, table.stream])[:12]
         """Starts the tag of each of this sync's threads."""
-        self.known = Knowledge()
+        self.known = RunState()
 
     @property
     def absent_columns(self) -> list[str]:
@@ -141,19 +141,19 @@ class Target:
         if len(row) < len(self.table.columns):
             raise ConfigError("an edit in Slack rewrites the whole message. Remove `create_only`.")
         subject = as_text(row[self._thread_by]) if self._thread_by else ""
-        blocks, said = self.blocks.render(row) if self.blocks else ([], [])
-        rendered = self.template.render(row) if self.template else said
+        blocks, block_spans = self.blocks.render(row) if self.blocks else ([], [])
+        rendered = self.template.render(row) if self.template else block_spans
         if (self.blocks and not blocks) or (self.template and not rendered):
             option = "blocks" if self.blocks and not blocks else "template"
             raise Rejected(f"`{option}` gives it no text. To leave rows out, use `where`")
-        shown = () if self.template or self.blocks else self.fields
+        text_fields = () if self.template or self.blocks else self.fields
         return Payload(
-            texts={name: text for name in shown if (text := as_text(row[name]))},
+            texts={name: text for name in text_fields if (text := as_text(row[name]))},
             rendered=rendered,
             thread=self.thread_prefix + digest(subject)[:20] if subject else None,
             route=self._route(row),
             blocks=blocks,
-            mentions=mentions([*rendered, *said]),
+            mentions=mentions([*rendered, *block_spans]),
             row=row,
         )
 
@@ -171,7 +171,7 @@ class Target:
         if change.op != "update" or not change.remote_id or self.table.disposition == "append":
             return False
         message, route = MessageId.read(change.remote_id), change.payload.route
-        channel = self.places.channel(route)
+        channel = self.routes.channel(route)
         is_there = channel and channel.id == message.channel
         return message.route != markers.route_tag(route) and not is_there
 
@@ -179,10 +179,10 @@ class Target:
         if self._dm_by and (person := as_text(row[self._dm_by]).strip()):
             return channels.person(person, self._dm_by)
         if self._channel_by and (
-            channel := self.places.by_value.get(as_text(row[self._channel_by]))
+            channel := self.routes.by_value.get(as_text(row[self._channel_by]))
         ):
             return channel.route
-        if self.places.default is None:
+        if self.routes.default is None:
             reason = "it names nobody for `dm_by`. Fill that in, or set `channel` for such rows"
             raise Rejected(reason, self._dm_by)
         return ""

@@ -29,11 +29,11 @@ _UNMARK = {ord(mark): sign for sign, mark in _MARKS.items()}
 _DEFUSE = dict.fromkeys(_UNMARK, "\N{REPLACEMENT CHARACTER}")
 
 
-def _any(*signs: str) -> str:
+def _marks_for(*signs: str) -> str:
     return "".join(_MARKS[sign] for sign in signs)
 
 
-_OPEN, _CLOSE, _BAR, _COLON, _FENCE = map(_any, ("<", ">", "|", ":", "```"))
+_OPEN, _CLOSE, _BAR, _COLON, _FENCE = map(_marks_for, ("<", ">", "|", ":", "```"))
 _LABEL_AND_END = rf"(?:{_BAR}(?P<label>[^{_OPEN}{_CLOSE}]*))?{_CLOSE}"
 _SIGN = re.compile("|".join(map(re.escape, _SIGNS)))
 _WHOLE_TOKEN = re.compile(r"<(?:[@!#]|https?://)[^<>]+>")
@@ -44,21 +44,21 @@ _BOX = re.compile(
     re.MULTILINE,
 )
 _INLINE = re.compile(
-    rf"(?:(?P<broadcast>[{_any(*_BROADCASTS)}])"
-    rf"|(?P<mention>[{_any(*_MENTIONS)}])(?P<id>[A-Z][A-Z0-9]{{1,30}})"
+    rf"(?:(?P<broadcast>[{_marks_for(*_BROADCASTS)}])"
+    rf"|(?P<mention>[{_marks_for(*_MENTIONS)}])(?P<id>[A-Z][A-Z0-9]{{1,30}})"
     rf"|{_OPEN}(?P<url>(?:https?|mailto)[:{_COLON}][^{_OPEN}{_BAR}{_CLOSE}]+)){_LABEL_AND_END}"
-    rf"|(?<!\w){_COLON}(?P<emoji>[a-z+-][a-z0-9+{_any('_')}_-]{{0,50}}){_COLON}(?!\w)"
-    rf"|(?<!\w)(?P<style>[{_any(*_STYLES)}])(?!\s)(?P<styled>.*?)(?<!\s)(?P=style)(?!\w)"
+    rf"|(?<!\w){_COLON}(?P<emoji>[a-z+-][a-z0-9+{_marks_for('_')}_-]{{0,50}}){_COLON}(?!\w)"
+    rf"|(?<!\w)(?P<style>[{_marks_for(*_STYLES)}])(?!\s)(?P<styled>.*?)(?<!\s)(?P=style)(?!\w)"
 )
 
 
-def _printed(value: Any) -> str:
+def _to_text(value: Any) -> str:
     return "" if isinstance(value, Undefined) else as_text(value)
 
 
-_JINJA = ImmutableSandboxedEnvironment(undefined=ChainableUndefined, finalize=_printed)
+_JINJA = ImmutableSandboxedEnvironment(undefined=ChainableUndefined, finalize=_to_text)
 # Nothing needs escaping, and Slack would show the entities.
-_JINJA.filters.update(dict.fromkeys(("safe", "e", "escape", "forceescape"), _printed))
+_JINJA.filters.update(dict.fromkeys(("safe", "e", "escape", "forceescape"), _to_text))
 # A message that differed on every run would be edited on every run.
 del _JINJA.filters["random"], _JINJA.globals["lipsum"]
 
@@ -84,27 +84,27 @@ class Template:
             raise ConfigError(f"fix line {error.lineno} of `{option}`: {error.message}") from error
 
     def render(self, row: Row) -> list[Span]:
-        return _parse(self._marked(row), self._origins)
+        return _parse(self._render_marked(row), self._origins)
 
     def plain(self, row: Row) -> tuple[str, bool]:
         """Return the text for a `plain_text` object, and whether its author put an emoji in it.
 
         Slack has no escapes there, so an invisible word joiner breaks what it might read.
         """
-        text = self._marked(row)
+        text = self._render_marked(row)
         has_emoji = any(span.kind == "emoji" for span in _parse(text, ()))
         if has_emoji:
             text = re.sub(r":(?=[\w+-]+:)", f":{_JOINER}", text)
-        return re.sub(r"<(?=[@!#])|&(?=(amp|lt|gt);)", rf"\g<0>{_JOINER}", _plain(text)), has_emoji
+        return re.sub(r"<(?=[@!#])|&(?=(amp|lt|gt);)", rf"\g<0>{_JOINER}", _unmark(text)), has_emoji
 
     def url(self, row: Row) -> tuple[str, bool]:
         """Return a web address, or "" if it gives none; and whether its author chose the host."""
-        url = _encoded(_plain(self._marked(row)))
+        url = _encoded(_unmark(self._render_marked(row)))
         is_trusted = _is_trusted(url, self._origins)
         is_address = len(url) <= LONGEST_URL and (is_trusted or PLAIN_URL.fullmatch(url))
         return url if is_address else "", is_trusted
 
-    def _marked(self, row: Row) -> str:
+    def _render_marked(self, row: Row) -> str:
         values = {name: _defused(row[field]) for name, field in self._fields.items()}
         try:
             return self._template.render({"row": values, **values}).strip()
@@ -166,7 +166,7 @@ def _parse(text: str, trusted: Collection[str]) -> list[Span]:
     for match in _BOX.finditer(text):
         spans += _inline(text[start : match.start()], trusted)
         box: Box = "preformatted" if match["quote"] is None else "quote"
-        inside = [Span(_plain(match[box]))] if box != "quote" else _inline(match[box], trusted)
+        inside = [Span(_unmark(match[box]))] if box != "quote" else _inline(match[box], trusted)
         if spans and spans[-1].box == box:
             spans.append(Span("\n", box=box))
         spans += (replace(span, box=box) for span in inside)
@@ -180,17 +180,17 @@ def _inline(text: str, trusted: Collection[str]) -> Iterator[Span]:
         yield from _words(text[start : match.start()])
         start = match.end()
         if match["broadcast"]:
-            yield Span(_plain(match["broadcast"]).removeprefix("<!"), "broadcast")
+            yield Span(_unmark(match["broadcast"]).removeprefix("<!"), "broadcast")
         elif match["mention"]:
-            kind = _MENTIONS[_plain(match["mention"])]
-            yield Span(match["id"], kind) if is_id(match["id"], kind) else Span(_plain(match[0]))
+            kind = _MENTIONS[_unmark(match["mention"])]
+            yield Span(match["id"], kind) if is_id(match["id"], kind) else Span(_unmark(match[0]))
         elif match["url"]:
-            yield from _link(_plain(match["url"]), _plain(match["label"] or ""), trusted)
+            yield from _link(_unmark(match["url"]), _unmark(match["label"] or ""), trusted)
         elif match["emoji"]:
-            yield Span(_plain(match["emoji"]), "emoji")
+            yield Span(_unmark(match["emoji"]), "emoji")
         else:
-            style, inside = _STYLES[_plain(match["style"])], match["styled"]
-            for span in [Span(_plain(inside))] if style == "code" else _inline(inside, trusted):
+            style, inside = _STYLES[_unmark(match["style"])], match["styled"]
+            for span in [Span(_unmark(inside))] if style == "code" else _inline(inside, trusted):
                 yield replace(span, styles=(*span.styles, style))
     yield from _words(text[start:])
 
@@ -200,8 +200,8 @@ def _link(address: str, label: str, trusted: Collection[str]) -> list[Span]:
     if _is_trusted(url, trusted) and len(url) <= LONGEST_URL:
         return [Span(label, "link", url) if label else Span(url, "link")]
     # The row chose where this leads, so the reader must see it.
-    shown = literal(url) if literal(url).kind == "link" else Span(address)
-    return [Span(f"{label} ("), shown, Span(")")] if label else [shown]
+    visible_url = literal(url) if literal(url).kind == "link" else Span(address)
+    return [Span(f"{label} ("), visible_url, Span(")")] if label else [visible_url]
 
 
 def _encoded(address: str) -> str:
@@ -214,8 +214,8 @@ def _is_trusted(url: str, trusted: Collection[str]) -> bool:
 
 
 def _words(text: str) -> Iterator[Span]:
-    return map(literal, filter(None, _BARE_URL.split(_plain(text))))
+    return map(literal, filter(None, _BARE_URL.split(_unmark(text))))
 
 
-def _plain(text: str) -> str:
+def _unmark(text: str) -> str:
     return text.translate(_UNMARK)

@@ -32,25 +32,25 @@ class Writer:
     batch: Batch
 
     def write(self) -> None:
-        known, listed, unlisted = self.target.known, [], []
+        known, for_digests, without_message = self.target.known, [], []
         known.has_written = True
         self._complete_digests()
-        for change in _taking_turns(list(self.batch)):
+        for change in _interleave_routes(list(self.batch)):
             if change.op == "delete" and not change.remote_id:
-                unlisted.append(change)
+                without_message.append(change)
             elif is_new(change) and (change.sync_key, change.sync_hash) in known.completed:
                 self.batch.confirm(change)
             elif is_new(change) and self.target.options.makes_digests:
-                listed.append(change)
+                for_digests.append(change)
             else:
                 with self._rejecting([change], Rejected):
                     self._post_row(change) if is_new(change) else self._rewrite(change)
-        for digest in layout.digests(self.target, listed):
+        for digest in layout.digests(self.target, for_digests):
             # Any other refusal goes to the core, which halves the digest.
             with self._rejecting(digest.changes, _Undeliverable):
                 self._post_digest(digest)
-        if unlisted:
-            self._unlist(unlisted)
+        if without_message:
+            self._remove_from_digests(without_message)
 
     # A row's own message
 
@@ -77,7 +77,7 @@ class Writer:
         message = MessageId.read(str(change.remote_id))
         try:
             if change.op == "delete":
-                self._let_go(change, message)
+                self._delete_or_release(change, message)
             elif self._moves(change, message):
                 self._move(change, message)
             else:
@@ -108,14 +108,14 @@ class Writer:
         try:
             if self.target.on_delete != "delete":
                 self._release(change, message, banner=layout.MOVED)
-            elif not self.target.known.is_readable or reading.message(self._api, message):
+            elif not self.target.known.is_readable or reading.read_message(self._api, message):
                 self._delete(message)
         except errors.Refused as error:
             if error.code not in errors.CHANNEL_CLOSED:
                 raise
         self.batch.missing(change)
 
-    def _let_go(self, change: Change, message: MessageId) -> None:
+    def _delete_or_release(self, change: Change, message: MessageId) -> None:
         if not change.release:
             self._delete(message)
         elif self.target.on_delete == "resolve":
@@ -132,13 +132,13 @@ class Writer:
         resolves: bool = False,
     ) -> None:
         """Mark a message as no longer its row's. That takes an edit, and an edit takes its text."""
-        posted = reading.message(self._api, message) if self.target.known.is_readable else None
+        posted = reading.read_message(self._api, message) if self.target.known.is_readable else None
         if posted is None or markers.released_key(posted):
             return
         text = resolves and (
             self.target.resolved_text(change.payload) or markers.resolved_text(posted)
         )
-        body = layout.text_message(text) if text else layout.again(posted, banner)
+        body = layout.text_message(text) if text else layout.rebuild_body(posted, banner)
         self._update(message, body | {"metadata": markers.for_released(change, message.thread)})
 
     def _body(self, change: Change, thread: str, rich: bool = False) -> Json:
@@ -168,7 +168,9 @@ class Writer:
 
     def _attach(self, posted: PostedDigest) -> None:
         try:
-            self._revise(posted, replace(posted.listing, file=""), file_ids=[posted.listing.file])
+            self._update_digest(
+                posted, replace(posted.listing, file=""), file_ids=[posted.listing.file]
+            )
         except errors.Refused as error:
             is_fresh = time.time() - float(posted.message["ts"]) < _SCAN_SECONDS
             if error.code == "file_not_found" and is_fresh:
@@ -196,7 +198,7 @@ class Writer:
                 self._delete(posted.id)
             del known.digests[key]
 
-    def _unlist(self, changes: list[Change]) -> None:
+    def _remove_from_digests(self, changes: list[Change]) -> None:
         """Let go of rows with no message of their own: those in digests, or in a baseline."""
         known, by_key = self.target.known, {change.sync_key: change for change in changes}
         if known.is_readable:
@@ -210,16 +212,18 @@ class Writer:
             listing = posted.listing
             leaving = {at for at, row in enumerate(listing.rows) if row.sync_key in by_key}
             if leaving - listing.gone:
-                self._strike_off(posted, leaving, by_key)
+                self._mark_gone(posted, leaving, by_key)
         for change in by_key.values():
             self.batch.confirm(change)
 
-    def _strike_off(
+    def _mark_gone(
         self, posted: PostedDigest, leaving: set[int], by_key: dict[str, Change]
     ) -> None:
         resolves, listing = self.target.on_delete == "resolve", posted.listing
         try:
-            self._revise(posted, replace(listing, gone=listing.gone | leaving, has_banner=resolves))
+            self._update_digest(
+                posted, replace(listing, gone=listing.gone | leaving, has_banner=resolves)
+            )
         except (errors.Refused, errors.BadMessage) as error:
             if error.code in ("message_not_found", "is_inactive"):
                 return
@@ -228,11 +232,11 @@ class Writer:
             for key in {listing.rows[at].sync_key for at in leaving}:
                 self.batch.reject(by_key.pop(key), str(error).removesuffix("."))
 
-    def _revise(self, posted: PostedDigest, listing: Listing, **more: object) -> None:
+    def _update_digest(self, posted: PostedDigest, listing: Listing, **more: object) -> None:
         """Give a digest new markers, and leave its rows as they are."""
         count = f": {len(listing.gone):,} of {len(listing.rows):,}"
         banner = layout.resolved(count) if listing.has_banner else ()
-        body = layout.again(posted.message, banner, posted.listing.has_banner)
+        body = layout.rebuild_body(posted.message, banner, posted.listing.has_banner)
         self._update(posted.id, body | more | {"metadata": listing.metadata()})
         self.target.known.remember(PostedDigest(posted.channel, posted.message | body, listing))
 
@@ -248,7 +252,7 @@ class Writer:
         if isinstance(self.client, Webhook):
             return ""
         try:
-            return self.target.places.post_to(self.client, route)
+            return self.target.routes.post_to(self.client, route)
         except errors.BadMessage as error:
             if route:
                 raise _Undeliverable(error.reason, self.target.options.dm_by) from error
@@ -290,7 +294,7 @@ class Writer:
                 raise
             reason, column = str(error).removesuffix("."), None
             if payload := changes[0].payload:
-                channel = self.target.places.channel(payload.route)
+                channel = self.target.routes.channel(payload.route)
                 reason = f"for {channel.route}, {reason}" if channel else reason
         except kind as error:
             reason, column = error.reason, error.column
@@ -307,7 +311,7 @@ class Writer:
             )
 
 
-def _taking_turns(changes: list[Change]) -> list[Change]:
+def _interleave_routes(changes: list[Change]) -> list[Change]:
     """Alternate between the routes, so that none waits for another's pace. Each keeps its order."""
     counts: Counter[str] = Counter()
 

@@ -83,8 +83,8 @@ class Endpoints:
         fields = [table.find(key.string()) for key in params.get("fields", []).array()]
         by_id = call.by_id
         records, offset = self._lister.page(table, params)
-        shown = [render.record(one, fields or table.fields, by_id=by_id) for one in records]
-        return {"records": shown, "offset": offset} if offset else {"records": shown}
+        rendered = [render.record(one, fields or table.fields, by_id=by_id) for one in records]
+        return {"records": rendered, "offset": offset} if offset else {"records": rendered}
 
     def get_record(self, call: Call) -> Json:
         call.params.only("returnFieldsByFieldId")
@@ -152,14 +152,14 @@ class Endpoints:
             reasons = sorted(writer.attachment_failures)
             reply["details"] = {"message": "partialSuccess", "reasons": reasons}
         if self._settings.echoes_lost_attachments:
-            for shown, change, record in zip(reply["records"], changes, saved, strict=True):
+            for rendered, change, record in zip(reply["records"], changes, saved, strict=True):
                 sent = {
                     f.id: c
                     for f, c in change.cells.items()
                     if f.type == "multipleAttachments" and c
                 }
                 echo = replace(record, cells={**record.cells, **sent})
-                shown |= render.record(echo, table.fields, by_id=by_id)
+                rendered |= render.record(echo, table.fields, by_id=by_id)
         return reply
 
     def _delete(self, call: Call, id: str) -> Json:

@@ -31,8 +31,8 @@ def field(field: Field) -> Json:
 
 def record(record: Record, fields: Iterable[Field], *, by_id: bool) -> Json:
     cells = {one.id if by_id else one.name: one.read(record) for one in fields}
-    shown = {key: _json(cell) for key, cell in cells.items() if cell not in (None, "")}
-    return {"id": record.id, "createdTime": record.created, "fields": shown}
+    filled = {key: _json(cell) for key, cell in cells.items() if cell not in (None, "")}
+    return {"id": record.id, "createdTime": record.created, "fields": filled}
 
 
 def plain(field: Field, record: Record) -> Any:

@@ -32,8 +32,8 @@ def blocks(markdown: str | None) -> list[Block]:
     tokens = parser.parse(markdown or "")
     linked = {spans.address(token) for token in _descendants(tokens)}
     # A definition that a link uses shows there. Any other would vanish.
-    shown = (t for t in tokens if t.type != "definition" or t.meta["url"] not in linked)
-    made = _blocks(_tree(shown))
+    kept = (t for t in tokens if t.type != "definition" or t.meta["url"] not in linked)
+    made = _blocks(_tree(kept))
     limits.check(sum(block.count for block in made), "blocks")
     return made
 
@@ -68,18 +68,18 @@ def _tree(tokens: Iterable[Token]) -> list[_Node]:
 
 
 def _blocks(nodes: Iterable[_Node]) -> list[Block]:
-    return [block for node in nodes for block in _converted(node)]
+    return [block for node in nodes for block in _convert_node(node)]
 
 
-def _converted(node: _Node) -> list[Block]:
+def _convert_node(node: _Node) -> list[Block]:
     token = node.token
     match token.type.removesuffix("_open"):
         case "paragraph":
-            return _texts("paragraph", node.spans)
+            return _text_blocks("paragraph", node.spans)
         case "heading":
-            return _texts(f"heading_{min(int(token.tag[1]), 4)}", node.spans)
+            return _text_blocks(f"heading_{min(int(token.tag[1]), 4)}", node.spans)
         case "blockquote":
-            return _holder("quote", *_opened(node))
+            return _parent_block("quote", *_split_lead(node))
         case "bullet_list" | "ordered_list":
             return [block for item in node.children for block in _item(item, token)]
         case "table":
@@ -90,12 +90,12 @@ def _converted(node: _Node) -> list[Block]:
             return _code(token.content, "html")
         case "definition":
             text = "[{label}]: {url} {title}".format_map(token.meta)
-            return _texts("paragraph", [Span(text.strip())])
+            return _text_blocks("paragraph", [Span(text.strip())])
         case _:
             return _code(token.content, token.info.strip())
 
 
-def _texts(kind: str, text: Iterable[Span], **more: Any) -> list[Block]:
+def _text_blocks(kind: str, text: Iterable[Span], **more: Any) -> list[Block]:
     """One block, or several if it has more text than one can hold."""
     parts: list[list[Json]] = [[]]
     room = BLOCK_BYTES
@@ -114,33 +114,33 @@ def _code(text: str, info: str) -> list[Block]:
     caption = rich_text([Span("" if name in LANGUAGES else info)])
     if len(caption) > 1:  # a paragraph that starts with a fence, most likely by mistake
         text, caption = f"{info}\n{text}", []
-    return _texts("code", [Span(text.removesuffix("\n"))], language=language, caption=caption)
+    return _text_blocks("code", [Span(text.removesuffix("\n"))], language=language, caption=caption)
 
 
-def _opened(node: _Node) -> tuple[list[Span], list[Block]]:
+def _split_lead(node: _Node) -> tuple[list[Span], list[Block]]:
     """The text of a quote or a list item, and the blocks under it."""
     if node.children and node.children[0].token.type == "paragraph_open":
         return node.children[0].spans, _blocks(node.children[1:])
     return [], _blocks(node.children)
 
 
-def _holder(kind: str, text: list[Span], children: list[Block], **more: Any) -> list[Block]:
-    first, *rest = _texts("paragraph", text)
+def _parent_block(kind: str, text: list[Span], children: list[Block], **more: Any) -> list[Block]:
+    first, *rest = _text_blocks("paragraph", text)
     return [Block(kind, first.content | more, rest + children)]
 
 
 def _item(node: _Node, list_token: Token) -> list[Block]:
-    text, children = _opened(node)
+    text, children = _split_lead(node)
     if text and text[0] == Span(text[0].text) and (task := _TASK.match(text[0].text)):
         text[0] = Span(text[0].text[task.end() :])
-        return _holder("to_do", text, children, checked=task[1] != " ")
+        return _parent_block("to_do", text, children, checked=task[1] != " ")
     if list_token.type == "bullet_list_open":
-        return _holder("bulleted_list_item", text, children)
+        return _parent_block("bulleted_list_item", text, children)
     if "start" in list_token.attrs:  # Notion would number it from 1
-        return _holder(
+        return _parent_block(
             "paragraph", [Span(f"{node.token.info}{node.token.markup} "), *text], children
         )
-    return _holder("numbered_list_item", text, children)
+    return _parent_block("numbered_list_item", text, children)
 
 
 def _tables(rows: list[_Node]) -> list[Block]:

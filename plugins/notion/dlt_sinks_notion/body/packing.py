@@ -27,34 +27,38 @@ class Part(NamedTuple):
 
 def for_create(blocks: Sequence[Block], taken: int) -> list[Json]:
     """The leading blocks that fit whole beside `taken` bytes. A create returns no block's id."""
-    return [block.request() for block in blocks[: _Room(taken).take_leading(blocks, 0)]]
+    return [block.request() for block in blocks[: _RequestBudget(taken).take_leading(blocks, 0)]]
 
 
 def for_append(blocks: Sequence[Block]) -> list[Part]:
     """At least one block. Only the ids of these come back, so each child goes whole or waits."""
-    room, parts = _Room(0), []
+    budget, parts = _RequestBudget(0), []
     for block in blocks[:MOST_ITEMS]:
-        if room.take(block, 0):
+        if budget.take(block, 0):
             parts.append(Part(block, len(block.children)))
             continue
-        if parts and _Room(0).take(block, 0):
+        if parts and _RequestBudget(0).take(block, 0):
             break  # it goes whole in the next request
-        if not room.take(Block(block.type, block.content), 0):
+        if not budget.take(Block(block.type, block.content), 0):
             break
-        sent = room.take_leading(block.children, 1)
+        sent = budget.take_leading(block.children, 1)
         if block.type == "table" and not sent:
             break  # a table cannot be made empty
         parts.append(Part(block, sent))
     return parts
 
 
-class _Room:
+class _RequestBudget:
     def __init__(self, taken: int) -> None:
         self._bytes = REQUEST_BYTES - taken
         self._blocks = _MOST_BLOCKS
 
     def take(self, block: Block, depth: int) -> bool:
-        if block.count > self._blocks or not _nests(block, depth) or _size(block) > self._bytes:
+        if (
+            block.count > self._blocks
+            or not _fits_nesting(block, depth)
+            or _size(block) > self._bytes
+        ):
             return False
         self._blocks -= block.count
         self._bytes -= _size(block)
@@ -67,10 +71,10 @@ class _Room:
         )
 
 
-def _nests(block: Block, depth: int) -> bool:
+def _fits_nesting(block: Block, depth: int) -> bool:
     children = block.children
     fit = depth <= _MOST_NESTING and len(children) <= MOST_ITEMS
-    return fit and all(_nests(child, depth + 1) for child in children)
+    return fit and all(_fits_nesting(child, depth + 1) for child in children)
 
 
 def _size(block: Block) -> int:

@@ -24,14 +24,14 @@ def parse(markdown: str) -> list[Token]:
 def _parser() -> MarkdownIt:
     options = {"maxNesting": _DEEPEST + 10, "inline_definitions": True}
     parser = MarkdownIt("commonmark", options).enable(["table", "strikethrough"])
-    parser.block.ruler.at("table", _whole_table, {"alt": ["paragraph", "reference"]})
-    parser.block.ruler.before("blockquote", "too_deep", _too_deep)
-    parser.core.ruler.before("inline", "bounded", _bounded)
+    parser.block.ruler.at("table", _keep_extra_cells, {"alt": ["paragraph", "reference"]})
+    parser.block.ruler.before("blockquote", "too_deep", _stop_nesting)
+    parser.core.ruler.before("inline", "bounded", _limit_size)
     parser.parse("- *a*")  # it compiles its rules on first use, which is not safe in threads
     return parser
 
 
-def _bounded(state: StateCore) -> None:
+def _limit_size(state: StateCore) -> None:
     """Runs between the quick pass that finds blocks and the slow one that reads their text."""
     limits.check(sum(token.type in _BLOCKS for token in state.tokens), "blocks")
     for token in state.tokens:
@@ -40,12 +40,12 @@ def _bounded(state: StateCore) -> None:
             token.type, token.children = "literal", [Token("text", "", 0, content=token.content)]
 
 
-def _too_deep(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+def _stop_nesting(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """At `maxNesting` the parser skips what is left, so stop nesting before that."""
     return state.level >= _DEEPEST and rules_block.paragraph(state, start, end, silent)
 
 
-def _whole_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+def _keep_extra_cells(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """The parser drops the cells that a row has over its header. Join them to the last one."""
     first = len(state.tokens)
     if not rules_block.table(state, start, end, silent):

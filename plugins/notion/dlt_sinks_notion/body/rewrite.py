@@ -7,7 +7,7 @@ from itertools import groupby
 
 from dlt_sinks_notion.api import Api
 from dlt_sinks_notion.body import packing
-from dlt_sinks_notion.body.held import Held
+from dlt_sinks_notion.body.existing import ExistingBlock
 from dlt_sinks_notion.body.model import Block, Json
 
 END: Json = {"type": "end"}
@@ -25,10 +25,12 @@ def append(api: Api, parent: str, blocks: Sequence[Block], position: Json = END)
         blocks = blocks[len(parts) :]
 
 
-def rewrite(api: Api, parent: str, held: Sequence[Held], wanted: Sequence[Block]) -> None:
-    ours = [block for block in held if block.ours]
-    reused = dict(_pairs(ours, wanted))
-    position = _opening(held)
+def rewrite(
+    api: Api, parent: str, existing: Sequence[ExistingBlock], wanted: Sequence[Block]
+) -> None:
+    ours = [block for block in existing if block.ours]
+    reused = dict(_reusable(ours, wanted))
+    position = _start_position(existing)
     for is_reused, run in groupby(range(len(wanted)), reused.__contains__):
         if not is_reused:
             append(api, parent, [wanted[n] for n in run], position)
@@ -43,7 +45,9 @@ def rewrite(api: Api, parent: str, held: Sequence[Held], wanted: Sequence[Block]
             _remove(api, block)
 
 
-def _pairs(ours: Sequence[Held], wanted: Sequence[Block]) -> Iterator[tuple[int, Held]]:
+def _reusable(
+    ours: Sequence[ExistingBlock], wanted: Sequence[Block]
+) -> Iterator[tuple[int, ExistingBlock]]:
     """The block to reuse for each place in `wanted` that has one. Blocks cannot be moved."""
     matcher = SequenceMatcher(None, [b.words for b in ours], [b.words for b in wanted])
     for tag, start, end, first, last in matcher.get_opcodes():
@@ -64,30 +68,30 @@ def _pairs(ours: Sequence[Held], wanted: Sequence[Block]) -> Iterator[tuple[int,
                     break
 
 
-def _opening(held: Sequence[Held]) -> Json:
+def _start_position(existing: Sequence[ExistingBlock]) -> Json:
     """Where the body starts: at our first block, or else below people's."""
-    first = next((n for n, block in enumerate(held) if block.ours), None)
+    first = next((n for n, block in enumerate(existing) if block.ours), None)
     if first is None:
         return END
-    return _after(held[first - 1].id) if first else {"type": "start"}
+    return _after(existing[first - 1].id) if first else {"type": "start"}
 
 
 def _after(block_id: str) -> Json:
     return {"type": "after_block", "after_block": {"id": block_id}}
 
 
-def _update(api: Api, held: Held, block: Block) -> None:
-    if not held.looks_like(block):
+def _update(api: Api, existing: ExistingBlock, block: Block) -> None:
+    if not existing.looks_like(block):
         content = {name: value for name, value in block.content.items() if name != "table_width"}
-        api.write("PATCH", f"blocks/{held.id}", {block.type: content})
-    rewrite(api, held.id, held.children, block.children)
+        api.write("PATCH", f"blocks/{existing.id}", {block.type: content})
+    rewrite(api, existing.id, existing.children, block.children)
 
 
-def _remove(api: Api, held: Held) -> None:
-    if not held.shelters:
-        api.write("DELETE", f"blocks/{held.id}", None)
+def _remove(api: Api, existing: ExistingBlock) -> None:
+    if not existing.has_peoples_work:
+        api.write("DELETE", f"blocks/{existing.id}", None)
         return
     # It stays for what people put in it or under it, without the text that is only ours.
-    if held.content.get("rich_text") and not held.edited:
-        api.write("PATCH", f"blocks/{held.id}", {held.type: {"rich_text": []}})
-    rewrite(api, held.id, held.children, ())
+    if existing.content.get("rich_text") and not existing.edited:
+        api.write("PATCH", f"blocks/{existing.id}", {existing.type: {"rich_text": []}})
+    rewrite(api, existing.id, existing.children, ())

@@ -83,12 +83,14 @@ def _owner(node: Json, relation: Json) -> str | None:
     config = node.get("config") or {}
     places = [config.get("meta"), node.get("meta"), node.get("source_meta")]
     owners = ((place or {}).get("owner") for place in [*places, relation.get("metadata")])
-    return next((_spelt(owner) for owner in owners if owner), None)
+    return next((_format_owner(owner) for owner in owners if owner), None)
 
 
-def _spelt(owner: Any) -> str:
+def _format_owner(owner: Any) -> str:
     """`meta` is free-form: an owner may be a list of people, or a name with an address."""
     parts = list(owner.values()) if isinstance(owner, dict) else owner
     return (
-        ", ".join(map(_spelt, filter(None, parts))) if isinstance(parts, list) else as_text(owner)
+        ", ".join(map(_format_owner, filter(None, parts)))
+        if isinstance(parts, list)
+        else as_text(owner)
     )

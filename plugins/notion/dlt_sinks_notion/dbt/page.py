@@ -17,7 +17,7 @@ _BLOCKS = MarkdownIt("commonmark").disable("inline")
 
 def body(model: Model) -> str:
     sections = {
-        "Description": _contained(model.description) or "No description.",
+        "Description": _close_open_block(model.description) or "No description.",
         "Columns": _table(model.columns.values()) if model.columns else "No known columns.",
         "Code": model.code.strip() and _fenced(model.code, model.language),
         "Also depends on": "\n".join(f"- {_literal(id_)}" for id_ in model.unlinked),
@@ -25,7 +25,7 @@ def body(model: Model) -> str:
     return "\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items() if text)
 
 
-def _contained(markdown: str) -> str:
+def _close_open_block(markdown: str) -> str:
     """A fence or an HTML comment that is left open would swallow the rest of the page."""
     last = _BLOCKS.parse(f"{markdown}\n\n---")[-1]
     if last.type == "hr":

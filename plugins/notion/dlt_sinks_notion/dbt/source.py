@@ -37,9 +37,9 @@ def dbt_catalog(
 
     @dlt.source(name=f"dbt_{found.project}"[:_LONGEST_SOURCE_NAME])
     def catalog() -> Iterator[DltResource]:
-        yield _mirrored("Models", _MODELS, model_rows)
+        yield _replacing_resource("Models", _MODELS, model_rows)
         if columns:
-            yield _mirrored("Columns", _COLUMNS, column_rows)
+            yield _replacing_resource("Columns", _COLUMNS, column_rows)
 
     return catalog()
 
@@ -59,7 +59,7 @@ def sink_options(catalog: DltSource) -> dict[str, Any]:
     }
 
 
-def _mirrored(
+def _replacing_resource(
     name: str, columns: tuple[str, ...], rows: Callable[[], Iterator[Row]]
 ) -> DltResource:
     # With hints, a column of nulls has its property too, and text that looks like a date is text.

@@ -262,8 +262,8 @@ class App:
                 node.trashed = trashed
 
 
-def _outline(shown: list[Json], indent: str) -> Iterator[str]:
-    for block in shown:
+def _outline(siblings: list[Json], indent: str) -> Iterator[str]:
+    for block in siblings:
         yield f"{indent}{block['type']}: {block['text']}".removesuffix(": ")
         yield from _outline(block["children"], indent + "  ")
 

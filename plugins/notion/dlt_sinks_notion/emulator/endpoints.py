@@ -85,15 +85,15 @@ class Endpoints:
             raise not_found("view", call.id)
         configuration = call.body.only("configuration")["configuration"].only("type", "properties")
         configuration["type"].choice("table")
-        shown = {}
+        visibility = {}
         for entry in configuration["properties"].array():
             prop = database.schema.find(
                 entry.only("property_id", "visible")["property_id"].string()
             )
             if prop is None:
                 raise entry["property_id"].should_be("a property of the data source")
-            shown[prop.id] = entry["visible"].boolean()
-        database.hidden = {id for id, is_visible in shown.items() if not is_visible}
+            visibility[prop.id] = entry["visible"].boolean()
+        database.hidden = {id for id, is_visible in visibility.items() if not is_visible}
         return {"object": "view", "id": call.id, "type": "table"}
 
     def create_database(self, call: Call) -> Json:
@@ -135,12 +135,12 @@ class Endpoints:
     def _data_source(self, database: Database) -> Json:
         """The schema leaves out a relation to an unshared database, though pages show it."""
         nodes = self._workspace.nodes
-        shown = [
+        props = [
             prop
             for prop in database.schema
             if prop.type != "relation" or nodes[prop.config["database_id"]].shared
         ]
-        return render.data_source(database, shown)
+        return render.data_source(database, props)
 
     def query_data_source(self, call: Call) -> Json:
         selectors = ["filter", "sorts", "is_archived"]
@@ -149,7 +149,7 @@ class Endpoints:
         body = call.body.only(*selectors, "start_cursor", "page_size", "result_type")
         body.get("result_type", "page").choice("page")
         database = self._workspace.find_source(call.id)
-        shown = _shown(call, database.schema)
+        props = _requested_properties(call, database.schema)
         most = self._settings.largest_page
         if body.get("page_size", MAX_PAGE_SIZE).number() > most and database.live_rows > most:
             raise ApiError(503, "service_unavailable", "The query took too long to render.")
@@ -162,7 +162,7 @@ class Endpoints:
         # Rows may have changed, or gone, since the first batch.
         self._workspace.index.catch_up()
         rows = [] if database.in_trash else [row.indexed for row in batch.items if row.shared]
-        results = [render.page(row, shown) for row in rows if row and not row.trashed]
+        results = [render.page(row, props) for row in rows if row and not row.trashed]
         return batch.reply("page_or_data_source", results)
 
     def create_page(self, call: Call) -> Json:
@@ -175,16 +175,16 @@ class Endpoints:
         else:
             parent = self._workspace.find_source(id.id())
             schema = parent.schema
-        shown = _shown(call, schema)
+        props = _requested_properties(call, schema)
         cells = values.parse(body.get("properties", {}), schema, self._workspace)
         drafts = blocks.parse(body.get("children", []), None)
         page = self._workspace.create_page(parent, {**cells, **_decorations(body)}, by=self._bot)
         self._workspace.create_blocks(page, drafts, by=self._bot)
-        return render.page(page.current, shown)
+        return render.page(page.current, props)
 
     def get_page(self, call: Call) -> Json:
         page = self._workspace.find(Page, call.id)
-        return render.page(page.current, _shown(call, page.schema))
+        return render.page(page.current, _requested_properties(call, page.schema))
 
     def get_property(self, call: Call) -> Json:
         page = self._workspace.find(Page, call.id)
@@ -205,12 +205,12 @@ class Endpoints:
         body = call.body.only("properties", *flags, *DECORATIONS)
         trashed = next((body[flag].boolean() for flag in flags if flag in body), None)
         page = self._workspace.find(Page, call.id)
-        shown = _shown(call, page.schema)
+        props = _requested_properties(call, page.schema)
         cells = values.parse(body.get("properties", {}), page.schema, self._workspace)
         self._workspace.update_page(
             page, {**cells, **_decorations(body)}, trashed=trashed, by=self._bot
         )
-        return render.page(page.current, shown)
+        return render.page(page.current, props)
 
     def list_children(self, call: Call) -> Json:
         node = self._workspace.find(Node, call.id)
@@ -232,10 +232,10 @@ class Endpoints:
         made = self._workspace.create_blocks(parent, drafts, by=self._bot, at=at)
         # After a block, the reply also has all the siblings that follow the new ones.
         inserted = body.get("position", {"type": "end"})["type"].value == "after_block"
-        shown: list[Node] = (
+        listed: list[Node] = (
             [b for b in parent.children[at:] if not b.trashed] if inserted else [*made]
         )
-        return Batch(shown, None, False).reply("block", [render.block(block) for block in shown])
+        return Batch(listed, None, False).reply("block", [render.block(block) for block in listed])
 
     def get_block(self, call: Call) -> Json:
         return render.block(self._workspace.find(Node, call.id))
@@ -302,7 +302,7 @@ def _refuse(body: Field, *keys: str) -> None:
             raise not_emulated(f"body.{key}")
 
 
-def _shown(call: Call, schema: Schema) -> list[Property]:
+def _requested_properties(call: Call, schema: Schema) -> list[Property]:
     """The properties that `filter_properties` asks for, or all of them."""
     if "filter_properties" not in call.query:
         return list(schema)

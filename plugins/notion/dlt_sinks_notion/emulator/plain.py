@@ -45,8 +45,8 @@ def _block(node: Node) -> Json:
     content = node.current.content
     cells = content.get("cells", [content.get("rich_text", ())])
     words = " | ".join("".join(item["plain_text"] for item in cell) for cell in cells)
-    shown = {"id": node.id, "type": node.type, "text": words}
-    return {**shown, "content": content, "children": blocks(node)}
+    summary = {"id": node.id, "type": node.type, "text": words}
+    return {**summary, "content": content, "children": blocks(node)}
 
 
 def block_request(words: str, kind: str) -> Json:

@@ -74,8 +74,8 @@ def update(workspace: Workspace, args: Arguments) -> Json:
     event, warning = _metadata(args, workspace.settings.metadata_size_limit, message.metadata)
     if "file_ids" in args:
         message = replace(message, files=files.to_share(workspace, args))
-    shown = render.message(workspace.edit(channel, message, content, event))
-    reply = {"channel": channel.id, "ts": message.ts, "text": shown["text"], "message": shown}
+    rendered = render.message(workspace.edit(channel, message, content, event))
+    reply = {"channel": channel.id, "ts": message.ts, "text": rendered["text"], "message": rendered}
     return reply | warning
 
 

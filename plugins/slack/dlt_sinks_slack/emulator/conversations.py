@@ -129,9 +129,9 @@ def _reply(
     for message in messages:
         threads[message.thread_ts].append(message)
     payload = args.flag("include_all_metadata")
-    shown = [render.message(message, threads[message.ts], payload=payload) for message in page]
+    rendered = [render.message(message, threads[message.ts], payload=payload) for message in page]
     more = {"response_metadata": {"next_cursor": cursor}} if cursor else {}
-    return {"messages": shown, "has_more": bool(cursor), **more}
+    return {"messages": rendered, "has_more": bool(cursor), **more}
 
 
 def _time(message: Message) -> int:

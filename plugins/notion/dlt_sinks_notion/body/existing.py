@@ -24,19 +24,21 @@ _OUR_TYPES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Held(Block):
+class ExistingBlock(Block):
     id: str
     author: str
     ours: bool
     edited: bool
     """Someone else changed it last, so its words may be theirs."""
-    children: Sequence["Held"] = ()
+    children: Sequence["ExistingBlock"] = ()
     """Read only under our own blocks."""
 
     @property
-    def shelters(self) -> bool:
+    def has_peoples_work(self) -> bool:
         """Whether deleting it would take something of people's."""
-        return not self.ours or self.edited or any(child.shelters for child in self.children)
+        return (
+            not self.ours or self.edited or any(child.has_peoples_work for child in self.children)
+        )
 
     def looks_like(self, block: Block) -> bool:
         return all(
@@ -47,39 +49,41 @@ class Held(Block):
 
 def read(
     api: Api, page_id: str, marker: Marker, wanted: Sequence[Block]
-) -> tuple[list[Held], Marker]:
+) -> tuple[list[ExistingBlock], Marker]:
     """The page's blocks, and the marker that says whose they are while we write."""
     me = api.author
     authors = tuple(dict.fromkeys([*marker.authors, me]))
-    held = _children(api, page_id, authors, set(marker.keep))
+    existing = _read_children(api, page_id, authors, set(marker.keep))
     if me not in marker.authors:
         # Another program made these with our token, or we did and the marker was cleared.
         # Only those that say just what we are about to write are taken for ours.
         same = {block.all_words for block in wanted}
-        held = [
+        existing = [
             replace(b, ours=False) if b.author == me and b.all_words not in same else b
-            for b in held
+            for b in existing
         ]
-    new = (b.id for b in held if not b.ours and b.author == me and b.type in _OUR_TYPES)
+    new = (b.id for b in existing if not b.ours and b.author == me and b.type in _OUR_TYPES)
     keep = tuple(dict.fromkeys([*marker.keep, *new]))
     if len(keep) > _MOST_KEPT:
         raise Rejected(
             f"its page has {len(keep):,} blocks that another program made with this token, and "
             f"at most {_MOST_KEPT:,} can be told from ours. Give the sink its own integration"
         )
-    return held, Marker("", authors, keep)
+    return existing, Marker("", authors, keep)
 
 
-def _children(api: Api, parent: str, authors: Collection[str], keep: Collection[str]) -> list[Held]:
-    held = []
+def _read_children(
+    api: Api, parent: str, authors: Collection[str], keep: Collection[str]
+) -> list[ExistingBlock]:
+    existing = []
     for found in api.children(parent):
         id_, kind, author = found["id"], found["type"], found["created_by"]["id"]
         ours = author in authors and kind in _OUR_TYPES and id_ not in keep
-        held.append(
-            Held(
+        existing.append(
+            ExistingBlock(
                 kind,
                 found.get(kind) or {},
-                children=_children(api, id_, authors, keep)
+                children=_read_children(api, id_, authors, keep)
                 if ours and found["has_children"]
                 else (),
                 id=id_,
@@ -88,7 +92,7 @@ def _children(api: Api, parent: str, authors: Collection[str], keep: Collection[
                 edited=found["last_edited_by"]["id"] not in authors,
             )
         )
-    return held
+    return existing
 
 
 def _comparable(value: Any) -> Any:
@@ -102,10 +106,10 @@ def _comparable(value: Any) -> Any:
 
 def _style(item: Json) -> tuple[Any, ...]:
     styles = {name for name, on in item.get("annotations", {}).items() if on is True}
-    return _link((item.get("text", {}).get("link") or {}).get("url", "")), styles
+    return _normalise_url((item.get("text", {}).get("link") or {}).get("url", "")), styles
 
 
-def _link(url: str) -> str:
+def _normalise_url(url: str) -> str:
     """Spell an address one way, since Notion may change its escapes, case or lone slash."""
     if not (parts := re.fullmatch(r"(https?://[^/?#]*)/?(.*)", url, re.IGNORECASE | re.DOTALL)):
         return url
