@@ -43,7 +43,7 @@ def _is_loose(target: Target, field: Field) -> bool:
 
 
 def _candidates(api: Api, target: Target, fields: list[Field], keys: list[Key]) -> Iterable[Json]:
-    """At least those unmarked records that have one of these keys."""
+    """Return unmarked records, among them all that have one of these keys."""
     tests = [f"LEN({field_name(f.name)}&'')>0" for f in fields if f.is_nameable]
     read = [*fields, *target.by_field.values()]
     if target.sync_key.id and not target.table.update_only:
@@ -61,7 +61,7 @@ def _candidates(api: Api, target: Target, fields: list[Field], keys: list[Key]) 
 
 
 def _equality_tests(target: Target, field: Field, values: Sequence[Any]) -> list[str]:
-    """A test for each value, or none at all if a formula cannot be trusted with them."""
+    """Return a formula for each value, or none if a formula could miss a matching record."""
     name, distinct = field_name(field.name), sorted(set(values))
     if not field.is_nameable:
         return []

@@ -21,7 +21,10 @@ def lost_files(reply: Json) -> list[str]:
 
 
 class Api:
-    """Uses the SDK's `request` throughout: its other methods make requests that go unpaced."""
+    """The client for Airtable, which paces each request and translates its errors.
+
+    It uses only the SDK's `request`: its other methods make requests that would go unpaced.
+    """
 
     def __init__(
         self, token: str, base_url: str | None, timeout: float, requests: Requests

@@ -49,7 +49,11 @@ def restorable(api: Api, target: Target, changes: Iterable[Change]) -> dict[Chan
 
 
 def _backed_up_fields(target: Target) -> dict[str, Field]:
-    """Our own files are left out: the row has their addresses, and Airtable's expire."""
+    """Return the fields that a backup holds, by id.
+
+    Attachments that a column fills are left out: the row has their addresses, and those that
+    Airtable serves expire.
+    """
     ours = (field for field in target.by_field.values() if field.type != ATTACHMENTS)
     return {field.ref: field for field in [*ours, target.label, *target.unmapped.values()] if field}
 

@@ -12,7 +12,10 @@ class Choices:
         self._added: set[tuple[str, str]] = set()
 
     def respell(self, cell: Any, field: Field) -> Any:
-        """The cell with each name as the field has it, or else as this run first met it."""
+        """Return a select cell with each name in the letter case of the field's own choice.
+
+        A new choice keeps the spelling in which this run first met it.
+        """
         known = field.choices
         names = []
         for name in choice_names(cell):
@@ -23,12 +26,12 @@ class Choices:
         return list(dict.fromkeys(names)) if isinstance(cell, list) else next(iter(names), None)
 
     def unknown(self, cell: Any, field: Field) -> list[str]:
-        """The names in a cell that the field lacks."""
+        """Return the names in a cell that the field lacks, and that this run has not added."""
         lacking = (name for name in choice_names(cell) if name not in field.choices)
         return [name for name in lacking if (field.ref, name) not in self._added]
 
     def note_added(self, cells: Mapping[str, Any], fields: Iterable[Field]) -> None:
-        """Airtable holds these cells, so it has their choices."""
+        """Remember the choices in cells that Airtable has saved: they now exist."""
         self._added.update(
             [(f.ref, name) for f in fields for name in choice_names(cells.get(f.ref))]
         )

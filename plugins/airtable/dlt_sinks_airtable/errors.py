@@ -12,7 +12,7 @@ _ROLES = {"data.records:write": "an Editor or a Creator", "schema.bases:write": 
 
 
 class Refused(Rejected):
-    """Airtable did nothing. What that means depends on the request."""
+    """Airtable refused a request and wrote nothing. The caller decides what `code` means."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message or code)
@@ -23,11 +23,11 @@ class Refused(Rejected):
 
 
 class Unreachable(Refused):
-    """A base, table or record is gone, or is not ours to use. One answer covers them all."""
+    """A base, table or record is gone, or the token may not use it. Airtable won't say which."""
 
 
 def grant_advice(scope: str) -> str:
-    """How to give the token what it may lack."""
+    """Return the sentences that tell a user how to give the token a scope, and its role."""
     steps = f"Open the token at {TOKENS}, and add the scope {scope} and, under Access, this base."
     role = _ROLES.get(scope)
     return f"{steps} Under the base's Share, the token's owner must be {role}." if role else steps

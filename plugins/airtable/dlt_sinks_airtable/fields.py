@@ -45,7 +45,7 @@ class Field:
 
     @property
     def definition(self) -> dict[str, Any]:
-        """What a request to create it says."""
+        """The body of the request that creates this field."""
         options = {"options": self.options} if self.options else {}
         return {"name": self.name, "type": self.type, **options}
 
@@ -67,5 +67,5 @@ def for_column(column: Column, *, as_line: bool) -> Field:
 
 
 def folded(name: str) -> str:
-    """The name of a table, field or choice, as Airtable tells it from others."""
+    """Return a name as Airtable compares tables, fields and choices: trimmed, in lower case."""
     return name.strip().lower()

@@ -18,9 +18,10 @@ _MOST_FIELDS = 500
 def plan(
     table: Table, base: str, name: str, found: Mapping[str, Any] | None, renamed: Mapping[str, str]
 ) -> Target:
-    """`found` is the table's schema, or `None` for a table yet to be made.
+    """Return the target for a table: each column's field, the markers, and what is yet to be made.
 
-    `renamed` has the new name of each marker field that someone has renamed.
+    `found` is the table's schema, or `None` for a table that does not exist. `renamed` has the new
+    name of each marker field that someone has renamed.
     """
     if found:
         fields = [existing(one) for one in found["fields"]]
@@ -64,7 +65,7 @@ def plan(
 
 
 def _new_primary(table: Table) -> Field:
-    """The field that names a record wherever the app shows it."""
+    """Choose the primary field of a new table, which names a record wherever the app shows it."""
     columns = [c for c in table.columns if not c.link and folded(c.field) not in MARKERS]
     text = [column for column in columns if column.type == "text"]
     candidates = [

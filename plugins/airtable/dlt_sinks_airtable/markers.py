@@ -1,4 +1,4 @@
-"""How `_sync_key` is spelt in a cell."""
+"""Convert a `sync_key` to the text of its cell, and back. This is a stored format."""
 
 import re
 

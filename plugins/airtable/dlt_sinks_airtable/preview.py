@@ -1,4 +1,4 @@
-"""What can be said of a run before it writes."""
+"""Estimate a run's requests, and check its access, without writing."""
 
 from math import ceil
 

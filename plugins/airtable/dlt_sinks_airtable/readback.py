@@ -1,4 +1,4 @@
-"""Cells as they come back, and how much of a written cell does. Pure."""
+"""Turn cells into row values, and into a form that compares equal as written and as read. Pure."""
 
 import re
 from datetime import date
@@ -9,7 +9,7 @@ from dlt_sinks_airtable.fields import ATTACHMENTS, COLLABORATORS, LINK, PLAIN_TE
 
 
 def to_value(cell: Any, field: Field) -> Any:
-    """A plain value, from which `to_cell` would make this cell."""
+    """Return the plain value from which `values.to_cell` would make this cell."""
     if field.type == "checkbox":
         return bool(cell)
     if cell is None:
@@ -30,7 +30,7 @@ def to_value(cell: Any, field: Field) -> Any:
 
 
 def comparable(cell: Any, field: Field) -> Any:
-    """A cell without what Airtable may change in it. Hashable."""
+    """Return a cell in a hashable form, without the details that Airtable may change on saving."""
     # Airtable fetches an attachment in its own time, and serves a copy under another address.
     if cell is None or field.type == ATTACHMENTS:
         return None
@@ -50,7 +50,10 @@ def comparable(cell: Any, field: Field) -> Any:
 
 
 def _choice(name: str, field: Field) -> str:
-    """Letter case counts only where the field has choices that differ in nothing else."""
+    """Return a choice's name in the form to compare.
+
+    That is lower case, unless the field has several choices that differ only in case.
+    """
     alike = [choice for choice in field.choices if folded(choice) == folded(name)]
     if len(alike) < 2:
         return folded(name)

@@ -93,7 +93,7 @@ def fetch(api: Api, target: Target, ids: Sequence[str], *, values: bool) -> list
 
 
 def read_by_id(api: Api, target: Target, ids: Sequence[str], *, values: bool) -> dict[str, Record]:
-    """Those of these records that exist. Not from a listing, which may lag."""
+    """Return those of these records that exist, with a request for each: a listing may lag."""
     found = {}
     for id_ in ids:
         with suppress(Unreachable):
@@ -115,7 +115,7 @@ def check_readable(api: Api, target: Target) -> None:
 
 
 def missing_ids(api: Api, address: str, ids: set[str]) -> set[str]:
-    """Those of these ids that a table lacks."""
+    """Return those of these record ids that the table at `address` lacks."""
     unlisted = ids - {found["id"] for found in list_records(api, address, with_ids(ids), ())}
     field_ids = cache(lambda: {field.id for field in fields_of(api, address)})
     for id_ in sorted(unlisted):  # a record that was just made may not be listed yet

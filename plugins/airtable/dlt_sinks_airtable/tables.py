@@ -58,7 +58,7 @@ def _find_renamed_table(api: Api, table: Table, base: str, schemas: list[Json]) 
 
 
 def _id_in(text: str, kind: str) -> str | None:
-    """An id that stands alone, or in a link."""
+    """Return the id with the prefix `kind`, such as "app", from a bare id or from a link."""
     match = re.search(rf"(?:^|/)({kind}[A-Za-z0-9]{{14}})(?:$|[/?#])", text.strip())
     return match[1] if match else None
 

@@ -1,4 +1,4 @@
-"""A table as it will be, and the way between rows and its cells. Pure."""
+"""An Airtable table with its planned fields, which converts between rows and cells. Pure."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class Target:
     renamed: Mapping[str, str]
     """The new name of each marker field that someone has renamed."""
     unmapped: Mapping[str, Field]
-    """By id, the fields that people can fill, and that we do not."""
+    """By id, the writable fields that no column fills. They are people's."""
     missing: tuple[Field, ...]
     """What is yet to be made. For a new table, the primary field comes first."""
     directories: Mapping[str, Directory] = field(default_factory=dict)
@@ -40,7 +40,7 @@ class Target:
 
     @property
     def address(self) -> str:
-        """Also the path of its records in the API."""
+        """`<base id>/<table id>`, which is also the path of the table's records in the API."""
         return f"{self.base}/{self.id}"
 
     def linked_address(self, link: Field) -> str:

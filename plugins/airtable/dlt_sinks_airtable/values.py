@@ -68,7 +68,11 @@ def _rating(value: Any, field: Field, locale: Locale) -> int | None:
 
 
 def _date(value: Any, field: Field, locale: Locale) -> str:
-    """The day as written. A time in UTC says nothing of its place, so `timezone` gives its day."""
+    """Return a value's day in ISO form.
+
+    A time keeps the day that it was written with, but one in UTC is first moved to the option
+    `timezone`, since UTC says nothing of where it happened.
+    """
     moment = as_moment(value, locale)
     if (
         isinstance(moment, datetime)

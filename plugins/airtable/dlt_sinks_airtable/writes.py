@@ -166,7 +166,11 @@ class _Writer:
 
     @contextmanager
     def _diagnosing(self, changes: Sequence[Change]) -> Iterator[None]:
-        """Tell a deleted record from a broken link, and both from a lack of access."""
+        """Find out why a write in the block raised `Unreachable`, and act on the cause.
+
+        Airtable answers alike for a deleted record, a link to a deleted record, and a lack of
+        access. The first is reported as missing, the second is rejected, and the third is fatal.
+        """
         try:
             yield
         except Unreachable as error:
@@ -186,7 +190,10 @@ class _Writer:
             ) from error
 
     def _reject_and_resend(self, rejections: Rejections) -> None:
-        """Reject these, and hand the others back. Halving the batch would cost more calls."""
+        """Reject these changes, if any, and have the core send the rest of the batch again.
+
+        That takes fewer calls than letting the core halve the batch.
+        """
         if rejections:
             self._reject(rejections)
             raise SendAgain("a row of the batch was refused")
@@ -205,7 +212,7 @@ class _Writer:
         return Rejected(f"Airtable refused it: {error.reason}", column)
 
     def _new_choices(self, cells: Mapping[Change, Payload]) -> Rejections:
-        """The changes that need a new choice, each with what to say if it cannot be added."""
+        """Return the changes that need a new choice, each with its error if it cannot be added."""
         return {
             change: Rejected(
                 f"the field {field.name!r} has no choice {shown(new[0])}, and adding one takes the "
@@ -249,7 +256,11 @@ def _file_rejection(name: str, field: Field) -> Rejected:
 
 
 def _records(cells: Mapping[Change, Payload]) -> list[Json]:
-    """An update names its record. A create is matched on its marker, so it cannot double."""
+    """Return the `records` of a write request.
+
+    An update names its record by id. A create has none and is upserted on its marker, so that
+    repeating it makes no duplicate.
+    """
     return [
         {"id": change.remote_id, "fields": fields} if change.remote_id else {"fields": fields}
         for change, fields in cells.items()

@@ -97,7 +97,7 @@ def decode(body: bytes, schema: Any) -> Any:
 
 
 def restore_row(record: Row, columns: Sequence[Column]) -> Row:
-    """The reverse of `records`, for one."""
+    """Return a decoded record as its row, by parsing the JSON columns that `records` made text."""
     for column in columns:
         if column.type == "json":
             with suppress(KeyError, TypeError, ValueError, RecursionError):
@@ -106,7 +106,7 @@ def restore_row(record: Row, columns: Sequence[Column]) -> Row:
 
 
 def _registered(schema: Any, name: str) -> dict[str, Column]:
-    """Return the fields of this table's record in a schema, as far as they are of our making."""
+    """Return the fields of this table's record in a schema, if their types are ones we write."""
     found = {}
     with suppress(LookupError, TypeError, AttributeError):
         if schema["name"].rpartition(".")[2] == f"{name}_envelope":

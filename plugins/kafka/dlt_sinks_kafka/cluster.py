@@ -43,7 +43,7 @@ class Cluster:
         self.timeout = timeout
         self.registry = Registry(options, timeout)
         self.encoders = ThreadPoolExecutor(2)
-        """Kept for the whole load, since Arrow gives each new thread fresh memory."""
+        """The threads that encode batches. They are kept: Arrow gives each new one fresh memory."""
         self._options = options
         self._errors: list[KafkaError] = []
         self._writers: dict[str, Writer] = {}
@@ -59,7 +59,10 @@ class Cluster:
             group.close()
 
     def metadata(self, topic: str) -> Any:
-        """Wait up to `timeout` for a broker that is slow, and less for one that is not there."""
+        """Return the cluster's metadata for a topic, or raise `Retry` if no broker answers.
+
+        It waits up to `timeout` for a slow broker, and at most five seconds if all are down.
+        """
         began, wait = time.monotonic(), min(self.timeout, _FIRST_WAIT_SECONDS)
         self._errors.clear()
         while True:
@@ -99,7 +102,10 @@ class Cluster:
             ) from error
 
     def writer(self, topic: "Topic", name: str, anew: bool = False) -> Writer:
-        """A new writer ends any transaction of an earlier one of its name."""
+        """Return the writer of this name for a topic. With `anew`, replace any that exists.
+
+        Making a writer ends any open transaction of an earlier one with the same name.
+        """
         name = _transactional_id(topic, name)
         if anew and name in self._writers:
             self._writers.pop(name).close()
@@ -122,7 +128,10 @@ class Cluster:
             raise
 
     def stored_receipt(self, topic: "Topic", name: str, settled: bool) -> str:
-        """`settled` waits out a transaction that is ending."""
+        """Return the receipt that this writer last committed, or "" if there is none.
+
+        With `settled`, it first waits for a transaction that is still ending.
+        """
         group = self._group(_transactional_id(topic, name), settled)
         deadline = time.monotonic() + self.timeout
         wait = min(self.timeout, _FIRST_WAIT_SECONDS)
@@ -144,7 +153,7 @@ class Cluster:
         return stored.metadata or ""
 
     def reader(self, topic: "Topic", name: str) -> Consumer:
-        """A consumer of committed messages, for the caller to close. It commits nothing."""
+        """Return a consumer of committed messages, for the caller to close. It commits nothing."""
         settings = {
             "group.id": _transactional_id(topic, name),
             "enable.auto.commit": False,
@@ -173,7 +182,7 @@ class Cluster:
         return self._client(Producer, defaults)
 
     def _group(self, name: str, settled: bool) -> Consumer:
-        """Never subscribes. Its one offset is where the receipt is kept."""
+        """Return the consumer whose group offset stores a writer's receipt. It never subscribes."""
         if (name, settled) not in self._groups:
             isolation = "read_committed" if settled else "read_uncommitted"
             settings = {"group.id": name, "enable.auto.commit": False, "isolation.level": isolation}
@@ -195,7 +204,7 @@ class Cluster:
 
 
 def _transactional_id(topic: "Topic", writer: str) -> str:
-    """Of both the transaction and the group. A stored format."""
+    """Return a writer's transactional id, which is also its group's id. This is a stored format."""
     # librdkafka commits no offset for a group whose name is not all printable ASCII.
     return quote(f"dlt-sinks/{topic.name}/{writer}", safe=f"{punctuation} ")
 

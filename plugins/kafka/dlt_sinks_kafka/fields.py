@@ -17,7 +17,7 @@ from dlt_sinks.convert import as_bool, as_decimal, as_double, as_moment, shown
 from dlt_sinks.values import as_text, in_utc
 
 Refused = dict[int, Rejected]
-"""By the row's index."""
+"""The errors of the rows that cannot be sent, by each row's index."""
 
 DECIMALS = ("decimal", "wei")
 _LONG = 2**63

@@ -56,7 +56,7 @@ def convert_columns(
 
 
 def _registered(schema: Any, table: Table) -> dict[str, Any]:
-    """Return the properties of a row in a schema, as far as they are of our making."""
+    """Return the properties of a row in a schema, except those that this sink did not register."""
     with suppress(LookupError, TypeError, AttributeError):
         if table.options.envelope:
             schema = schema["properties"]["after"]["oneOf"][1]

@@ -11,19 +11,19 @@ from dlt_sinks.values import as_json, as_text
 
 
 def of_row(values: Row) -> str | None:
-    """`values` has the key's columns by name."""
+    """Return the message key for a row's key `values`, by column, or `None` if there are none."""
     if len(values) == 1:
         return as_text(*values.values())
     return as_json(values) if values else None
 
 
 def of_columns(columns: Mapping[str, pa.Array]) -> pa.Array:
-    """`of_row` of each row. The columns come sorted by name."""
+    """Return `of_row` for each row of these columns, which must be sorted by name."""
     return text_column(*columns.values()) if len(columns) == 1 else json_objects(columns)
 
 
 def as_row(key: str, columns: Sequence[Column]) -> Row:
-    """The reverse of `of_row`, by field. A value that JSON has no type for stays text."""
+    """Parse a message key into its values, by field. One that JSON has no type for stays text."""
     if len(columns) == 1:
         [column] = columns
         if column.type in ("bigint", "double", "bool", "json"):

@@ -34,7 +34,7 @@ def parts(batch: ColumnBatch, topic: Topic, encoders: Executor) -> Iterator[Part
 
 
 class _Slice:
-    """Some of a batch's changes. An index counts from the first of them."""
+    """Encodes a range of a batch's changes. The indexes in `refused` count from its start."""
 
     def __init__(self, batch: ColumnBatch, topic: Topic, start: int) -> None:
         self.indexes = range(len(batch))[start : start + _PART]
@@ -147,7 +147,7 @@ class _Slice:
 
     @property
     def _ops(self) -> pa.Array:
-        """Debezium's letters are the first of ours."""
+        """Debezium's `op` for each change: c, u or d, the first letter of our own."""
         return pc.utf8_slice_codeunits(self._batch.ops[self._span], 0, 1)
 
     @cached_property

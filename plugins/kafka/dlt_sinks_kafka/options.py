@@ -37,7 +37,7 @@ class KafkaOptions:
         return given if isinstance(given, str) else ",".join(given)
 
     def settings(self) -> dict[str, Any]:
-        """What the user set for librdkafka, checked."""
+        """Return the user's librdkafka settings, or raise `ConfigError` for an unsafe one."""
         settings = dict(dotted(self.producer))
         for name in settings.keys() & _OURS.keys():
             raise ConfigError(f"`producer` may not set {name!r}. {_OURS[name]}")

@@ -19,7 +19,7 @@ _NO_REGISTRY = "Check `schema_registry_url`, with any path that the registry's A
 
 
 class Registry:
-    """Connects when it is first asked. Its client takes a third of a second to import."""
+    """A Schema Registry client, made on first use: its import takes a third of a second."""
 
     def __init__(self, options: KafkaOptions, timeout: float) -> None:
         self._options = options
@@ -36,7 +36,7 @@ class Registry:
             return _parse_schema(client.get_latest_version(subject).schema)
 
     def schema(self, schema_id: int) -> Any:
-        """Like `latest`, by id."""
+        """Return the schema with this id, or `None` if it is missing or is not JSON."""
         if schema_id not in self._by_id:
             found = None
             with self._requesting(f"schema {schema_id}", may_be_missing=True) as client:

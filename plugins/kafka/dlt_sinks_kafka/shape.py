@@ -17,7 +17,7 @@ SCHEMAS = {"avro": avro, "json_schema": json_schema}
 @dataclass(frozen=True, kw_only=True)
 class Shape:
     columns: tuple[Column, ...] = ()
-    """The table's, in the types of their fields."""
+    """The table's columns, in the types of their fields."""
     schema: dict[str, Any] | None = None
     key: tuple[Column, ...] = ()
     """The row's own key, sorted by name. Empty unless all of it is sent."""

@@ -26,7 +26,7 @@ class Topic:
     table: Table
     shape: Shape
     address: str | None = None
-    """With the topic's id, so that one made anew is filled anew. `None` until it exists."""
+    """Its address, or `None` until it exists. It has the id, so a recreated topic is refilled."""
     client_limit: int = _CLIENT_LIMIT
     topic_limit: int | None = None
     schema_id: int | None = None
@@ -143,7 +143,10 @@ def _id(cluster: Cluster, name: str) -> str:
 
 
 def _read_config(cluster: Cluster, name: str) -> dict[str, str]:
-    """Empty if we may not read it. It only makes refusals earlier and clearer."""
+    """Return a topic's settings, or none if they cannot be read.
+
+    The sink works without them: they only make some errors earlier and clearer.
+    """
     resource = ConfigResource(ResourceType.TOPIC, name)
     try:
         asked = cluster.admin.describe_configs([resource], request_timeout=_CONFIG_SECONDS)

@@ -58,7 +58,7 @@ class Writer:
         group: Consumer | None,
         timeout: float,
     ) -> None:
-        """Without a `group` to keep receipts in, it uses no transactions."""
+        """Make the producer. With a `group` to keep receipts in, it uses transactions."""
         self.name = name
         self._topic = topic.name
         self._group = group
@@ -166,7 +166,11 @@ class Writer:
         done.result()
 
     def _find_cause(self, error: KafkaException) -> KafkaException:
-        """A transaction that has failed refuses more messages, and only a commit says why."""
+        """Return the error that failed the transaction, or else `error` itself.
+
+        A failed transaction refuses further messages without saying why. Sending it no offsets
+        raises the cause.
+        """
         if self._group is not None:
             try:
                 self._producer.send_offsets_to_transaction(

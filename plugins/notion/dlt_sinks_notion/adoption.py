@@ -23,7 +23,10 @@ def match(api: Api, target: Target, changes: Sequence[Change]) -> Iterator[tuple
     key_props = key_fields(table, target.by_field)
 
     def unmarked(*conditions: Json) -> Iterator[Json]:
-        """Under `update_only` any page will do. Its values show what to write, and what it held."""
+        """Yield the pages that pass `conditions` and have no marker, or any under `update_only`.
+
+        They come with all their values, which show what to write and what a page held before.
+        """
         marker = [] if table.update_only else [target.marker_property(SYNC_KEY)]
         return queries.pages(
             api, target.existing_source, [*_conditions_on(marker, "is_empty"), *conditions], []
@@ -99,7 +102,7 @@ def _cells(page: Json, properties: list[Property]) -> Iterator[Any]:
 
 
 def _comparable(prop: Property, value: Any) -> Any:
-    """A property's value in a form that is the same as written and as read."""
+    """Return a property's value in a hashable form that is the same as written and as read."""
     if value is None or value == []:
         return None
     if prop.type in _TEXT:

@@ -23,7 +23,10 @@ _certificates = cache(httpx.create_ssl_context)  # reading them takes longer tha
 
 
 class Api:
-    """Uses `Client.request` throughout: the SDK's methods drop arguments they do not know."""
+    """The client for Notion, which paces each request and translates its errors.
+
+    It uses only `Client.request`: the SDK's other methods drop arguments that they do not know.
+    """
 
     def __init__(
         self, token: str, base_url: str | None, timeout: float, requests: Requests
@@ -44,11 +47,11 @@ class Api:
         self.takes_archive_status = True
         """Whether this workspace takes `archive_status` in a query."""
         self.has_archived: dict[str, bool] = {}
-        """By data source, where it does not."""
+        """Whether each data source has archived pages. Only needed without `archive_status`."""
         self.adoption = Adoption()
         self.directories: dict[object, Directory] = {}
         self.bodies: dict[str, str] = {}
-        """Each page's `_sync_body`, as this run last saw it. Not in the target, which is remade."""
+        """Each page's `_sync_body` as this run last saw it. A target is remade, so it is here."""
         self.created_databases: dict[tuple[str, str], Json] = {}
         """The databases made in this run, by page and table. The page may not list them yet."""
 
@@ -97,7 +100,7 @@ class Api:
 
     @property
     def author(self) -> str:
-        """Whom Notion names as the maker of our blocks."""
+        """The user id that Notion records as the author of our blocks. A personal token raises."""
         if self.me.get("type") != "bot":
             raise ConfigError(
                 "`body` needs an integration's token, to tell its blocks from people's. Make one "

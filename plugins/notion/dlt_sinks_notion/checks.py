@@ -1,4 +1,4 @@
-"""What can be learnt of a setup without writing."""
+"""Check a target's access and options, without writing."""
 
 from collections.abc import Iterator
 

@@ -230,7 +230,7 @@ def _has_marked(api: Api, database_id: str, table: Table) -> bool:
 
 
 def _levels(api: Api, page_id: str) -> Iterator[list[Json]]:
-    """A page's blocks, then those inside its toggles and columns, and so on."""
+    """Yield a page's blocks, then those inside its toggles and columns, and so on down."""
     level = list(api.children(page_id))
     while level:
         yield level

@@ -8,7 +8,10 @@ _ID = re.compile(r"(?:^|[/-])([0-9a-f]{32}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-
 
 
 def read_id(text: str) -> str | None:
-    """The id itself, or the one that ends a link's path. `v=` and `p=` name other things."""
+    """Return the dashed id from a bare id or from the end of a link's path, or else `None`.
+
+    A link's `v=` and `p=` are ignored: they name a view and an opened row.
+    """
     try:
         path = urlsplit(text.strip()).path
     except ValueError:

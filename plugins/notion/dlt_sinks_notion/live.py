@@ -20,7 +20,7 @@ ALTERS = {
 
 
 def service(options: Mapping[str, Any]) -> RecordStore:
-    """`target` is a page, under which each test leaves a database."""
+    """Return the live service. The option `target` is a page, where each test leaves a database."""
     page = read_id(options.get("target", ""))
     if not (page and options.get("token")):
         raise ConfigError("Set DLT_SINKS_LIVE_NOTION_TOKEN and DLT_SINKS_LIVE_NOTION_TARGET.")

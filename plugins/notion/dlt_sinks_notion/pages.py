@@ -172,7 +172,7 @@ def _properties(target: Target, change: Change) -> Json:
 
 
 def _respell_options(prop: Property, value: Any) -> Any:
-    """The value to send, with each option in the letter case that the property has it in."""
+    """Return the value to send, with each option in the letter case that the property has."""
     if value is None:
         return empty(prop.type)
     if prop.type not in ("select", "multi_select"):

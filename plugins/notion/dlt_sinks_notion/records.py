@@ -91,7 +91,10 @@ def text(page: Json, name: str) -> str:
 
 
 def visible(payload: Payload, target: Target) -> Payload:
-    """Return what reads back: not the body, nor a title that only repeats another property."""
+    """Return the part of a payload that can be read back, in a form to compare.
+
+    That leaves out the body, and a title that only repeats another property.
+    """
     return {
         prop.ref: value
         for prop in target.by_field.values()

@@ -1,4 +1,4 @@
-"""A database as it will be: which property each column goes to. Pure."""
+"""A database with its planned properties, and the property that each column goes to. Pure."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -17,7 +17,7 @@ SYNC_BODY = "_sync_body"
 MARKERS = SYNC_KEY, SYNC_HASH, SYNC_BODY
 _MOST_PROPERTIES = 500
 DECORATIONS = {"icon": "page:icon", "cover": "page:cover"}
-"""Their names in a payload."""
+"""The entries of a payload that hold a page's icon and cover."""
 
 Payload = dict[str, Any]
 """Values by property id. A property that is made anew has a new id, so its rows are resent.
@@ -63,7 +63,11 @@ class Property:
 
     @property
     def handle(self) -> str:
-        """How a request names it: by name, which errors repeat, but "title" by id."""
+        """The key by which a request names this property.
+
+        That is its name, which Notion's errors then repeat. One named "title" goes by its id, since
+        "title" is also the id of the title property.
+        """
         return self.ref if self.name == "title" else self.name
 
 
@@ -83,7 +87,7 @@ class Target:
     renamed: Mapping[str, str]
     """The new name of each marker that someone has renamed."""
     decorations: Mapping[str, str] = field(default_factory=dict)
-    """The fields that fill a page's icon and cover, by their names in a payload."""
+    """The fields that fill a page's icon and cover, keyed as in `DECORATIONS`."""
     range_ends: Mapping[str, str] = field(default_factory=dict)
     """By the field that starts a date range, the one that ends it."""
     directories: Mapping[str, Directory] = field(default_factory=dict)
@@ -99,7 +103,7 @@ class Target:
         return {**ids, **self.decorations}
 
     def marker(self, name: str) -> str:
-        """Return what the marker of this usual name is called here."""
+        """Return a marker property's name in this database, where someone may have renamed it."""
         return self.renamed.get(name, name)
 
     def marker_property(self, name: str) -> Property:
@@ -200,7 +204,10 @@ def plan(
     parent_id: str | None = None,
     renamed: Mapping[str, str] | None = None,
 ) -> Target:
-    """`schema` is the data source's `properties`, and empty for a database yet to be made."""
+    """Return the target for a table: each column's property, the title and the markers.
+
+    `schema` is the data source's `properties`, and is empty for a database yet to be made.
+    """
     properties = {name: _property(name, found) for name, found in schema.items()}
     _check_types(table)
     body = _option_column(table, "body", table.options.body)

@@ -83,7 +83,10 @@ def convert(
 
 
 def _unit(value: Any, number_format: str) -> str | None:
-    """What a number may have beside it. A rarer currency takes any sign but a common one's."""
+    """Return the `unit` for `as_double`: the symbol that text may have in this number format.
+
+    A currency that is not in `_UNITS` takes any symbol but those of the common currencies.
+    """
     if number_format in _UNITS:
         return _UNITS[number_format]
     dollar = r"US\$" if number_format.endswith(("dollar", "peso", "real")) else r"\$"
@@ -92,7 +95,7 @@ def _unit(value: Any, number_format: str) -> str | None:
 
 
 def empty(kind: str) -> Any:
-    """What clears a property."""
+    """Return the value that clears a property of this type."""
     return [] if kind in _LISTS else False if kind == "checkbox" else None
 
 
@@ -109,7 +112,10 @@ def _strict_utf16_length(text: str) -> int:
 
 
 def pieces(text: str) -> Iterator[str]:
-    """Notion counts UTF-16 units, of which an emoji takes two that must stay together."""
+    """Split text into pieces that each fit one rich text item.
+
+    Notion counts UTF-16 units, and the two units of an emoji must stay in one piece.
+    """
     data = text.encode("utf-16-le")
     start = 0
     while start < len(data):
@@ -143,7 +149,7 @@ def _item_text(value: Any, name: str) -> str:
 
 
 def _options(items: list[Any]) -> list[dict[str, str]]:
-    """One for each name, of which Notion ignores the letter case."""
+    """Return items as select options. As in Notion, names that differ only in case are one."""
     options: dict[str, dict[str, str]] = {}
     for item in items:
         if isinstance(item, list) or (isinstance(item, dict) and item and "name" not in item):

@@ -25,7 +25,7 @@ def describe() -> Description:
 
 
 def _describe_table(options: RestOptions) -> Description:
-    """What the sink can do follows from the requests that it is given."""
+    """Return what the sink can do for one table, which follows from the requests it is given."""
     config = Config(options)
     unused = [] if config.listing else ["scan", "fetch", "read_records"]
     if not (options.text_values or config.named_fields):

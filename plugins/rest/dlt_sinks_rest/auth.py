@@ -51,7 +51,10 @@ class StandardWebhooks(AuthBase):
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class ClientCredentials(AuthBase):
-    """OAuth's client credentials, with dlt's settings. Its requests are never repeated unseen."""
+    """Authenticates by OAuth's client credentials, with the same settings as dlt's class.
+
+    It never repeats a token request itself. It raises `Retry`, and leaves that to the core.
+    """
 
     access_token_url: str
     client_id: str
@@ -72,7 +75,7 @@ class ClientCredentials(AuthBase):
         return request
 
     def expire(self, header: str) -> None:
-        """Have the next request get a new token, unless one has come since this was refused."""
+        """Expire the token in a refused `header`, unless it has been replaced since."""
         with self._lock:
             if header == f"Bearer {self.tokens.get('access_token')}":
                 self.tokens["expires_at"] = 0
@@ -81,7 +84,7 @@ class ClientCredentials(AuthBase):
         self.tokens = self._request_tokens({"grant_type": "client_credentials"})
 
     def _request_tokens(self, grant: Mapping[str, str]) -> dict[str, Any]:
-        """Get tokens. Whatever goes wrong here, the request that needed them has not left."""
+        """Request tokens. No failure is `Uncertain`: the request that needs them has not left."""
         form = {"client_id": self.client_id, "client_secret": self.client_secret, **grant}
         try:
             reply = requests.post(
@@ -148,7 +151,7 @@ class RefreshToken(ClientCredentials):
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    """Keep out the other runs of this machine, which would spend the same token."""
+    """Lock the token store against other runs on this machine, which would spend the same token."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(f"{path}.lock"):

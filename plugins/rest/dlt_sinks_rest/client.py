@@ -21,7 +21,7 @@ from dlt_sinks_rest.replies import Reply, values_at
 from dlt_sinks_rest.templates import Values, filled, filled_header, filled_path
 
 Classifier = Callable[[Reply], bool]
-"""Sees an answer that no rule fits. It may raise, or return True to take it whatever its status."""
+"""Judges an answer that no rule fits. It may raise, or return True to accept any status."""
 
 
 class Call(NamedTuple):
@@ -50,7 +50,7 @@ def origin(url: str) -> tuple[str, str, int]:
 
 
 class _Session(requests.Session):
-    """Every request passes through `send`, those for a redirect and for a next page too."""
+    """A session that refuses any request to another origin, such as a redirect or a next page."""
 
     def __init__(self, base_url: str) -> None:
         super().__init__()
@@ -66,7 +66,7 @@ class _Session(requests.Session):
 
 
 class Client:
-    """Shared by a sink's tables and workers."""
+    """Sends paced, authenticated requests to `base_url`. A sink's tables and workers share one."""
 
     def __init__(self, options: RestOptions, base_url: str | None, timeout: float, pace: Requests):
         if not (base_url and is_web_address(base_url)):
@@ -132,7 +132,7 @@ class Client:
         )
 
     def hide(self, text: str) -> str:
-        """Return a text without the tokens that the service has issued, which the core lacks."""
+        """Mask the OAuth tokens in a text. The service issued them, so the core lacks them."""
         tokens = self._auth.tokens if isinstance(self._auth, ClientCredentials) else {}
         for name in tokens.keys() - {"expires_at"}:
             text = text.replace(tokens[name], "***")
@@ -168,7 +168,10 @@ class Client:
         return reply
 
     def _renew_if_refused(self, auth: ClientCredentials, reply: Reply) -> None:
-        """A token may end before its time. A new one that is refused too is the service's word."""
+        """After a 401, expire the token and raise `Retry`, since it may have been revoked early.
+
+        If the new token is refused too, that 401 is left to stop the run.
+        """
         header = str(reply.response.request.headers.get("Authorization"))
         if reply.status != 401:
             self._refused.clear()
@@ -192,7 +195,7 @@ def _has_null(data: Any, selector: str) -> bool:
 
 
 def _check_no_page_missed(reply: Reply, items: list[Any], paginator: Any) -> None:
-    """Stop if the only page that was read shows the way to another."""
+    """Raise if the paginator stopped at the first page, though the reply points to a next one."""
     path = getattr(paginator, "cursor_path", None)
     if path and isinstance(reply.data, dict) and not path.find(reply.data):
         for name, value in dotted(reply.data):

@@ -1,4 +1,4 @@
-"""The sink's options, and what can be told to be wrong with them before any request."""
+"""The sink's options, and the checks on them that need no request."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -159,7 +159,7 @@ class Write(Request):
 
     @cached_property
     def has_own_id(self) -> bool:
-        """Whether `id` is a template over the row, and no path into the reply."""
+        """Whether `id` is a template over the row, rather than a path into the reply."""
         return any(placeholders(self.id))
 
     @cached_property

@@ -1,4 +1,4 @@
-"""List a table's records with their markers, and keep the last listing to look ids up in."""
+"""List a table's records with their markers, and cache the last listing for look-ups by id."""
 
 import pickle
 import re
@@ -101,7 +101,7 @@ class Records:
             return [*found.values(), *unlisted]
 
     def as_mapped(self, record: Record, values: bool) -> Record:
-        """Return a record with the fields that columns fill, or with none."""
+        """Return a record whose `row` has only the mapped fields, or is `None` without `values`."""
         row = (
             {c.field: (record.row or {}).get(c.field) for c in self._table.columns}
             if values

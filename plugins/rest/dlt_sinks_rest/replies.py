@@ -97,7 +97,7 @@ class Reply:
         return status_error(self.status, self.response.headers, self.source, self.detail(), advice)
 
     def rule_error(self, rules: Sequence[Rule], item: Any = None) -> SinkError | None:
-        """Return what the first rule says that fits the answer, or one `item` of it."""
+        """Return the error from the first rule that fits the answer, or one `item` of it."""
         if not (rule := next((rule for rule in rules if self._fits(rule, item)), None)):
             return None
         reason = f"{self.source} answered {self.status}: {self.detail(rule.reason, item)}"

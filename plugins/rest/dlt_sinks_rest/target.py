@@ -39,7 +39,10 @@ class Target:
 
     @property
     def address(self) -> str:
-        """Where records are made. `base_url` is digested, since a webhook's is a secret."""
+        """The table's address: a digest of `base_url`, then `collection` or the path of `create`.
+
+        `base_url` is digested because a webhook's is a secret.
+        """
         create = self.config.create
         assert create
         path, _, query = create.path.partition("?")
@@ -51,7 +54,7 @@ class Target:
 
     @cached_property
     def unsent_fields(self) -> set[str]:
-        """The fields that no write names, so that a change in them is none."""
+        """The fields that no write names. They stay out of the payload, so they cause no update."""
         named, columns = self.config.named_fields, self.table.columns
         kept = {*map(self._field, named or ()), *(column.field for column in self._key_columns)}
         return {column.field for column in columns} - kept if named else set()
@@ -148,7 +151,10 @@ class Target:
         return int(remote_id) if is_number and not is_text and int(remote_id) < 2**63 else remote_id
 
     def _check_collection(self, last_address: str) -> None:
-        """With nothing to list, only the user knows whether another path has the same records."""
+        """Raise if the path of `create` has changed since the last run.
+
+        With no `list`, only the user knows whether the new path leads to the same records.
+        """
         last_host, _, last = last_address.partition(" ")
         host, _, now = self.address.partition(" ")
         if last_host == host and last != now:

@@ -65,9 +65,9 @@ class _Write:
         return bool(values_at(write.id_path, reply.data))
 
     def _classify(self, reply: Reply) -> bool:
-        """Raise for the answers whose meaning depends on what was asked.
+        """Raise for an answer whose meaning depends on the request: 207, 404 or 409.
 
-        Return True for a refusal that says which rows it means, since the others may have arrived.
+        Return True to accept a refusal that names its bad rows, since the others may have arrived.
         """
         answer, where = f"{reply.source} answered {reply.status}", self._write.results
         if reply.status == 207 and not where:
@@ -125,7 +125,10 @@ class _Write:
         )
 
     def _job_error(self, reason: str) -> SinkError:
-        """Some of a failed job's records may have been made, unless there was only one."""
+        """Return the error for a failed job: `Rejected` if its rows can be sent again, or `Fatal`.
+
+        A job that creates several records may have made some, which would then be duplicated.
+        """
         is_safe = (
             len(self._changes) == 1 or self._config.upsert or self._write is not self._config.create
         )

@@ -144,7 +144,10 @@ class Api:
         return self._requests.read(lambda: self._transfer(request), "download")
 
     def _check_file_url(self, url: str) -> str:
-        """Rows and the token go only to Slack, or to where `base_url` points."""
+        """Return a file's URL, or raise unless it is Slack's or on the host of `base_url`.
+
+        Rows and the token are sent there.
+        """
         if _SLACKS_OWN.match(url) or urlsplit(url)[:2] == urlsplit(self._client.base_url)[:2]:
             return url
         raise Fatal("the address given for a file is not Slack's. Check `base_url`.")
@@ -221,7 +224,10 @@ def open_client(
 
 
 def _cost(method: str) -> float:
-    """With one request a minute to spare, since Slack counts by when each arrives."""
+    """Return how many turns of its lane a call takes, by the rate limit of its method.
+
+    One request a minute is kept spare, since Slack counts requests by when they arrive.
+    """
     return 60 / (_PER_MINUTE[method] - 1) if method in _PER_MINUTE else 1
 
 

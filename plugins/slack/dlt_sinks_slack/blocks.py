@@ -39,7 +39,7 @@ _VERBATIM = ("type", "block_id", "action_id", "style", "value", "expand", "emoji
 
 class Blocks:
     def __init__(self, source: Sequence[Json], fields: Mapping[str, str]) -> None:
-        """`fields` gives the field for each name that the templates may use."""
+        """Check and compile the option. `fields` gives the field for each name in a template."""
         self._fields = fields
         self._blocks = self._compile_all(source, _BLOCKS, _MOST_BLOCKS, "blocks")
 
@@ -87,7 +87,7 @@ class Blocks:
 
 @dataclass
 class _Rendering:
-    """One row's blocks. Slack refuses whatever is empty, so such a part is left out."""
+    """Renders one row's blocks. An empty part is left out, because Slack would refuse it."""
 
     row: Row
     most: int
@@ -143,7 +143,10 @@ class _Rendering:
             yield from _as_rich_text([spans for _, spans in parts if spans], " ")
 
     def _texts(self, nodes: Sequence[Json], limit: int) -> list[tuple[Json | None, list[Span]]]:
-        """Return each text object, or `None` where only rich text is exact; and its spans."""
+        """Render text nodes, and return the text object and the spans of each that is not empty.
+
+        The object is `None` where only rich text would show the spans exactly.
+        """
         texts = []
         for node in nodes:
             if node["type"] == "plain_text":

@@ -36,13 +36,16 @@ class Channel:
 
 @dataclass(frozen=True)
 class Routes:
-    """All the places of one table. A row's *route* names its own, or is empty for `default`."""
+    """The channels and people that a table's messages may go to.
+
+    Each row has a *route*: a `Channel.route`, a person's address or id, or "" for `default`.
+    """
 
     address: str
     default: Channel | None = None
     by_value: dict[str, Channel] = field(default_factory=dict)
     anyone: bool = False
-    """Rows may name people."""
+    """Whether `dm_by` is set, so that a row may name any person."""
 
     @property
     def named(self) -> list[Channel]:
@@ -53,7 +56,7 @@ class Routes:
         return self.anyone or any(channel.is_person for channel in self.named)
 
     def channel(self, route: str) -> Channel | None:
-        """Return where a route leads, unless that is a person whom only a row names."""
+        """Return the channel for a route, or `None` for a person whom no option names."""
         return (
             next((one for one in self.named if one.route == route), None) if route else self.default
         )

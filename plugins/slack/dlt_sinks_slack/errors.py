@@ -85,7 +85,7 @@ _REMEDIES = {
 
 
 class Refused(Fatal):
-    """Slack said no, with a code that a caller may know a way round."""
+    """Slack refused a request. The run stops, unless a caller handles this `code`."""
 
     def __init__(self, code: str, remedy: str) -> None:
         super().__init__(f"Slack answered {code}. {remedy}")
@@ -93,7 +93,7 @@ class Refused(Fatal):
 
 
 class BadMessage(Rejected):
-    """Slack refused one message, with a code that a caller may know a way round."""
+    """Slack refused one message. Its row is rejected, unless a caller handles this `code`."""
 
     def __init__(self, code: str) -> None:
         super().__init__(f"Slack answered {code}. {_BAD_ROW[code]}")

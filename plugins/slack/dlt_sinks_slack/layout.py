@@ -75,7 +75,11 @@ class Digest:
 
 
 def message(target: Target, payload: Payload, rich: bool = False) -> Json:
-    """Return a row's message. With `rich`, one that may replace a message in rich text."""
+    """Return the body of a row's message.
+
+    With `rich` it has a rich text block, without which Slack refuses to edit a message that has
+    one.
+    """
     if not target.blocks:
         spans = payload.rendered or _labelled(payload, target.fields) or [Span("(empty row)")]
         return text_message(spans)
@@ -103,7 +107,10 @@ def resolved(count: str = "") -> list[Span]:
 
 
 def rebuild_body(posted: Json, banner: Sequence[Span] = (), replaces_banner: bool = False) -> Json:
-    """Return a message as Slack holds it, for an edit that adds no more than a first line."""
+    """Return the body of an edit that keeps a posted message's content.
+
+    A `banner` becomes its first block. With `replaces_banner`, the old first block is dropped.
+    """
     blocks = posted.get("blocks", [])[1 if replaces_banner else 0 :]
     if banner:
         # Slack names each block when it stores it, and may give the banner a name that is taken.

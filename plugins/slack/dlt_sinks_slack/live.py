@@ -16,7 +16,7 @@ ALTERS = {"very long text": lambda held: held.startswith("0123456789") and SHORT
 
 
 def service(options: Mapping[str, Any]) -> RecordStore:
-    """`channel` is an id. Each test leaves its messages there."""
+    """Return the live service. `channel` must be an id, and each test leaves messages there."""
     if not (options.get("token") and re.fullmatch(r"[CG][A-Z0-9]+", options.get("channel", ""))):
         raise ConfigError(
             "Set DLT_SINKS_LIVE_SLACK_TOKEN, and DLT_SINKS_LIVE_SLACK_CHANNEL to a channel's id."

@@ -36,17 +36,17 @@ MOST_INDEXED = 10_000
 
 
 class MessageId(NamedTuple):
-    """Spells a remote id: `<channel>/<ts>[/<parent's ts>[/<thread's tag>[/<route's tag>]]]`."""
+    """A message's remote id, stored as `<channel>/<ts>[/<parent>[/<thread>[/<route>]]]`."""
 
     channel: str
-    """An id: an edit takes no name."""
+    """The channel's id, since an edit does not take a name."""
     ts: str
     parent: str = ""
-    """On a reply, which can be read only through its thread."""
+    """On a reply, its parent's `ts`. A reply can be read only through its thread."""
     thread: str = ""
-    """On a parent, the tag that every edit must write again."""
+    """On a parent, its thread's tag, which every edit must write again."""
     route: str = ""
-    """Shows without a request whether a changed row belongs somewhere else."""
+    """The tag of its route, which shows without a request whether a changed row must move."""
 
     def __str__(self) -> str:
         return "/".join(self).rstrip("/")
@@ -64,7 +64,7 @@ class MessageId(NamedTuple):
 
 
 class Thread(NamedTuple):
-    """Spells a thread's tag: `<subject>[.<number>]`."""
+    """A thread's tag, stored as `<subject>[.<number>]`."""
 
     subject: str
     number: int = 0
@@ -155,7 +155,7 @@ class Listing:
 
     @classmethod
     def read(cls, message: Json) -> "Listing":
-        """Read what the metadata holds. With an `index`, that is no rows."""
+        """Read a digest's markers from its metadata. If it names an `index`, `rows` is empty."""
         payload = _payload(message)
         pairs = (str(row).partition(" ") for row in payload.get("rows", ()))
         bits = int.from_bytes(base64.b64decode(payload.get("gone", "")), "little")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 @dataclass(frozen=True, kw_only=True)
 class SlackOptions:
-    """Checked when a load starts, so that dlt can discard a load without a token."""
+    """The sink's options. They are checked when a load starts, so discarding one needs no token."""
 
     token: str | None = field(default=None, repr=False)
     channel: str | None = None

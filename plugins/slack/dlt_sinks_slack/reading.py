@@ -27,7 +27,7 @@ class Bookmark(NamedTuple):
     seen: Decimal = Decimal(0)
     """Every message and reply of ours up to here has been read."""
     start: Decimal = Decimal(0)
-    """Before the oldest message to look at again: a thread's parent, or a digest with no file."""
+    """Where the next read starts: before any thread's parent, or digest that lacks its file."""
 
 
 def history(client: Client, target: Target, since: str | None) -> History | None:
@@ -45,7 +45,7 @@ def history(client: Client, target: Target, since: str | None) -> History | None
 
 
 def read_all_digests(api: Api, target: Target) -> None:
-    """Learn of the digests from before the bookmark too."""
+    """Read the whole history, at most once a run, to find digests from before the bookmark."""
     if not target.known.has_read_all:
         _Reader(api, target).read(None, [])
 
@@ -86,7 +86,7 @@ class _Reader:
     ours: list[tuple[str, Json]] = field(default_factory=list)
     """Our bot's messages, each with its channel."""
     whole_since: dict[str, Decimal] = field(default_factory=dict)
-    """For each channel that was read whole: a message from then on is there, or was deleted."""
+    """For each channel read whole, the time after which no message can have expired."""
     removed_from_digests: set[str] = field(default_factory=set)
     """The keys of the rows that have left a digest."""
 
@@ -204,7 +204,10 @@ class _Reader:
 
 
 def _is_closed_route(api: Api, target: Target, error: errors.Refused) -> bool:
-    """Whether one of several channels takes no posts either, so that the others can do without."""
+    """Return whether an error concerns one of several channels, which takes no posts either.
+
+    Such a channel's history can be skipped, so that the others carry on.
+    """
     cannot_post = error.code == "not_in_channel" and api.lacks("chat:write.public")
     return target.options.routes_rows and (cannot_post or error.code == "channel_not_found")
 

@@ -1,4 +1,4 @@
-"""A message as pieces of rich text, in which Slack reads no markup; and making it fit."""
+"""Build messages from spans of rich text, in which Slack reads no markup, and cut them to fit."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -76,12 +76,15 @@ def size(spans: Iterable[Span]) -> int:
 
 
 def literal(text: str) -> Span:
-    """Text as it is. An address becomes a link that shows where it leads."""
+    """Return a span that shows text as it is. A web address becomes a link with no label."""
     return Span(text, "link" if len(text) <= LONGEST_URL and PLAIN_URL.fullmatch(text) else "text")
 
 
 def share(sizes: Sequence[int], budget: int) -> int:
-    """The most that each part may take for all to fit, when small parts take only their size."""
+    """Return the largest size to which parts can be capped so that all fit into `budget`.
+
+    What small parts leave unused goes to the larger ones.
+    """
     for index, one in enumerate(sorted(sizes)):
         if one > (even := budget // (len(sizes) - index)):
             return even
@@ -90,7 +93,7 @@ def share(sizes: Sequence[int], budget: int) -> int:
 
 
 def fit(spans: Sequence[Span], budget: int) -> list[Span]:
-    """Shorten the longest spans first, so that what follows a long value is kept."""
+    """Return the spans within `budget`. The longest are cut first, so text after them is kept."""
     most = max(share([span.size for span in spans], budget), _SMALLEST_SHARE)
     spans = [span if span.size <= most else _cut(span, most) for span in spans]
     if size(spans) <= budget:
@@ -104,7 +107,7 @@ def fit(spans: Sequence[Span], budget: int) -> list[Span]:
 
 
 def _cut(span: Span, most: int) -> Span:
-    """Cut from the middle: the end of a log, or the author's words after it, matter too."""
+    """Shorten a span to `most` by cutting out its middle, since the end of a log matters too."""
     whole = f"{span.text} ({span.url})" if span.url else span.text
     units, room = whole.encode("utf-16-le", "surrogatepass"), most - utf16_length(SHORTENED)
     tail = room // 10

@@ -1,4 +1,4 @@
-"""One table's places in Slack, what its rows become, and what a run has learnt of its messages."""
+"""A table's routes and templates, the payloads of its rows, and the state of a run."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,9 +19,10 @@ from dlt_sinks_slack.template import Template
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Payload(Mapping[str, Any]):
-    """What a row says, and to whom. It is the same in a digest, so `digest` resends nothing.
+    """What a row's message says, and where it goes.
 
-    As a mapping it holds what the core hashes, which is a stored format.
+    As a mapping it holds what the core hashes, which is a stored format. That is the same for a row
+    in a digest, so turning `digest` on or off resends nothing.
     """
 
     texts: dict[str, str]
@@ -60,7 +61,7 @@ class RunState:
     """What a run has read in the history, or has posted itself."""
 
     is_readable: bool = False
-    """The history was read, so markers matter."""
+    """Whether the history could be read. Only then do markers matter."""
     has_read_all: bool = False
     has_written: bool = False
     in_doubt: set[str] = field(default_factory=set)
@@ -95,7 +96,7 @@ class Target:
                 '`resolved_template` is for on_delete="resolve". Set both or neither.'
             )
         self.fields = [c.field for c in table.columns if not c.option_only]
-        """Those that the default layout and digests show."""
+        """The fields that the default layout and digests show."""
         # Options may call a column by either name.
         names = {c.name: c.field for c in table.columns} | {c.field: c.field for c in table.columns}
 
@@ -158,7 +159,7 @@ class Target:
         )
 
     def resolved_text(self, payload: Payload | None) -> Sequence[Span]:
-        """Return what `resolved_template` makes of a row. If nothing, the default stands in."""
+        """Render `resolved_template` for a row. If that gives nothing, callers use the default."""
         try:
             return (
                 silenced(self._resolved.render(payload.row)) if self._resolved and payload else ()
@@ -189,7 +190,7 @@ class Target:
 
 
 def is_new(change: Change) -> bool:
-    """Whether it takes a post. So does an update, of a row with no message of its own."""
+    """Return whether a change needs a new post: a create, or an update of a row with no message."""
     return change.op != "delete" and not change.remote_id
 
 

@@ -144,23 +144,26 @@ def _defused(value: Any) -> Any:
 
 
 def _mark(text: str) -> str:
-    """The author's text, with its markup live."""
+    """Return the author's text with each markup sign swapped for its noncharacter."""
     marked = _SIGN.sub(lambda sign: _MARKS[sign[0]], text)
     return marked.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
 def _mark_tokens(text: str) -> str:
-    """A quoted string, which may be compared with values: only whole mentions and links live."""
+    """Mark only the whole mentions and links in a template's string constant.
+
+    The rest stays as it is, because the template may compare it with a value.
+    """
     return _WHOLE_TOKEN.sub(lambda token: _mark(token[0]), text)
 
 
 def _origins(source: str) -> set[str]:
-    """The hosts that a template spells out to their end."""
+    """Return the origins, such as https://example.com, that a template's author wrote in full."""
     return set(_ORIGIN.findall(source))
 
 
 def _parse(text: str, trusted: Collection[str]) -> list[Span]:
-    """`trusted` are the origins that a link may hide behind a label."""
+    """Parse marked text into spans. Only a link to a `trusted` origin may hide behind a label."""
     spans: list[Span] = []
     start = 0
     for match in _BOX.finditer(text):

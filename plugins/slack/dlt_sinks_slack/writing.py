@@ -20,7 +20,7 @@ _NO_ID = 'a row in a digest, or sent by webhook, cannot be deleted. Set on_delet
 
 
 class _Undeliverable(Rejected):
-    """The channel or person takes no message, whatever it says."""
+    """The channel or person cannot be sent any message, so splitting a digest would not help."""
 
 
 @dataclass
@@ -104,7 +104,10 @@ class Writer:
         return may_move and self._channel(change.payload.route) != message.channel
 
     def _move(self, change: Change, message: MessageId) -> None:
-        """Give up the old message. The core then creates the row, as safely as any other."""
+        """Release or delete the message of a row whose route has changed, and report it missing.
+
+        The core then creates the row on its new route, as safely as any other.
+        """
         try:
             if self.target.on_delete != "delete":
                 self._release(change, message, banner=layout.MOVED)
@@ -131,7 +134,11 @@ class Writer:
         banner: Sequence[Span] = (),
         resolves: bool = False,
     ) -> None:
-        """Mark a message as no longer its row's. That takes an edit, and an edit takes its text."""
+        """Edit a message's markers to say that its row has left, and add any `banner`.
+
+        The message is read first, because an edit must send its text again. With `resolves`, what
+        `resolved_template` gives replaces that text.
+        """
         posted = reading.read_message(self._api, message) if self.target.known.is_readable else None
         if posted is None or markers.released_key(posted):
             return
@@ -199,7 +206,7 @@ class Writer:
             del known.digests[key]
 
     def _remove_from_digests(self, changes: list[Change]) -> None:
-        """Let go of rows with no message of their own: those in digests, or in a baseline."""
+        """Handle the deletes of rows with no message of their own: in digests, or in a baseline."""
         known, by_key = self.target.known, {change.sync_key: change for change in changes}
         if known.is_readable:
             reading.read_all_digests(self._api, self.target)
@@ -312,7 +319,10 @@ class Writer:
 
 
 def _interleave_routes(changes: list[Change]) -> list[Change]:
-    """Alternate between the routes, so that none waits for another's pace. Each keeps its order."""
+    """Order changes so that routes alternate, and none waits for another's rate limit.
+
+    The changes of one route keep their order.
+    """
     counts: Counter[str] = Counter()
 
     def turn(change: Change) -> int:

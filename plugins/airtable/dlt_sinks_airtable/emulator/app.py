@@ -44,7 +44,7 @@ class App:
             return base.id
 
     def add_table(self, base: str, name: str, fields: Mapping[str, FieldSpec]) -> str:
-        """The first field is the primary one."""
+        """Add a table and return its id. The first field is the primary one."""
         with self._acting():
             parsed = [_field(key, spec) for key, spec in fields.items()]
             return schema.add_table(self._base(base), name, parsed, self._settings).id

@@ -36,7 +36,7 @@ class CellParser:
     adds_choices: bool = False
 
     def parse(self, fields: JsonValue, record: Record | None = None) -> Cells:
-        """`record` is the one being changed, whose attachments the new cells may keep."""
+        """Check a write's cells. They may keep attachments of `record`, the one being updated."""
         values = {self.table.find(key): value for key, value in fields.members().items()}
         return {field: self.parse_cell(field, value, record) for field, value in values.items()}
 

@@ -16,7 +16,7 @@ _DATE_TIME = re.compile(
 
 
 def stamp(moment: datetime) -> str:
-    """In UTC, to the millisecond. A naive moment counts as UTC."""
+    """Return a moment as ISO text in UTC, to the millisecond. A naive one counts as UTC."""
     if moment.tzinfo:
         moment = moment.astimezone(timezone.utc).replace(tzinfo=None)
     return moment.isoformat(timespec="milliseconds") + "Z"
@@ -30,7 +30,7 @@ def parse_date(value: JsonValue) -> str:
 
 
 def parse_date_time(value: JsonValue, zone: str) -> str:
-    """A time with no offset is read in `zone`."""
+    """Check an ISO time and return it in UTC. A time with no offset is read in `zone`."""
     if match := _DATE_TIME.fullmatch(value.string()):
         # Python 3.10 parses only this full form.
         time = f"{match['minute'] or '00:00'}:{match['second'] or '00'}"

@@ -35,7 +35,7 @@ def invalid(code: str, message: str) -> ApiError:
 
 
 def forbidden() -> ApiError:
-    """Airtable does not say whether a thing is missing or merely out of reach."""
+    """Return the 403 that Airtable gives both for a missing thing and for one out of reach."""
     return ApiError(Refuse(403))
 
 

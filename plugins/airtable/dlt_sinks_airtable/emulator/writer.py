@@ -19,7 +19,7 @@ class Change:
 
 
 class Writer:
-    """One request, or one action in the app."""
+    """Applies the changes of one request, or of one action in the app."""
 
     def __init__(self, base: Base, settings: Settings, *, lagging: bool) -> None:
         self._base = base
@@ -53,7 +53,7 @@ class Writer:
             raise invalid("LIMIT_CHECK_TOO_MANY_RECORDS_IN_TABLE", message)
 
     def _settle(self, field: Field, cell: Any, created: Mapping[NewRecord, str]) -> Any:
-        """Do what the cell implies, and return what it will hold."""
+        """Resolve a cell's links, add its files or choices, and return what it will hold."""
         if cell is None:
             return None
         if field.link:

@@ -31,11 +31,11 @@ class ExistingBlock(Block):
     edited: bool
     """Someone else changed it last, so its words may be theirs."""
     children: Sequence["ExistingBlock"] = ()
-    """Read only under our own blocks."""
+    """The blocks under it. They are read only if this block is ours."""
 
     @property
     def has_peoples_work(self) -> bool:
-        """Whether deleting it would take something of people's."""
+        """Whether deleting this block would lose what a person wrote in it or under it."""
         return (
             not self.ours or self.edited or any(child.has_peoples_work for child in self.children)
         )
@@ -50,7 +50,10 @@ class ExistingBlock(Block):
 def read(
     api: Api, page_id: str, marker: Marker, wanted: Sequence[Block]
 ) -> tuple[list[ExistingBlock], Marker]:
-    """The page's blocks, and the marker that says whose they are while we write."""
+    """Return a page's blocks, and the marker to store while we rewrite them.
+
+    That marker has no digest yet. It records whose blocks are whose, in case the write stops.
+    """
     me = api.author
     authors = tuple(dict.fromkeys([*marker.authors, me]))
     existing = _read_children(api, page_id, authors, set(marker.keep))
@@ -96,7 +99,7 @@ def _read_children(
 
 
 def _comparable(value: Any) -> Any:
-    """Text is the same however it is split into items."""
+    """Return a block's member in a form to compare, which ignores how its text is split up."""
     if not isinstance(value, list):
         return value
     if value and isinstance(value[0], list):

@@ -19,7 +19,7 @@ _TASK = re.compile(r"\[([ xX])\](\s+|$)")
 
 
 def source(value: Any) -> str | None:
-    """A column's value as Markdown, checked as far as it can be without parsing it."""
+    """Return a value as Markdown, or `None` if it is blank. Check its size and encoding."""
     text = as_text(value).replace("\r\n", "\n").replace("\r", "\n")
     limits.check(len(text), "characters")
     limits.check(text.count("\n"), "lines")
@@ -96,7 +96,7 @@ def _convert_node(node: _Node) -> list[Block]:
 
 
 def _text_blocks(kind: str, text: Iterable[Span], **more: Any) -> list[Block]:
-    """One block, or several if it has more text than one can hold."""
+    """Return text as one block of the type `kind`, or as several if one cannot hold it."""
     parts: list[list[Json]] = [[]]
     room = BLOCK_BYTES
     for item in rich_text(text):
@@ -118,7 +118,7 @@ def _code(text: str, info: str) -> list[Block]:
 
 
 def _split_lead(node: _Node) -> tuple[list[Span], list[Block]]:
-    """The text of a quote or a list item, and the blocks under it."""
+    """Return the first paragraph of a quote or a list item, and the blocks that follow it."""
     if node.children and node.children[0].token.type == "paragraph_open":
         return node.children[0].spans, _blocks(node.children[1:])
     return [], _blocks(node.children)
@@ -144,7 +144,7 @@ def _item(node: _Node, list_token: Token) -> list[Block]:
 
 
 def _tables(rows: list[_Node]) -> list[Block]:
-    """One table, or several if it has more columns than a row can hold."""
+    """Return rows as one table, or as several if they have more columns than Notion allows."""
     tables = []
     for start in range(0, len(rows[0].children), MOST_ITEMS):
         part = [_row(row.children[start : start + MOST_ITEMS]) for row in rows]

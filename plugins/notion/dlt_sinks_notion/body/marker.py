@@ -9,7 +9,7 @@ from dlt_sinks_notion.body.model import Block
 
 class Marker(NamedTuple):
     digest: str = ""
-    """Of the blocks. Empty while they are being written."""
+    """The digest of the body's blocks. It is empty while they are being written."""
     authors: tuple[str, ...] = ()
     """The integrations that have written this body. Anyone else's block is not ours."""
     keep: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""A block as we want it, and what one request may hold."""
+"""The blocks that we want a page to have, and their size in a request."""
 
 import json
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ class Block:
 
     @property
     def shape(self) -> tuple[str, int | None]:
-        """What no update can change."""
+        """The block's type and a table's width. No update can change these."""
         return self.type, self.content.get("table_width")
 
     @cached_property
@@ -48,5 +48,5 @@ class Block:
 
 
 def size(value: Any) -> int:
-    """Its bytes in a request, and a few to spare for the punctuation around it."""
+    """Return a value's bytes in a request, with a few to spare for the punctuation around it."""
     return len(json.dumps(value, ensure_ascii=False).encode()) + 20

@@ -1,4 +1,4 @@
-"""Which blocks go in one request. Pure."""
+"""Choose the blocks that fit into one request. Pure."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -26,12 +26,19 @@ class Part(NamedTuple):
 
 
 def for_create(blocks: Sequence[Block], taken: int) -> list[Json]:
-    """The leading blocks that fit whole beside `taken` bytes. A create returns no block's id."""
+    """Return the leading blocks that fit into a page's create request, beside `taken` bytes.
+
+    Only whole blocks go: the reply has no block ids, so no children could be added later.
+    """
     return [block.request() for block in blocks[: _RequestBudget(taken).take_leading(blocks, 0)]]
 
 
 def for_append(blocks: Sequence[Block]) -> list[Part]:
-    """At least one block. Only the ids of these come back, so each child goes whole or waits."""
+    """Return the leading blocks that fit into one append request. There is at least one.
+
+    A block may leave some of its children for a later request. Each child goes whole or not at all,
+    because the reply has only the ids of the top-level blocks.
+    """
     budget, parts = _RequestBudget(0), []
     for block in blocks[:MOST_ITEMS]:
         if budget.take(block, 0):

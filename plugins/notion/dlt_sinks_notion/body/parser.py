@@ -32,7 +32,10 @@ def _parser() -> MarkdownIt:
 
 
 def _limit_size(state: StateCore) -> None:
-    """Runs between the quick pass that finds blocks and the slow one that reads their text."""
+    """Reject a body with too many blocks, and keep text with too many brackets literal.
+
+    This rule runs between the quick pass that finds blocks and the slow one that reads their text.
+    """
     limits.check(sum(token.type in _BLOCKS for token in state.tokens), "blocks")
     for token in state.tokens:
         # That many are data, not links or tags, and can take quadratic time. Keep it as it is.
@@ -41,12 +44,15 @@ def _limit_size(state: StateCore) -> None:
 
 
 def _stop_nesting(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """At `maxNesting` the parser skips what is left, so stop nesting before that."""
+    """Parse deeply nested text as a paragraph. At `maxNesting` markdown-it would drop it."""
     return state.level >= _DEEPEST and rules_block.paragraph(state, start, end, silent)
 
 
 def _keep_extra_cells(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """The parser drops the cells that a row has over its header. Join them to the last one."""
+    """Parse a table, and join the cells that a row has beyond its header to the last one.
+
+    markdown-it's own rule would drop them.
+    """
     first = len(state.tokens)
     if not rules_block.table(state, start, end, silent):
         return False

@@ -48,7 +48,10 @@ def rewrite(
 def _reusable(
     ours: Sequence[ExistingBlock], wanted: Sequence[Block]
 ) -> Iterator[tuple[int, ExistingBlock]]:
-    """The block to reuse for each place in `wanted` that has one. Blocks cannot be moved."""
+    """Yield an index into `wanted` with the existing block to reuse for it, where there is one.
+
+    The pairs keep their order, because Notion cannot move a block.
+    """
     matcher = SequenceMatcher(None, [b.words for b in ours], [b.words for b in wanted])
     for tag, start, end, first, last in matcher.get_opcodes():
         if tag == "equal":
@@ -69,7 +72,7 @@ def _reusable(
 
 
 def _start_position(existing: Sequence[ExistingBlock]) -> Json:
-    """Where the body starts: at our first block, or else below people's."""
+    """Return the position at which the body starts: at our first block, or else below people's."""
     first = next((n for n, block in enumerate(existing) if block.ours), None)
     if first is None:
         return END

@@ -24,7 +24,7 @@ class Span(NamedTuple):
 
 
 def rich_text(spans: Iterable[Span]) -> list[Json]:
-    """As few items as hold these spans, however many that is."""
+    """Return spans as the fewest rich text items. The caller must check how many there are."""
     items = []
     runs = groupby((span for span in spans if span.text), lambda span: (span.styles, span.url))
     for (styles, url), run in runs:

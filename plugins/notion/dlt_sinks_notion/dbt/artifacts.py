@@ -28,7 +28,7 @@ class Artifacts:
 
 
 def read(path: Path) -> Artifacts:
-    """`path` is dbt's target folder, or the manifest in it."""
+    """Read the manifest and the catalog. `path` is dbt's target folder, or the manifest in it."""
     path = path / "manifest.json" if path.is_dir() else path
     if not path.exists():
         raise ConfigError(

@@ -23,7 +23,10 @@ class Column:
 
 
 def columns_of(node: Json, relation: Json, tests: Iterable[Test]) -> dict[str, Column]:
-    """By a key that is the same with or without the catalog. The warehouse's come first."""
+    """Return a node's columns with their types, descriptions and tests, the warehouse's first.
+
+    A column's key is the same with or without the catalog.
+    """
     built = sorted((relation.get("columns") or {}).values(), key=lambda c: c.get("index") or 0)
     columns = {column["name"]: Column(column["name"], column.get("type")) for column in built}
     documented = {_unquoted(name): found for name, found in (node.get("columns") or {}).items()}
@@ -52,7 +55,11 @@ def tests_by_node(nodes: Mapping[str, Json]) -> dict[str, list[Test]]:
 
 
 def _source(test: Json) -> str:
-    """dbt attaches no test to a source, and a relationship test depends on both of its ends."""
+    """Return the unique id of the source that a test is on, or "" if there is none.
+
+    dbt attaches no test to a source, and a relationship test depends on both of its ends, so the
+    source is read from the test's `model` argument.
+    """
     named = _SOURCE.search(str(test["test_metadata"].get("kwargs", {}).get("model")))
     ids = test.get("depends_on", {}).get("nodes", ())
     ending = f".{named[1]}.{named[2]}" if named else None
@@ -60,7 +67,7 @@ def _source(test: Json) -> str:
 
 
 def _keyed(columns: Collection[Column]) -> dict[str, Column]:
-    """Letter case counts only where it alone tells two columns apart."""
+    """Return columns by case-folded name, or by exact name where only case tells two apart."""
     uses = Counter(column.name.casefold() for column in columns)
     return {c.name if uses[c.name.casefold()] > 1 else c.name.casefold(): c for c in columns}
 

@@ -51,7 +51,7 @@ def dbt(
 
 
 def _plan(pipeline: dlt.Pipeline, catalog: DltSource) -> Plan:
-    """In an empty working directory, where no pending load stands in for the new data."""
+    """Plan the run in an empty working directory, where no pending load can hide the new data."""
     with TemporaryDirectory(prefix="dlt-sinks-") as folder:
         fresh = dlt.pipeline(pipeline.pipeline_name, folder, destination=pipeline.destination)
         return plan(fresh, catalog)

@@ -29,7 +29,7 @@ class Model:
     linked: list[str]
     """The dependencies that go in the relation."""
     unlinked: list[str]
-    """Those that have no page, or find no room in it."""
+    """The dependencies that have no page, or that exceed the relation's limit."""
 
 
 def models(artifacts: Artifacts, documented_only: bool) -> Iterator[Model]:
@@ -87,7 +87,7 @@ def _owner(node: Json, relation: Json) -> str | None:
 
 
 def _format_owner(owner: Any) -> str:
-    """`meta` is free-form: an owner may be a list of people, or a name with an address."""
+    """Return an owner as text. In `meta` it may be a list, or a name with an address."""
     parts = list(owner.values()) if isinstance(owner, dict) else owner
     return (
         ", ".join(map(_format_owner, filter(None, parts)))

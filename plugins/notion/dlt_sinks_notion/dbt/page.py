@@ -26,7 +26,7 @@ def body(model: Model) -> str:
 
 
 def _close_open_block(markdown: str) -> str:
-    """A fence or an HTML comment that is left open would swallow the rest of the page."""
+    """Return Markdown that leaves no fence or HTML comment open to swallow the rest of the page."""
     last = _BLOCKS.parse(f"{markdown}\n\n---")[-1]
     if last.type == "hr":
         return markdown
@@ -50,7 +50,10 @@ def _literal(text: str) -> str:
 
 
 def _one_line(markdown: str) -> str:
-    """A cell is one line of Markdown, in which `<br>` breaks a line everywhere but in code."""
+    """Return Markdown as one line, for a table cell.
+
+    Line breaks become `<br>`. That has no effect inside code, so a code span is split at each.
+    """
     markdown = _CODE_SPAN.sub(_span_per_line, re.sub(r"\r\n?", "\n", markdown))
     return _LINE_BREAK.sub("<br>", markdown)
 

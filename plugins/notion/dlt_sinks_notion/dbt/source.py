@@ -26,7 +26,7 @@ _COLUMNS = ("Name", "Model", "Data Type", "Description", "Tests", _KEY)
 def dbt_catalog(
     path: str | PathLike[str], *, columns: bool = True, documented_only: bool = False
 ) -> DltSource:
-    """The tables `Models` and `Columns`, from dbt's target folder. See `sink_options`."""
+    """Return a dlt source of the tables `Models` and `Columns`. Load it with `sink_options`."""
     found = artifacts.read(Path(path))
 
     def model_rows() -> Iterator[Row]:
@@ -45,7 +45,7 @@ def dbt_catalog(
 
 
 def sink_options(catalog: DltSource) -> dict[str, Any]:
-    """For `sink("notion", **sink_options(catalog))`."""
+    """Return the options that load `catalog`, as in `sink("notion", **sink_options(catalog))`."""
     return {
         # The project's name is the same on every machine, and tells projects on one page apart.
         "stream": catalog.name,

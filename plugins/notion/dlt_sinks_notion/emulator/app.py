@@ -167,7 +167,7 @@ class App:
             self._workspace.update_block(node, content=content, by=self._person)
 
     def blocks(self, page: str) -> list[Json]:
-        """Each has `id`, `type`, plain `text`, `children`, and `content` as the API gives it."""
+        """Return a page's blocks: `id`, `type`, plain `text`, `children`, the API's `content`."""
         with self._lock:
             return plain.blocks(self._get(Node, page))
 

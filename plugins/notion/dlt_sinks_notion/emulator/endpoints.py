@@ -133,7 +133,7 @@ class Endpoints:
         return self._data_source(database)
 
     def _data_source(self, database: Database) -> Json:
-        """The schema leaves out a relation to an unshared database, though pages show it."""
+        """Render a data source. As in Notion, it lacks any relation to an unshared database."""
         nodes = self._workspace.nodes
         props = [
             prop

@@ -45,7 +45,7 @@ def not_found(noun: str, id: str) -> ApiError:
 
 
 def not_emulated(what: str) -> ApiError:
-    """For valid requests that the emulator cannot honour. Ignoring them would hide bugs."""
+    """Return the error for a valid request that is not emulated. Ignoring it would hide bugs."""
     return invalid(f"The emulator does not support {what}.")
 
 

@@ -21,7 +21,7 @@ def canonical(id: str) -> str | None:
 
 
 def new_property_id() -> str:
-    """Four characters. One always needs escaping, so that mistakes in quoting show every time."""
+    """Return an id of four characters. One needs escaping, so that mistakes in quoting show."""
     letters = "".join(secrets.choice(string.ascii_letters) for _ in range(3))
     return quote(secrets.choice(":;<=>?@[\\]^`{|}") + letters, safe="")
 

@@ -65,7 +65,7 @@ class Workspace:
     def create_blocks(
         self, parent: Node, drafts: Sequence[Draft], *, by: str, at: int | None = None
     ) -> list[Block]:
-        """`at` is their place among the parent's children: by default, the end."""
+        """Add blocks to a parent, at the index `at` among its children or else at the end."""
         _check_editable(parent)
         made = []
         for draft in drafts:

@@ -33,7 +33,7 @@ class App:
     # Channels
 
     def add_channel(self, name: str, private: bool = False, member: bool = True) -> str:
-        """`member` says whether the bot is in it."""
+        """Add a channel and return its id. `member` says whether the bot is in it."""
         with self._lock:
             if self._workspace.lookup(name):
                 raise ValueError(f"There is already a channel named {name!r}.")
@@ -52,7 +52,7 @@ class App:
     # People
 
     def add_person(self, email: str) -> str:
-        """Return their user id."""
+        """Add a person to the workspace, and return their user id."""
         with self._lock:
             person = Person(new_id("U0"), email)
             self._workspace.people[person.id] = person

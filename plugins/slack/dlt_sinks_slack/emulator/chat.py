@@ -38,7 +38,7 @@ def post_message(workspace: Workspace, args: Arguments) -> Json:
 
 
 def post(workspace: Workspace, channel: Channel, author: Author, args: Arguments) -> Json:
-    """What the Web API and webhooks have in common."""
+    """Post a message, for the Web API or for a webhook."""
     content = replace(
         _content(workspace, args),
         mrkdwn=args.flag("mrkdwn", True),

@@ -32,7 +32,7 @@ def upload(request: Request, workspace: Workspace) -> Response:
 
 
 def complete_upload(workspace: Workspace, args: Arguments) -> Json:
-    """It works once for each file."""
+    """Complete an upload. As in Slack, a second call for the same file fails."""
     workspace.require("files:write")
     args.refuse(*_NOT_EMULATED)
     match args.structure("files", "invalid_arguments") if "files" in args else None:

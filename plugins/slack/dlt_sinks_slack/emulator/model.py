@@ -26,13 +26,13 @@ def to_microseconds(moment: datetime) -> int:
 
 
 def spell_ts(microseconds: int) -> str:
-    """A `ts` is a message's id and its time: seconds, a dot and exactly six digits."""
+    """Return a time as a `ts`, which is also a message's id: seconds, a dot and six digits."""
     seconds, fraction = divmod(microseconds, 1_000_000)
     return f"{seconds}.{fraction:06}"
 
 
 def read_ts(ts: str) -> int:
-    """Like Slack, this misreads a seventh decimal: the time lands centuries ahead."""
+    """Return a `ts` in microseconds. As in Slack, a seventh decimal puts it centuries ahead."""
     seconds, _, fraction = ts.partition(".")
     return int(seconds + fraction.ljust(6, "0"))
 

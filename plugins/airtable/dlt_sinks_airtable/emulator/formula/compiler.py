@@ -95,7 +95,7 @@ class _Compiler:
         return lambda record: apply(*[argument(record) for argument in arguments])
 
     def _alternatives(self, nodes: Sequence[Node]) -> list[Evaluator]:
-        """Key lookups compare one thing with many texts. Those become a single test of a set."""
+        """Compile an OR's arguments. Comparisons of one subject with texts become one set test."""
         texts: dict[Node, set[str]] = defaultdict(set)
         others = []
         for node in nodes:
