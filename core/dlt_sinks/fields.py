@@ -143,7 +143,7 @@ class Directory:
         self._what = what
 
     def ids(self, value: Any) -> list[str]:
-        """Return the id for a value, or for each of a list. No match, or several, is `Rejected`."""
+        """Return the id for `value`, or for each of a list. None or several is `Rejected`."""
         values = value if isinstance(value, list) else [value]
         if isinstance(value, str) and "," in value and loosely(value) not in self._by_value:
             values = as_items(value)

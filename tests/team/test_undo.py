@@ -356,6 +356,25 @@ def test_peoples_links_are_kept_and_put_back(machine, service):
     assert service.links("people", "team", "teams")["x"] == ["c"]
 
 
+@pytest.mark.parametrize("side", ["items", "owners"])
+def test_an_airtable_record_that_someone_has_linked_stays(machine, side):
+    """A link shows at both ends, whichever table has the field that the person made."""
+    with services.running("airtable") as site:
+        site.add_table("owners", name="text")
+        owner = site.emulator.add_row(site.base, "owners", {"name": "Ada"})
+        machine.run(site.sink(), [{"id": 1}, {"id": 2}], "merge", "id")
+        ends = {"items": site.id_of("items", 1), "owners": owner}
+        [other] = ends.keys() - {side}
+        options = {"linkedTableId": site.emulator.tables(site.base)[other]}
+        site.emulator.add_field(
+            site.base, side, "mine", {"type": "multipleRecordLinks", "options": options}
+        )
+        site.emulator.edit_row(ends[side], {"mine": [ends[other]]})
+        [left] = undo(machine.pipeline(site.sink())).left
+        assert (left.key, left.reason) == ({"id": "1"}, "someone has added to it since")
+        assert list(site.rows("items")) == ["1"]
+
+
 def test_a_page_that_someone_has_written_in_stays(machine, notion):
     site = services.Notion(notion)
     machine.run(

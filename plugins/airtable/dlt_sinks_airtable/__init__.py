@@ -8,6 +8,7 @@ from dlt_sinks import Batch, Change, Description, Record, Requests, Row, Table, 
 from dlt_sinks.values import key_digest
 from dlt_sinks_airtable import adoption, backups, directories, preview, reads, tables, writes
 from dlt_sinks_airtable.api import Api
+from dlt_sinks_airtable.fields import LINK
 from dlt_sinks_airtable.target import Payload, Target
 
 
@@ -51,7 +52,7 @@ def idempotency_key(row: Row, table: Table) -> str | None:
 
 @hookimpl
 def prepare(client: Api, table: Table, last_address: str | None) -> Target:
-    return directories.attach(client, tables.locate(client, table, last_address))
+    return _with_links(client, tables.locate(client, table, last_address))
 
 
 @hookimpl
@@ -62,7 +63,12 @@ def address(target: Target) -> str | None:
 @hookimpl
 def provision(client: Api, target: Target) -> Target:
     made = tables.provision(client, target)
-    return made if made is target else directories.attach(client, made)
+    return made if made is target else _with_links(client, made)
+
+
+def _with_links(client: Api, target: Target) -> Target:
+    client.synced_links.update(link.id for link in target.of_type(LINK).values() if link.id)
+    return directories.attach(client, target)
 
 
 @hookimpl

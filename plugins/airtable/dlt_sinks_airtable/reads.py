@@ -21,7 +21,7 @@ from dlt_sinks.values import fingerprint
 from dlt_sinks_airtable import markers
 from dlt_sinks_airtable.api import Api, Json
 from dlt_sinks_airtable.errors import Refused, Unreachable, grant_advice
-from dlt_sinks_airtable.fields import LINE, LINK, LONG_TEXT, Field, existing
+from dlt_sinks_airtable.fields import LINE, LONG_TEXT, Field, existing
 from dlt_sinks_airtable.readback import to_value
 from dlt_sinks_airtable.target import Target
 
@@ -44,7 +44,7 @@ def find_marked(
     formula = any_of(tests)
     fields = [target.sync_key, target.sync_hash, *(target.by_field.values() if values else ())]
     return (
-        _to_record(target, one, values)
+        _to_record(api, target, one, values)
         for one in list_records(api, target.address, formula, fields)
     )
 
@@ -55,7 +55,7 @@ def read_all(api: Api, target: Target) -> Iterator[Record]:
     fields = [f for f in fields if f.id not in (target.sync_key.id, target.sync_hash.id)]
     for one in list_records(api, target.address, "", ()):
         row = {field.name: to_value(one["fields"].get(field.ref), field) for field in fields}
-        yield replace(_to_record(target, one, values=False), row=row)
+        yield replace(_to_record(api, target, one, values=False), row=row)
 
 
 def starts_with(marker: str, prefix: str) -> str:
@@ -89,7 +89,7 @@ def fetch(api: Api, target: Target, ids: Sequence[str], *, values: bool) -> list
         return list(read_by_id(api, target, ids, values=values).values())
     # Calls are scarce, and a record that a listing misses is only upserted again.
     found = list_records(api, target.address, with_ids(ids), ())
-    return [_to_record(target, one, values) for one in found]
+    return [_to_record(api, target, one, values) for one in found]
 
 
 def read_by_id(api: Api, target: Target, ids: Sequence[str], *, values: bool) -> dict[str, Record]:
@@ -97,7 +97,7 @@ def read_by_id(api: Api, target: Target, ids: Sequence[str], *, values: bool) ->
     found = {}
     for id_ in ids:
         with suppress(Unreachable):
-            found[id_] = _to_record(target, api.record(target.address, id_), values)
+            found[id_] = _to_record(api, target, api.record(target.address, id_), values)
     if len(found) < len(ids):
         check_readable(api, target)  # a token that has lost its access gets the same answer
     return found
@@ -172,7 +172,7 @@ def _read_page(api: Api, address: str, body: Json) -> Json:
         raise Fatal(f"Airtable would not list the records ({error}). Run again.") from error
 
 
-def _to_record(target: Target, found: Json, values: bool) -> Record:
+def _to_record(api: Api, target: Target, found: Json, values: bool) -> Record:
     # Never `untouched`: Airtable does not say who last edited a record.
     cells = found["fields"]
     return Record(
@@ -183,6 +183,9 @@ def _to_record(target: Target, found: Json, values: bool) -> Record:
         ),
         row=target.row(cells) if values else None,
         created=found["createdTime"],
-        # Airtable fills a link field by itself, when another table's record links here.
-        has_additions=any(ref in cells and f.type != LINK for ref, f in target.unmapped.items()),
+        # Airtable fills the other end of a link by itself, so that of a synced link is no addition.
+        has_additions=any(
+            ref in cells and one.options.get("inverseLinkFieldId") not in api.synced_links
+            for ref, one in target.unmapped.items()
+        ),
     )
