@@ -35,8 +35,8 @@ def map_row(row: Row, table: Table, target: Any, creating: bool) -> Any:
     """Turn a row into its payload. `None` drops the row, and `Rejected` quarantines it.
 
     `row` holds the columns to send, under their field names. Unless `creating`, it lacks those in
-    `create_only`. The hook must be pure: it may be called again when the change is sent. A row is
-    sent when its payload changes, and in a dict payload a `None` counts as a missing entry.
+    `create_only`. The hook must be pure: it may be called again for a row. A row is sent when its
+    payload changes, and in a dict payload a `None` counts as a missing entry.
     """
 
 

@@ -22,14 +22,14 @@ _MAY_YIELD = (
 )
 _NEEDS = [
     ("idempotency_keys", "by_column"),
+    ("read_log", "by_column"),
     ("enriches", "match"),
     *((name, "patches") for name in ("can_link", "enriches", "has_trash", "backup", "field_ids")),
 ]
 _EXCLUDES = [
     ("can_link", "by_column"),
     ("history", "find"),
-    ("last_receipt", "find"),
-    ("last_receipt", "history"),
+    *((name, other) for name in ("last_receipt", "read_log") for other in ("find", "history")),
 ]
 _BUGS = (
     ArithmeticError,

@@ -57,6 +57,15 @@ def described(**description):
         ({"send": wrapper}, "`send` is a wrapper"),
         ({"scan": lambda self: [], "history": lambda self: None}, "`history` cannot go with"),
         ({"find": lambda self: [], "last_receipt": lambda self: ""}, "cannot go with `find`"),
+        ({"read_log": lambda self: []}, "`read_log` needs `by_column`"),
+        (
+            {
+                "read_log": lambda self: [],
+                "find": lambda self: [],
+                "describe": described(by_column=True),
+            },
+            "`read_log` cannot go with `find`",
+        ),
         ({"last_receipt": lambda self: "", "describe": described(concurrency=2)}, "`concurrency`"),
         ({"describe": described(options=make_dataclass("Options", ["key"]))}, "the option 'key'"),
     ],
@@ -204,3 +213,13 @@ def test_check_fails_for_a_refused_token_whatever_the_message_names():
         raise Fatal(f"401 for /tables/{table.name}")
 
     assert not check(sink(plugin(prepare=prepare))).ok
+
+
+def test_check_passes_no_step_that_it_could_not_test_without_a_table():
+    def prepare(self, table):
+        raise ConfigError(f"401 for /tables/{table.name}")
+
+    text = str(check(destination := sink(plugin(prepare=prepare))))
+    assert "ok      credentials" not in text
+    assert "were not tested. Pass --table. plugin: 401 for /tables/<table>" in text
+    assert not check(destination, "items").ok

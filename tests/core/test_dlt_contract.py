@@ -9,6 +9,8 @@ from pathlib import Path
 
 import dlt
 import pytest
+from dlt.common.destination import Destination
+from dlt.common.runtime.collector_base import Collector
 from dlt.extract.incremental import IncrementalResourceWrapper
 
 import dlt_sinks
@@ -37,6 +39,7 @@ OWNERS = {
     "_settings": lambda _: dlt.Schema("schema"),
     "_dlt_load_id": lambda _: dlt.common.destination.client.StateInfo(1, 1, "p", "", None),
 }
+OVERRIDDEN = {"_raw_capabilities": Destination, "_start": Collector, "_stop": Collector}
 OF_NAMED_TUPLES = {"_replace", "_make", "_fields", "_asdict"}
 
 
@@ -68,8 +71,11 @@ def test_a_private_attribute_is_there(name):
     assert hasattr(OWNERS[name](dlt.pipeline("contract")), name)
 
 
-def test_a_destination_is_asked_for_its_capabilities_by_the_method_that_we_override():
-    assert "_raw_capabilities" in inspect.getsource(dlt.destinations.destination.capabilities)
+@pytest.mark.parametrize("name", OVERRIDDEN)
+def test_dlt_calls_the_private_method_that_we_override_in_one_place(name):
+    assert f"self.{name}(" in inspect.getsource(OVERRIDDEN[name])
+    homes = [path.name for path in CORE.rglob("*.py") if f"def {name}(" in path.read_text("utf-8")]
+    assert homes == ["compat.py"]
 
 
 def test_every_private_name_has_its_contract():

@@ -7,7 +7,7 @@ from contextlib import closing
 import httpx
 import pytest
 
-from dlt_sinks import failed
+from dlt_sinks import failed, sink
 from dlt_sinks._ledger.schema import FORMAT
 from dlt_sinks.values import as_json, digest, fingerprint, key_digest
 from tests.formats.story import HERE, SINKS, THING, load, target
@@ -71,3 +71,16 @@ def test_digests_are_pinned():
     assert digest(THING) == "2e23150a8ecddaf4ec6da5c4cd891b8c"
     assert key_digest(THING, ["id"]) == "c4ca4238_22e76cabb5eac9fa74fd8dda"
     assert key_digest(THING, ["day", "name"]) == "8ef8894b_e8bc8a8113b5fbca4d25dc02"
+
+
+def test_the_facts_in_a_pending_package_are_pinned(machine):
+    pipeline = machine.pipeline(sink("print"))
+    [load_id] = pipeline.extract([{"id": 1, "empty": None}], table_name="t").loads_ids
+    pipeline.normalize()
+    facts = pipeline.get_load_package_state(load_id)["dlt_sinks"]
+    [(digest_, stream, partition)] = facts.pop("targets").values()
+    assert (len(digest_), stream, partition) == (32, pipeline.pipeline_name, "")
+    assert facts == {
+        **{"serial": 1, "files": [], "is_baseline": False},
+        **{"tables": ["t"], "null_columns": {"t": ["empty"]}, "cursors": {}},
+    }

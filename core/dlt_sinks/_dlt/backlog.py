@@ -35,7 +35,7 @@ class SyncTarget(NamedTuple):
 
 @dataclass
 class PackageFacts:
-    """What an extract adds to its package. A package that dlt made alone has the defaults."""
+    """What an extract adds to its package, in a stored format. dlt alone leaves the defaults."""
 
     serial: int = 0
     """Orders the extracts in the backlog, whatever the clock says."""

@@ -11,7 +11,9 @@ from typing import Any, TypeVar
 
 import dlt
 from dlt.common.configuration.container import Container
+from dlt.common.destination import DestinationCapabilitiesContext
 from dlt.common.pipeline import StateInjectableContext
+from dlt.common.runtime.collector_base import Collector
 from dlt.common.schema import Schema
 from dlt.common.storages import PackageStorage
 from dlt.extract import DltResource, DltSource
@@ -23,6 +25,31 @@ EXTRACT_SOURCE = "_extract_source"
 """The method that extracts one source into a package, inside dlt's managed state."""
 SYNC_DESTINATION = "_sync_destination"
 """The method that restores the working directory from the destination."""
+
+
+class CustomDestination(dlt.destinations.destination):
+    """dlt's custom destination, with a public method in which to change its capabilities."""
+
+    def configure_capabilities(self, capabilities: DestinationCapabilitiesContext) -> None:
+        """Change the capabilities, each time that dlt asks for them."""
+
+    def _raw_capabilities(self) -> DestinationCapabilitiesContext:
+        capabilities = super()._raw_capabilities()
+        self.configure_capabilities(capabilities)
+        return capabilities
+
+
+class StepCollector(Collector):
+    """dlt's progress collector, with a public method that is told of each step."""
+
+    def start_step(self, step: str) -> None:
+        """Note that a step begins, such as "Extract orders"."""
+
+    def _start(self, step: str) -> None:
+        self.start_step(step)
+
+    def _stop(self) -> None:
+        pass
 
 
 def on_destination_set(callback: Callable[[dlt.Pipeline], None]) -> None:

@@ -17,7 +17,6 @@ import dlt
 from dlt.common.configuration import configspec
 from dlt.common.destination import DestinationCapabilitiesContext
 from dlt.common.destination.client import LoadJob, RunnableLoadJob
-from dlt.destinations import destination
 from dlt.destinations.impl.destination.configuration import CustomDestinationClientConfiguration
 from dlt.destinations.impl.destination.destination import DestinationClient
 from dlt.extract import DltResource, DltSource
@@ -109,7 +108,7 @@ class _Client(DestinationClient):
             run.deliver()
 
 
-class Factory(destination):
+class Factory(compat.CustomDestination):
     """What one sink and a fan-out have in common."""
 
     def __init__(self, name: str, for_dlt: Mapping[str, Any]) -> None:
@@ -144,11 +143,9 @@ class Factory(destination):
     def client_class(self) -> type[_Client]:
         return _Client
 
-    def _raw_capabilities(self) -> DestinationCapabilitiesContext:
-        capabilities = super()._raw_capabilities()
+    def configure_capabilities(self, capabilities: DestinationCapabilitiesContext) -> None:
         if self.works_by_column:
             prefer_speed(capabilities)
-        return capabilities
 
 
 compat.on_destination_set(lambda one: drive(one, isinstance(one.destination, Factory)))
@@ -272,7 +269,7 @@ class Driver:
     def extract(self, data: Any, **arguments: Any) -> Any:
         pipeline = self._pipeline
         with self.running(resource_names(data, arguments)) as run:
-            if pipeline.list_extracted_load_packages() and not self._normalize_leftovers():
+            if pipeline.list_extracted_load_packages() and not self._normalize_pending():
                 run.align()
             self._spent = []
             with self._factory.extracting(pipeline) as keep, compat.without_state_table(pipeline):
@@ -353,7 +350,7 @@ class Driver:
                 run.align()
             yield run
 
-    def _normalize_leftovers(self) -> bool:
+    def _normalize_pending(self) -> bool:
         """Normalise what an earlier run extracted. Return False if it had to be dropped."""
         try:
             self._pipeline.normalize()

@@ -9,6 +9,7 @@ from dlt.common.runtime import signals
 from dlt.common.runtime.collector_base import Collector
 from opentelemetry import context
 
+from dlt_sinks._dlt.compat import StepCollector
 from dlt_sinks._engine.model import Progress
 
 _POLL_SECONDS = 0.1
@@ -65,7 +66,7 @@ def _show(progress: Mapping[str, Progress], shown: dict[str, int], collector: Co
                 shown[label] = sent
 
 
-class RowProgress(Collector):
+class RowProgress(StepCollector):
     """Calls `on_step` with the name of each of dlt's steps, and `on_rows(table, sent, total)`."""
 
     def __init__(
@@ -80,9 +81,6 @@ class RowProgress(Collector):
             sent = self._sent[name] = self._sent.get(name, 0) + inc
             self._on_rows(name.removesuffix(_SUFFIX), sent, max(sent, total))
 
-    def _start(self, step: str) -> None:
+    def start_step(self, step: str) -> None:
         self._sent.clear()
         self._on_step(step.partition(" ")[0].lower())
-
-    def _stop(self) -> None:
-        pass

@@ -125,10 +125,9 @@ class Fanout(Factory):
         for load_id in pipeline.list_extracted_load_packages():
             extracts.keep(pipeline, load_id, None, {})  # if the process that extracted it died
 
-    def _raw_capabilities(self) -> DestinationCapabilitiesContext:
-        capabilities = super()._raw_capabilities()
+    def configure_capabilities(self, capabilities: DestinationCapabilitiesContext) -> None:
+        super().configure_capabilities(capabilities)
         capabilities.max_table_nesting = extracts.nesting_for_sinks()
-        return capabilities
 
     @property
     def works_by_column(self) -> bool:

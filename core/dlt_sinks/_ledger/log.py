@@ -128,7 +128,7 @@ class Log(StreamScope):
                 page = self.database.run(of_run.where(change_log.c.id < page[-1].id))
 
     def tables_written_by(self, run_ids: Sequence[str]) -> dict[int, str]:
-        """Return the table of each place that these runs have written to, or were about to."""
+        """Return, by `TableLedger.id`, the tables that these runs wrote to, or were about to."""
         queries = (
             sa.select(table.c.place).where(table.c.run.in_(run_ids)).distinct()
             for table in (change_log, intents)
@@ -209,7 +209,7 @@ class Log(StreamScope):
 
 @dataclass(frozen=True)
 class TableLog:
-    """The changes at one place, as they are stored."""
+    """The changes of one `TableLedger`, as they are stored."""
 
     database: Database
     place: int

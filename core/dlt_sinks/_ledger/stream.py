@@ -117,7 +117,7 @@ class Stream(StreamScope):
         }
 
     def readdress(self, table: str, old: str, new: str) -> None:
-        """Give a place that only format 1 has written to the address that it has now."""
+        """Give a table's ledger that only format 1 has written to the address that it has now."""
         ours = self._ours(places) & (places.c.table_name == table)
         if old != new and not self.database.run(
             places.select().where(ours, places.c.address == new)

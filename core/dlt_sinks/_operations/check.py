@@ -21,6 +21,7 @@ from dlt_sinks.secrets import wrap_errors
 
 _ATTEMPTS = 2  # someone is waiting for the answer
 _ANY_TABLE = "dlt_sinks_check"
+_TARGET_STEP = "credentials and target"
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,7 @@ def check(destination: str | Sink, table: str | None = None) -> Check:
     with _step(result, "ledger"):
         setup.document("check")
     for name in [table] if table else list(setup.settings.shared.tables) or [_ANY_TABLE]:
-        label = "" if name == _ANY_TABLE else f" for {name!r}"
-        with _step(result, f"credentials and target{label}"):
+        with _step(result, _TARGET_STEP if name == _ANY_TABLE else f"{_TARGET_STEP} for {name!r}"):
             result.remarks += [r for r in _remarks(setup, name) if r not in result.remarks]
     return result
 
@@ -76,7 +76,12 @@ def _step(result: Check, name: str) -> Iterator[None]:
     try:
         yield
     except SinkError as error:
-        result.steps.append(Step(name, str(error)))
+        if name == _TARGET_STEP and isinstance(error, ConfigError) and _ANY_TABLE in str(error):
+            # It may only be that the made-up table has no target, so the step proves nothing.
+            problem = str(error).replace(_ANY_TABLE, "<table>")
+            result.remarks.append(f"The {name} were not tested. Pass --table. {problem}")
+        else:
+            result.steps.append(Step(name, str(error)))
     else:
         result.steps.append(Step(name, None))
 
@@ -99,19 +104,14 @@ def _remarks(setup: Setup, name: str) -> list[str]:
     options = settings.shared
     attempts = min(options.max_attempts, _ATTEMPTS)
     pacer = Pacer(options.requests_per_second, attempts, threading.Event())
-    try:
-        with (
-            wrap_errors(settings.name, setup.secrets),
-            connect(setup.plugin, setup.settings, pacer, Service) as connected,
-        ):
-            service = connected.for_table(settings)
-            remarks = service.check(service.prepare_bare(name, setup.stream, settings, None))
-            if settings.description.for_options:  # `dlt-sinks list` can show only the best
-                remarks.append(f"Delivery is {GUARANTEES[service.plugin.guarantee()]}.")
-    except ConfigError as error:  # such as that the made-up table has no target
-        if _ANY_TABLE not in str(error):
-            raise
-        remarks = [str(error)]
+    with (
+        wrap_errors(settings.name, setup.secrets),
+        connect(setup.plugin, setup.settings, pacer, Service) as connected,
+    ):
+        service = connected.for_table(settings)
+        remarks = service.check(service.prepare_bare(name, setup.stream, settings, None))
+    if settings.description.for_options:  # `dlt-sinks list` can show only the best
+        remarks.append(f"Delivery is {GUARANTEES[service.plugin.guarantee()]}.")
     # What is said of the made-up table would only mislead.
     by_table = "Each table has a target of its own. Pass --table to test one."
     return [by_table if _ANY_TABLE in one else setup.secrets.hide(one) for one in remarks]
