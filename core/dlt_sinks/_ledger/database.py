@@ -130,17 +130,18 @@ class Database(ABC):
             except sa.exc.DBAPIError as error:  # here, or another ledger's transaction takes it
                 raise self._unusable(error.orig) from error
 
-    def pages(self, query: sa.Select[Any], by: Sequence[Any], size: int) -> Iterator[list[Any]]:
+    def pages(
+        self, query: sa.Select[Any], by: Sequence[Any], size: int, after: Sequence[Any] = ()
+    ) -> Iterator[list[Any]]:
         """Yield a query's rows in the order of the unique columns `by`, a page at a time.
 
-        No cursor stays open, so the caller may write between pages.
+        They start past the values `after`, if given. Such a bound in `query` itself would have
+        SQLite scan from there for every page. No cursor stays open, so the caller may write.
         """
         query = query.order_by(*by).limit(size)
-        page = self.run(query)
-        while page:
+        while page := self.run(query.where(sa.tuple_(*by) > sa.tuple_(*after)) if after else query):
             yield page
-            last = sa.tuple_(*(page[-1]._mapping[column] for column in by))
-            page = self.run(query.where(sa.tuple_(*by) > last))
+            after = [page[-1]._mapping[column] for column in by]
 
     def put(self, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
         """Insert rows, over any that have their primary keys."""

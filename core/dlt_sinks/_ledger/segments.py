@@ -44,8 +44,8 @@ class Segments:
 
     def pages(self, after: str = "") -> Iterator[Hashes]:
         """Yield the records in key order, from the first segment that has a key past `after`."""
-        query = segments.select().where(self._ours, segments.c.last_key > after)
-        return map(_unpack, self._database.pages(query, [segments.c.last_key], _A_QUERY))
+        query = segments.select().where(self._ours)
+        return map(_unpack, self._database.pages(query, [segments.c.last_key], _A_QUERY, [after]))
 
     def find(self, keys: Iterable[str]) -> dict[str, str]:
         """Return the hashes of those of these keys that are here."""
