@@ -26,6 +26,7 @@ from dlt_sinks.secrets import wrap_errors
 from dlt_sinks.values import digest, similar_names
 
 RECORD_ID = "_record_id"
+_CANNOT_READ = "this sink cannot read its records back."
 _SCHEMA = """
 CREATE TABLE found (id TEXT PRIMARY KEY ON CONFLICT REPLACE, record BLOB);
 CREATE TABLE known (id TEXT, key TEXT, key_values TEXT);
@@ -51,7 +52,7 @@ def read_back(pipeline: dlt.Pipeline, table: str, *, sink: str | None = None) ->
     tables = {one.name: one for one in load.idle_tables}
     with wrap_errors(load.settings.name):
         if not (load.plugin.has("read_records") or load.plugin.takes("scan", "values")):
-            raise ConfigError("this sink cannot read its records back.")
+            raise ConfigError(_CANNOT_READ)
         if not (name := load.similar_table(table)):
             hint = suggest(table, tables) if tables else "Run it first."
             raise ConfigError(f"the pipeline has loaded no table {table!r}. {hint}")
@@ -90,7 +91,7 @@ class Export(TableSync):
         """Yield the sync's records. People's own are left out, since no row's key names them."""
         binding, ledger = self.binding, self.binding.ledger
         if not (binding.plugin.has("scan") or binding.plugin.has("read_records")):
-            raise ConfigError("this sink cannot read its records back.")
+            raise ConfigError(_CANNOT_READ)
         if not binding.exists:
             return
         self._names: set[str] = set()

@@ -37,6 +37,8 @@ from dlt_sinks.errors import ConfigError
 from dlt_sinks.model import Record, Row
 from dlt_sinks.reports import Drift, Kind, Report, Verification, texts
 
+_CANNOT_READ = "this sink cannot read its records back, so it cannot be verified."
+
 
 def replay(pipeline: dlt.Pipeline, *, sink: str | None = None) -> Report:
     """Send the quarantined rows again. Those refused again stay, and the report lists them.
@@ -86,7 +88,7 @@ def _verify_stream(load: Load, repair: bool, progress: Progress) -> Verification
     """Audit a stream's records, and repair them if asked."""
     with load.locked_stream() as stream:
         if not load.plugin.can_look:
-            raise ConfigError("this sink cannot read its records back, so it cannot be verified.")
+            raise ConfigError(_CANNOT_READ)
         tables = [table for table in load.idle_tables if load.settings.takes(table.name)]
         with open_session(load, with_linked(load, tables), stream, progress, Audit) as session:
             session.each(TableSync.plan)
@@ -146,7 +148,7 @@ class Audit(TableSync):
         binding.wait_until(binding.quiet_at(binding.ledger.written_at))
         self.reconciler.lookup = lookup = open_lookup(binding.service, binding.target, since=None)
         if lookup is None or not lookup.can_scan:
-            raise ConfigError("this sink cannot read its records back, so it cannot be verified.")
+            raise ConfigError(_CANNOT_READ)
         self.reconciler.has_scanned = True
         with closing(Findings()) as shown:
             shown.scan(lookup, binding, values=True)
