@@ -206,7 +206,12 @@ class Service:
         """Return whether deleting a record might lose people's work. If unsure, return True."""
         if not self.roles.sharing.sees_additions:
             return not record.untouched
-        return bool(self._read("has_additions", target=target, remote_id=record.remote_id))
+        return self.ask_for_additions(target, record) is not False
+
+    def ask_for_additions(self, target: Any, record: Record) -> bool | None:
+        """Call the plugin's `has_additions` hook. `None` means that the plugin cannot tell."""
+        answer = self._read("has_additions", target=target, remote_id=record.remote_id)
+        return None if answer is None else bool(answer)
 
     @property
     def sees_additions(self) -> bool:

@@ -132,7 +132,7 @@ def visible(payload: Payload, target: Target) -> Payload:
 
 
 @hookimpl
-def has_additions(client: Api, target: Target, remote_id: str) -> bool:
+def has_additions(client: Api, target: Target, remote_id: str) -> bool | None:
     return records.has_additions(client, target, remote_id)
 
 

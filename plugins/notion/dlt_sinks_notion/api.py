@@ -48,6 +48,8 @@ class Api:
         """Whether this workspace takes `archive_status` in a query."""
         self.has_archived: dict[str, bool] = {}
         """Whether each data source has archived pages. Only needed without `archive_status`."""
+        self.may_read_comments = True
+        """False once Notion has refused to list comments, so that the run asks no more."""
         self.adoption = Adoption()
         self.directories: dict[object, Directory] = {}
         self.bodies: dict[str, str] = {}

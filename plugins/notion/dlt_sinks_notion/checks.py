@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from dlt_sinks import Fatal, Rejected
 from dlt_sinks_notion.api import Api
+from dlt_sinks_notion.comments import HOW_TO_ALLOW, has_comments
 from dlt_sinks_notion.errors import SHARE, Unreachable
 from dlt_sinks_notion.target import Target
 
 
 def remarks(api: Api, target: Target) -> Iterator[str]:
+    page_id = target.parent_id
     if target.source:
-        _check_query(api, target)
+        page_id = _first_page(api, target)
     elif api.get(f"blocks/{target.parent_id}")["in_trash"]:
         raise Fatal("the target page is in Notion's trash. Restore it, or choose another `target`.")
     for prop in target.by_field.values():
@@ -22,6 +24,11 @@ def remarks(api: Api, target: Target) -> Iterator[str]:
                     f"the property {prop.name!r} relates to a database that is not shared with "
                     f"this integration. {SHARE}"
                 ) from error
+    if page_id and has_comments(api, page_id) is None:
+        yield (
+            "The integration may not read comments. So `undo` removes no page, and duplicate "
+            f"pages are reported but not removed. {HOW_TO_ALLOW}"
+        )
     if (body := target.table.options.body) and not target.body_field:
         yield (
             f"This table has no column {body!r}, so its pages get no body. "
@@ -34,8 +41,10 @@ def remarks(api: Api, target: Target) -> Iterator[str]:
     )
 
 
-def _check_query(api: Api, target: Target) -> None:
+def _first_page(api: Api, target: Target) -> str | None:
+    """Return the id of one page of the database, which shows that it can be queried."""
     try:
-        api.query(target.existing_source.id, {"page_size": 1}, [target.title.ref])
+        reply = api.query(target.existing_source.id, {"page_size": 1}, [target.title.ref])
     except Rejected as error:
         raise Fatal(f"Notion would not list the database's pages ({error}). {SHARE}") from error
+    return next((page["id"] for page in reply["results"]), None)

@@ -17,6 +17,10 @@ class Blocked(Rejected):
     """The firewall answered, so the reply says nothing of what Notion holds."""
 
 
+class Forbidden(Fatal):
+    """The integration lacks the capability for this request, or the workspace is full."""
+
+
 class Saved(Uncertain):
     """Notion failed, but says that it saved the page."""
 
@@ -56,7 +60,7 @@ def from_response(error: HTTPResponseError) -> SinkError:
 
 def _from_403(error: HTTPResponseError) -> SinkError:
     if error.body.lstrip().startswith("{"):
-        return Fatal(
+        return Forbidden(
             f"Notion refused access ({error}). Give the integration the read, insert and "
             "update content capabilities, and check that the workspace has blocks left."
         )

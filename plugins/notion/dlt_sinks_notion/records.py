@@ -9,6 +9,7 @@ from dlt_sinks.convert import as_moment
 from dlt_sinks.fields import KEY_IN_HASH, SYNC_HASH, SYNC_KEY, read_markers
 from dlt_sinks_notion import queries
 from dlt_sinks_notion.api import Api, Json
+from dlt_sinks_notion.comments import has_comments
 from dlt_sinks_notion.errors import Unreachable
 from dlt_sinks_notion.target import SYNC_BODY, Payload, Property, Target
 from dlt_sinks_notion.values import WRITABLE, plain_text
@@ -49,26 +50,44 @@ def fetch(api: Api, target: Target, page_id: str, values: bool) -> Record | None
     return _to_record(api, target, page, values, _is_untouched(api, page))
 
 
-def has_additions(api: Api, target: Target, page_id: str) -> bool:
-    """Return whether a page has people's blocks, or a value in a property that no column fills."""
+def has_additions(api: Api, target: Target, page_id: str) -> bool | None:
+    """Return whether people have added a block, a comment or a property's value to a page.
+
+    Return `None` if only comments are left to check, and the integration may not read them.
+    """
     if (page := live_page(api, target, page_id)) is None:
         return False
+    if _has_unmapped_values(target, page):
+        return True
+    ids = [page_id]
+    for block in _all_blocks(api, page_id):
+        if not _is_untouched(api, block):
+            return True
+        ids.append(block["id"])
+    answers = (has_comments(api, id_) for id_ in ids)
+    return next((answer for answer in answers if answer is not False), False)
+
+
+def _has_unmapped_values(target: Target, page: Json) -> bool:
+    """Return whether a page has a value in a property that no column fills."""
     ours = {*target.markers, *(prop.name for prop in [target.title, *target.by_field.values()])}
-    cells = (
-        plain(prop.type, page["properties"].get(name, {}).get(prop.type))
-        for name, prop in target.properties.items()
-        if name not in ours and prop.type in WRITABLE
-    )
-    is_filled = any(cell is not None and cell is not False for cell in cells)
-    return is_filled or _has_peoples_blocks(api, page_id)
+    for name, prop in target.properties.items():
+        if name in ours or prop.type not in WRITABLE:
+            continue
+        value = plain(prop.type, page["properties"].get(name, {}).get(prop.type))
+        # Notion gives every new page the first option of a status property.
+        is_default = prop.type == "status" and (value,) == prop.options[:1]
+        if not (value is None or value is False or is_default):
+            return True
+    return False
 
 
-def _has_peoples_blocks(api: Api, parent_id: str) -> bool:
-    return any(
-        not _is_untouched(api, block)
-        or (block["has_children"] and _has_peoples_blocks(api, block["id"]))
-        for block in api.children(parent_id)
-    )
+def _all_blocks(api: Api, parent_id: str) -> Iterator[Json]:
+    """Yield the blocks of a page at every depth. A block's children are read after its yield."""
+    for block in api.children(parent_id):
+        yield block
+        if block["has_children"]:
+            yield from _all_blocks(api, block["id"])
 
 
 def _is_untouched(api: Api, page_or_block: Json) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from dlt_sinks import clock
 from dlt_sinks._engine.steps.decide import keys_to_write
+from dlt_sinks._engine.steps.duplicates import spare_additions
 from dlt_sinks._engine.types.bound import Bound
 from dlt_sinks._engine.types.facts import Facts, Look, Staged
 from dlt_sinks._engine.types.plan import Plan
@@ -24,13 +25,13 @@ def look(bound: Bound, rows: Staged, facts: Facts) -> Facts:
     if (keys := _changed_keys(bound, rows, facts)) is not None:
         facts = bound.tracking.reconcile(bound, rows, replace(facts, only_keys=keys))
         if not facts.was_corrected:
-            return replace(facts, look=Look(opening, started_at))
+            return replace(spare_additions(bound, facts), look=Look(opening, started_at))
         # The ledger was wrong about one record, so it may be wrong about any.
         forget_look(bound.stream, bound.name)
         facts, before = replace(facts, only_keys=None), pacer.requests
     facts = bound.tracking.reconcile(bound, rows, facts)
     cost = None if facts.was_empty else pacer.requests - before
-    return replace(facts, look=Look(opening, started_at, cost))
+    return replace(spare_additions(bound, facts), look=Look(opening, started_at, cost))
 
 
 def remember_look(plan: Plan) -> None:

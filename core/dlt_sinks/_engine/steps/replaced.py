@@ -49,6 +49,6 @@ def _with_additions(plan: Plan) -> Iterator[str]:
         for id_, record in bound.fetch(chunk).items():
             has_additions = record.has_additions
             if has_additions is None and service.sees_additions:
-                has_additions = service.has_additions(bound.target, record)
+                has_additions = service.ask_for_additions(bound.target, record)
             if has_additions:
                 yield id_

@@ -9,6 +9,7 @@ from dlt_sinks_notion.api import Api
 from dlt_sinks_notion.body import packing
 from dlt_sinks_notion.body.existing import ExistingBlock
 from dlt_sinks_notion.body.model import Block, Json
+from dlt_sinks_notion.comments import has_comments
 
 END: Json = {"type": "end"}
 
@@ -91,10 +92,25 @@ def _update(api: Api, existing: ExistingBlock, block: Block) -> None:
 
 
 def _remove(api: Api, existing: ExistingBlock) -> None:
-    if not existing.has_peoples_work:
+    if not (existing.has_peoples_work or _is_discussed(api, existing)):
         api.write("DELETE", f"blocks/{existing.id}", None)
         return
     # Keep the block for what people put in it or under it, but clear the sink's text.
-    if existing.content.get("rich_text") and not existing.edited:
-        api.write("PATCH", f"blocks/{existing.id}", {existing.type: {"rich_text": []}})
+    if not existing.edited and (blank := _without_text(existing.content)):
+        api.write("PATCH", f"blocks/{existing.id}", {existing.type: blank})
     rewrite(api, existing.id, existing.children, ())
+
+
+def _is_discussed(api: Api, block: ExistingBlock) -> bool:
+    """Return whether a block, or one under it, is known to have a comment.
+
+    An integration that may not read comments gets False. Otherwise no body could ever get shorter.
+    """
+    return bool(has_comments(api, block.id)) or any(_is_discussed(api, b) for b in block.children)
+
+
+def _without_text(content: Json) -> Json | None:
+    """Return the change that clears a block's text or a table row's cells, if it has any."""
+    if any(cells := content.get("cells", ())):
+        return {"cells": [[] for _ in cells]}
+    return {"rich_text": []} if content.get("rich_text") else None

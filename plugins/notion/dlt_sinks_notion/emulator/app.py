@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
-from dlt_sinks_notion.emulator import blocks, ids, plain, schemas, text, values
+from dlt_sinks_notion.emulator import blocks, ids, plain, render, schemas, text, values
 from dlt_sinks_notion.emulator.fields import Field
 from dlt_sinks_notion.emulator.model import (
     DECORATIONS,
@@ -165,6 +165,12 @@ class App:
             node = self._get(Block, block)
             content = blocks.changed(node, Field(plain.block_request(words, node.type), "block"))
             self._workspace.update_block(node, content=content, by=self._person)
+
+    def add_comment(self, id: str, words: str) -> None:
+        """Comment on a page or a block. That is no edit, so `last_edited_by` stays as it is."""
+        with self._lock:
+            node = self._get(Node, id)
+            node.comments.append(render.comment(node, [*text.typed(words).items], self._person))
 
     def blocks(self, page: str) -> list[Json]:
         """Return a page's blocks: `id`, `type`, plain `text`, `children`, the API's `content`."""

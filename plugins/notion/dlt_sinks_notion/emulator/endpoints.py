@@ -73,6 +73,15 @@ class Endpoints:
         batch = self._references.batch(_paging(call), "users", lambda: [self.me(call), *people])
         return batch.reply("user", list(batch.items))
 
+    def list_comments(self, call: Call) -> Json:
+        if not self._settings.reads_comments:
+            raise ApiError(
+                403, "restricted_resource", "Insufficient permissions for this endpoint."
+            )
+        node = self._workspace.find(Node, _paging(call)["block_id"].id())
+        batch = self._references.batch(_paging(call), ("comments", node), lambda: node.comments)
+        return batch.reply("comment", list(batch.items))
+
     def list_views(self, call: Call) -> Json:
         database = self._workspace.find(Database, _paging(call)["database_id"].id())
         return Batch([database], None, False).reply(

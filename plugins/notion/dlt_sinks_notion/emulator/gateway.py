@@ -17,6 +17,7 @@ _Endpoint = Callable[[Endpoints, Call], Json]
 _ROUTES: dict[str, tuple[_Endpoint, tuple[str, ...]]] = {
     "GET /v1/users/me": (Endpoints.me, ()),
     "GET /v1/users": (Endpoints.list_users, ("start_cursor", "page_size")),
+    "GET /v1/comments": (Endpoints.list_comments, ("block_id", "start_cursor", "page_size")),
     "GET /v1/views": (Endpoints.list_views, ("database_id",)),
     "PATCH /v1/views/{id}": (Endpoints.update_view, ()),
     "POST /v1/databases": (Endpoints.create_database, ()),

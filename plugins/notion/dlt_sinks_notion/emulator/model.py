@@ -81,6 +81,7 @@ class Node:
     parent: Node | None
     created: Stamp
     children: list[Node] = field(default_factory=list)  # blocks; a database's rows are apart
+    comments: list[Json] = field(default_factory=list)  # the open ones, as the API lists them
     trashed: bool = False
     unshared: bool = False
 

@@ -87,6 +87,17 @@ def references(version: Version, prop: Property) -> list[Json]:
     return [{"id": page.id} for page in value if page.shared]
 
 
+def comment(node: Node, rich_text: list[Json], by: str) -> Json:
+    return {
+        "object": "comment",
+        "id": ids.new_id(),
+        "parent": _parent(node),
+        "discussion_id": ids.new_id(),
+        "created_by": user(by),
+        "rich_text": rich_text,
+    }
+
+
 def user(id: str) -> Json:
     return {"object": "user", "id": id}
 

@@ -27,6 +27,9 @@ class Settings:
     reads_emails: bool = True
     """Whether that capability includes e-mail addresses. If not, users are listed without them."""
 
+    reads_comments: bool = True
+    """Whether the integration has the capability to read comments."""
+
     max_batch: int = 100
     """The most results in one reply. Lower it to get batches shorter than `page_size`."""
 

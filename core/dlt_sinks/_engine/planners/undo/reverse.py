@@ -108,7 +108,7 @@ class Reversal:
         if record.has_additions is not None:
             return record.has_additions
         if service.sees_additions:  # it knows better than `untouched`, which may miss a page's body
-            return service.has_additions(self.bound.target, record)
+            return service.ask_for_additions(self.bound.target, record)
         return False if record.untouched else None
 
     # What it changed

@@ -1,0 +1,34 @@
+"""Find out whether people have commented on a page or a block, before the sink deletes it."""
+
+import logging
+
+from dlt_sinks_notion.api import Api
+from dlt_sinks_notion.errors import Forbidden, Unreachable
+
+HOW_TO_ALLOW = (
+    "At https://www.notion.so/profile/integrations, open the integration's capabilities and tick "
+    "Read comments."
+)
+
+log = logging.getLogger("dlt_sinks")
+
+
+def has_comments(api: Api, block_id: str) -> bool | None:
+    """Return whether a page or a block has an open comment, or `None` if the token may not ask.
+
+    Notion lists a comment only under the block that it is on, and never lists resolved ones.
+    """
+    if not api.may_read_comments:
+        return None
+    try:
+        return bool(api.get("comments", {"block_id": block_id, "page_size": 1})["results"])
+    except Unreachable:
+        return False
+    except Forbidden:
+        api.may_read_comments = False
+        log.warning(
+            "notion: the integration may not read comments, so the sink cannot tell whether people "
+            "have commented on what it is about to remove. %s",
+            HOW_TO_ALLOW,
+        )
+        return None
