@@ -181,13 +181,16 @@ def before_writes(
 
         storage.write_data_item = write_data_item
 
+    outer = {kind: vars(storages[kind]).get("write_data_item") for kind in steps}  # if nested
     for kind, step in steps.items():
         patch(storages[kind], step)
     try:
         yield
     finally:
-        for kind in steps:
+        for kind, write in outer.items():
             del storages[kind].write_data_item
+            if write:
+                storages[kind].write_data_item = write
 
 
 def replace_schemas(pipeline: dlt.Pipeline, schemas: Sequence[Schema], default: str | None) -> None:

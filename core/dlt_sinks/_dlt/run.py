@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 
 from dlt_sinks._dlt import backlog, compat
 from dlt_sinks._dlt.backlog import FACTS, PackageFacts, pending_packages
+from dlt_sinks._dlt.coercion import MixedColumns
 from dlt_sinks._dlt.config import write_memo
 from dlt_sinks._dlt.delivery import Delivery, Legs, is_for_another_target
 from dlt_sinks._dlt.extract import ExtractObserver
@@ -59,7 +60,7 @@ class Run:
         """Given a table's former mode, says whether this extract's "append" was asked for."""
         self.delivery: Delivery | None = None
         self._down = down
-        self._observers: list[tuple[ExtractObserver, str]] = []
+        self._observers: list[tuple[ExtractObserver, MixedColumns, str]] = []
         self._extracted: list[tuple[DltSource, Any]] = []
         """The sources that were read on from a cursor, each with its tables' hints until then."""
         self._serial = 0
@@ -143,7 +144,8 @@ class Run:
             self._forget_cursors(resources, source, was, hinted_tables(source))
         if before := deepcopy(resources):
             self._extracted.append((source, was))
-        with observer.observing(extract.extract_storage.item_storages):
+        mixed, storages = MixedColumns(source, self._keys_of), extract.extract_storage.item_storages
+        with observer.observing(storages), mixed.observing(storages):
             load_id = dlts()
         packages = extract.extract_storage.new_packages
         package = packages.get_load_package_state(load_id)
@@ -164,7 +166,7 @@ class Run:
             compat.extract_state(pipeline)
         marks = Bookmarks.read(state)
         replace(marks, loads=sorted({*marks.loads, load_id})).write(state)
-        self._observers.append((observer, load_id))
+        self._observers.append((observer, mixed, load_id))
         return load_id
 
     def rewind_reshaped(self) -> list[DltSource]:
@@ -192,9 +194,10 @@ class Run:
         return sources
 
     def after_extract(self) -> None:
-        """Fix the types of the new packages' key columns, and register them in the ledger."""
-        for observer, load_id in self._observers:
+        """Keep dlt from changing the new packages' values, and register them in the ledger."""
+        for observer, mixed, load_id in self._observers:
             observer.keep_key_spellings(self.pipeline, load_id)
+            mixed.keep_values(self.pipeline, load_id)
         self._observers.clear()
         self._number_loads(extracted_here=self._serial)
 
