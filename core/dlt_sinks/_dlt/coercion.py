@@ -94,7 +94,7 @@ class MixedColumns:
         return items
 
     def _is_declared(self, table: str, column: str, hints: Mapping[str, Any]) -> bool:
-        """Return whether the user has given a column a type or a role, and so wants it converted."""
+        """Return whether the user gave a column a type or a role, and so wants it converted."""
         schema = self._source.schema
         if (table, column) in self._declared or schema.get_preferred_type(column):
             return True

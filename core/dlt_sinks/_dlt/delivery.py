@@ -16,6 +16,7 @@ from dlt.common.runtime import signals
 from dlt_sinks import advice
 from dlt_sinks._definition.listing import unqualified
 from dlt_sinks._dlt.backlog import Package, SyncTarget, repeated_run, skip_repeats
+from dlt_sinks._dlt.lost_loads import as_retry, delivered_as
 from dlt_sinks._dlt.package import lacks_options, package_load, package_tables
 from dlt_sinks._dlt.progress import side_by_side
 from dlt_sinks._dlt.state import Cursors, LegCursor, SavedCursor, has_cursors, sync_target
@@ -263,7 +264,8 @@ class Delivery:
     def _load(self, setup: Setup, package: Package, done: Iterable[str], knows_all: bool) -> Load:
         skips = package.read(setup.settings.name, "skips") or ()
         last = package is self.backlog[-1]
-        return package_load(setup, self._pipeline, package, skips, set(done), last, knows_all)
+        load = package_load(setup, self._pipeline, package, skips, set(done), last, knows_all)
+        return as_retry(load, self._pipeline, package, [one.id for one in self.backlog])
 
     def _sync(
         self, name: str, package: Package, load: Load, progress: Progress, gate: Pass
@@ -341,7 +343,7 @@ class Delivery:
         package.write(name, note, content)
         if (setup := self._legs.sinks.get(name)) and setup.held:
             with setup.open_stream() as stream:
-                stream.loads.close([package.id])
+                stream.loads.close({package.id, delivered_as(package, name)})
 
     def _note_failure(self, name: str, package: Package, stop: _Stop) -> None:
         """Record in the package that the sink `name` failed to deliver it.
