@@ -27,7 +27,9 @@ def keep_unmatched(plan: Plan) -> None:
     bound, waiting = plan.bound, plan.bound.ledger.unmatched
     has_some = bound.tally.report.unmatched and bound.source.disposition != "replace"
     if has_some or waiting:
-        waiting.replace(_unmatched(plan) if has_some else ())
+        waiting.replace(
+            _unmatched(plan) if has_some else (), bound.load.read_by or bound.load.run_id
+        )
 
 
 def _unmatched(plan: Plan) -> Iterator[dict[str, Row]]:

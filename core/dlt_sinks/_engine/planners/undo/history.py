@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -29,10 +29,21 @@ class NetChange:
     sync_hash: SyncHash
     before: Row
     after: Row
+    absent: frozenset[str]
+    """The fields that the record did not show when it was read, just before their first write."""
     former: Slot | None
     """Where the record was filed before, if the runs gave it another key."""
     put_back: frozenset[str] | None
     """The fields that a finished undo has written. It is `None` if none has touched the record."""
+
+    def with_empty_fields(self, held: Row) -> "NetChange":
+        """Return this change, with null as the earlier value of each field that was empty.
+
+        Many services leave empty fields out of a record. A field that was `absent`, and that the
+        record shows now in `held`, was therefore empty and not unreadable.
+        """
+        empty = (name for name in self.absent if held.get(name) is not None)
+        return replace(self, before=self.before | dict.fromkeys(empty))
 
     @property
     def slots(self) -> list[Slot]:
@@ -53,9 +64,12 @@ class History:
 
     def _net(self, entries: Sequence[Any]) -> NetChange:
         first, last, before, after = entries[0], entries[-1], dict[str, Any](), dict[str, Any]()
+        absent: set[str] = set()
         for entry in entries:
-            before = (read_values(entry.before) or {}) | before
-            after |= read_values(entry.after) or {}
+            was, now = read_values(entry.before), read_values(entry.after) or {}
+            if was is not None:
+                absent |= now.keys() - was.keys() - after.keys()
+            before, after = (was or {}) | before, after | now
         former = Former.read(first.former)
         stamp_before = former.stamp if former else first.stamp_before
         slot = self._followed(self._slot_of(last), since=last.id)
@@ -72,6 +86,7 @@ class History:
             sync_hash=SyncHash.read(last.stamp),
             before=before,
             after=after,
+            absent=frozenset(absent),
             former=was_at if was_at != slot else None,
             put_back=frozenset().union(*undone) if undone else None,
         )

@@ -54,6 +54,8 @@ class UndoPlanner(Planner[UndoPlan]):
 
     def tables(self, load: Load, stream: Stream) -> list[TableLoad]:
         names = set(stream.log.tables_written_by(self.run_ids).values())
+        ledgers = stream.latest_tables().items()
+        names |= {name for name, one in ledgers if one.unmatched.keys_read_by(self.run_ids)}
         if unknown := names.difference(table.name for table in load.idle_tables):
             raise ConfigError(
                 f"the pipeline knows no table {min(unknown)!r} here. Undo on the machine that "
@@ -85,6 +87,7 @@ class UndoPlanner(Planner[UndoPlan]):
         bound, ledger = plan.bound, plan.bound.ledger
         remember_size(plan)
         drop_kept_rows(plan)
+        ledger.unmatched.remove(ledger.unmatched.keys_read_by(self.run_ids))
         if bound.disposition.keys_are_rows:  # or a later run would send the undone rows again
             for changes in chunks(History(bound, self.run_ids).changes(), LOOKUP_SIZE):
                 keys = [change.slot[0] for change in changes]
@@ -170,7 +173,9 @@ def _outcomes(bound: Bound, changes: list[NetChange]) -> Iterator[Outcome]:
     values = Values(bound, [change.logged_key for change in changes])
     for change, ours, remote_id in zip(changes, known, ids, strict=True):
         gone = deleted.get((marked_key(change.slot[0]), change.slot[1]))
-        yield from Reversal(values, change, ours, shown.get(remote_id or ""), gone).outcomes()
+        record = shown.get(remote_id or "")
+        known_change = change.with_empty_fields(record.row or {}) if record else change
+        yield from Reversal(values, known_change, ours, record, gone).outcomes()
 
 
 def _without_doubles(bound: Bound, outcomes: list[Outcome]) -> list[Outcome]:
