@@ -3,7 +3,7 @@
 import pytest
 from dlt.pipeline.exceptions import PipelineStepFailed
 
-from dlt_sinks import Fatal, Uncertain, plan, read_back, sink, undo, verify
+from dlt_sinks import Fatal, Uncertain, plan, read_back, runs, sink, undo, verify
 from tests.keyed.crm import KeysOnly, Mapped, WithFetch, WithIds
 
 ANN = {"email": "ann@x.org", "name": "Ann", "plan": "free"}
@@ -290,3 +290,40 @@ def test_an_unmatched_row_waits_for_its_record(sync, crm):
     report = run([])
     assert (report.updated, report.unmatched) == (1, 1)
     assert crm.held("name", "plan") == [("Bob", "team")]
+
+
+@pytest.mark.parametrize("plugin", [WithIds])
+@pytest.mark.parametrize("writes", [True, False])
+def test_undo_drops_the_unmatched_rows_that_its_run_brought(sync, crm, writes):
+    def run(rows):
+        return sync(rows, "merge", update_only=True)
+
+    crm.add(email="cy@x.org")
+    run([ANN])
+    bad = [ANN, BOB, CY] if writes else [ANN, BOB]
+    run(bad)
+    bad_run = runs(sync.pipeline)[0]
+    run([*bad, BOB | {"email": "dee@x.org"}])
+    assert undo(sync.pipeline, None if writes else bad_run).left == []
+    for name in ("ann", "bob", "dee"):
+        crm.add(email=f"{name}@x.org")
+    run([])
+    assert [one for one in crm.held("email", "plan") if one[1]] == [
+        *(("ann@x.org", "free"), ("dee@x.org", "free"))
+    ]
+
+
+@pytest.mark.parametrize("plugin", [WithIds])
+@pytest.mark.parametrize("step", ["send", "read back"])
+def test_a_change_of_case_is_learnt_after_a_run_that_broke_off(sync, crm, monkeypatch, step):
+    crm.respell = lambda fields: fields | {n: fields[n].upper() for n in ("name", "plan")}
+    sync([CY])
+    find, fail = crm.find, once(Fatal("down"), lambda _: crm.writes)
+    if step == "send":
+        crm.after_write = fail
+    else:
+        monkeypatch.setattr(crm, "find", lambda key: fail(key) or find(key))
+    stopped(lambda: sync([ANN, CY]))
+    sync([ANN, CY])
+    assert verify(sync.pipeline).drift == []
+    assert sync([CY]).deleted == 1  # it is still known to be the sync's own record

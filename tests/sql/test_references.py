@@ -16,24 +16,24 @@ def _create_users(app, on_delete="RESTRICT", **rights):
     app.create("users", f"{columns}, {key}", **rights)
 
 
-def _pipeline(app):
+def _pipeline(app, **options):
     users = {
         "links": {"account": "accounts"},
         "fields": {"login": "login", "account": "account_id"},
     }
-    tables = {"accounts": {}, "users": users}
+    tables = {"accounts": {"owns": "created"}, "users": users | options}
     tables = {name: own | {"table": app.named(name)} for name, own in tables.items()}
     destination = sink("sql", url=app.url, tables=tables, allow_shrink=True, on_reject="warn")
     return dlt.pipeline("sync", destination=destination)
 
 
-def _sync_both(app, numbers, **users):
+def _sync_both(app, numbers, options=None, **users):
     rows = [{"login": login, "account": n and f"{n}@x.org"} for login, n in users.items()]
     resources = [
         dlt.resource(rows, name="users", primary_key="login"),
         dlt.resource(accounts(*numbers), name="accounts", primary_key="email"),
     ]
-    (pipeline := _pipeline(app)).run(resources, write_disposition="replace")
+    (pipeline := _pipeline(app, **options or {})).run(resources, write_disposition="replace")
     return report(pipeline)
 
 
@@ -45,6 +45,28 @@ def _pairs(app):
 def _follow_grants(app, reason):
     for statement in re.search(r"run: (.*?)\. To leave", reason)[1].split("; "):
         app.execute(statement)
+
+
+@on("sqlite")
+@pytest.mark.parametrize(
+    ("advice", "seats"),
+    [({"allow_overwrite": ["account"]}, 1), ({"write": {"account": "if_empty"}}, 2)],
+)
+def test_an_empty_ledger_stops_before_a_link_is_replaced(app, table, machine, advice, seats):
+    def sync(**options):
+        _sync_both(app, [1, 2], {"owns": "created", **options}, ann=1, bob=2, cy=None)
+
+    _create_users(app)
+    sync()
+    machine.wipe()
+    sync()  # equal links are no reason to stop
+    app.execute("UPDATE users SET account_id = (SELECT id FROM accounts WHERE seats = 2)")
+    machine.wipe()
+    with fails("the ledger is empty", "overwrite 1 of", "login='ann', account_id", *advice):
+        sync()
+    assert _pairs(app) == {"ann": 2, "bob": 2, "cy": 2}
+    sync(**advice)
+    assert _pairs(app) == {"ann": seats, "bob": 2, "cy": 2}
 
 
 def test_generated_ids_serve_links(app, table):

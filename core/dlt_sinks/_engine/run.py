@@ -13,6 +13,7 @@ from dlt_sinks._engine.planners.sync import BaselinePlanner, LimitedPlanner, Syn
 from dlt_sinks._engine.steps.bind import bind_tables
 from dlt_sinks._engine.steps.deliver import deliver, open_outbox
 from dlt_sinks._engine.steps.explain import explain
+from dlt_sinks._engine.steps.first_links import check_first_links
 from dlt_sinks._engine.steps.links import look_up_links
 from dlt_sinks._engine.steps.provision import provision
 from dlt_sinks._engine.steps.review import Verdict, review
@@ -55,6 +56,7 @@ def run(load: Load, planner: Planner[P], progress: Progress, gate: Gate) -> list
             provisioned = provision(plans)
             plans = each(partial(_replan_if_changed, planner, verdict, provisioned), plans)
             plans = each(planner.claim, plans)
+            check_first_links(plans)
             each(planner.commit, plans)  # what the ledger must hold even if the run breaks off
             progress.to_send |= {plan.bound.name: plan.ops.total() for plan in plans}
 

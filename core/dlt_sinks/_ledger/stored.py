@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from dlt_sinks._ledger.database import Database
 from dlt_sinks._ledger.formats import dump_row, load_row
 from dlt_sinks._ledger.schema import deleted, records, stored
+from dlt_sinks.fields import loosely
 from dlt_sinks.model import Row
 from dlt_sinks.values import value_fingerprint
 
@@ -25,6 +26,16 @@ DELETE FROM {stored} WHERE place = :place AND remote_id IN (
 def value_digest(value: Any) -> str:
     """Return a digest of the value that a field holds. It is empty for a null."""
     return "" if value is None else value_fingerprint(value)[:10]
+
+
+def case_changes(sent: Row, held: Row) -> Row:
+    """Return the `sent` texts that a record holds in another letter case, or trimmed."""
+    return {
+        name: value
+        for name, value in sent.items()
+        if isinstance(value, str) and isinstance(held.get(name), str)
+        if value != held[name] and loosely(value) == loosely(held[name])
+    }
 
 
 @dataclass

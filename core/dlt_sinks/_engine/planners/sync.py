@@ -19,6 +19,7 @@ from dlt_sinks._engine.steps.recall import save_memo
 from dlt_sinks._engine.steps.repeated import plan_repeated, remember_delivered
 from dlt_sinks._engine.steps.review import remember_size
 from dlt_sinks._engine.steps.select import tables_to_sync
+from dlt_sinks._engine.steps.spellings import learn_unread_spellings
 from dlt_sinks._engine.steps.staging import stage_load, stage_retries
 from dlt_sinks._engine.strategies.tracking import first_run
 from dlt_sinks._engine.types.bound import Bound
@@ -47,6 +48,7 @@ class SyncPlanner(Planner[Plan]):
 
         # Find out what the target holds, and correct the ledger by that.
         facts = bound.tracking.recover(bound, rows)
+        learn_unread_spellings(bound)
         rows = stage_retries(bound, rows, facts)
         facts = look(bound, rows, facts)
         facts = takeover.take_records(bound, rows, facts)

@@ -5,7 +5,7 @@ record may be people's or one that this sync made before its ledger was lost.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from dlt_sinks import advice
@@ -80,14 +80,55 @@ class FirstAdoptions:
     _samples: dict[str, list[Overwrite]] = field(default_factory=lambda: defaultdict(list))
 
     def add(self, batch: PendingBatch, records: Sequence[Record]) -> None:
-        """Compare some rows with the records that they have found."""
-        bound, mapper = self.bound, self.bound.mapper
-        self._records += len(records)
+        """Compare some rows with the records that they have found, in all fields but links."""
+        self.add_overwrites(len(records), self._compare(batch, records))
+
+    def add_overwrites(self, records: int, overwrites: Iterable[tuple[str, Overwrite]]) -> None:
+        """Count some adopted records, and the values that would be lost, each with its column."""
+        self._records += records
+        for column, one in overwrites:
+            self._overwrites += 1
+            if len(samples := self._samples[column]) < SHOWN:
+                samples.append(one)
+
+    def is_guarded(self, column: str) -> bool:
+        """Return whether the user has yet to say who wins when this column and its field differ."""
+        bound = self.bound
         decided = {*bound.found_by, *bound.fields.enforced, *bound.fields.fills_only}
+        return not (column in decided or is_allowed(bound, column))
+
+    def check(self) -> None:
+        """Raise `LoadDiscarded` if a value would be overwritten, or if a replace needs `owns`."""
+        bound = self.bound
+        # A run with a limit deletes nothing, but the next one would not meet these records anew.
+        replaces = bound.rules.mirror or bound.source.disposition == "replace"
+        may_delete = replaces and bound.table.on_delete == "delete"
+        may_lack_rows = self._records and may_delete and not bound.table.update_only
+        self.check_values([self._about_owner()] if may_lack_rows and not bound.options.owns else [])
+        if may_lack_rows and not bound.load.is_dry_run:
+            log.warning(
+                "%s: table %r: the ledger is %s. %s Keep `ledger` where it lasts.",
+                *(bound.settings.name, bound.name, self._ledger_state(), _EARLIER_ROWS),
+            )
+
+    def check_values(self, other_faults: Sequence[str] = ()) -> None:
+        """Raise `LoadDiscarded` if a value would be overwritten, or if there are `other_faults`."""
+        faults = [self._about_values()] if self._overwrites else []
+        if faults or other_faults:
+            raise LoadDiscarded(
+                f"the ledger is {self._ledger_state()}, and {self._records:,} of the rows found a "
+                "record in the target. Nothing was written. If this sync has run before, set "
+                "`ledger` to the ledger that it had.\n" + "\n".join([*faults, *other_faults])
+            )
+
+    def _compare(
+        self, batch: PendingBatch, records: Sequence[Record]
+    ) -> Iterator[tuple[str, Overwrite]]:
+        bound, mapper = self.bound, self.bound.mapper
         columns = {
             column.field: column.name
             for column in bound.table.columns
-            if not (column.name in decided or column.link or is_allowed(bound, column.name))
+            if self.is_guarded(column.name) and not column.link
         }
         sent_rows = mapper.fields(batch.rows, creating=False).rows()
         for row, sent, record in zip(batch.rows.rows(), sent_rows, records, strict=True):
@@ -99,33 +140,12 @@ class FirstAdoptions:
             ]
             for name in mapper.differing_fields(sent, held, filled):
                 if not is_same_value(sent[name], held[name]):
-                    self._overwrites += 1
-                    if len(samples := self._samples[columns[name]]) < SHOWN:
-                        key = texts(bound.keys.values(row))
-                        samples.append(Overwrite(key, name, held[name], sent[name]))
+                    key = texts(bound.keys.values(row))
+                    yield columns[name], Overwrite(key, name, held[name], sent[name])
 
-    def check(self) -> None:
-        bound = self.bound
-        # A run with a limit deletes nothing, but the next one would not meet these records anew.
-        replaces = bound.rules.mirror or bound.source.disposition == "replace"
-        may_delete = replaces and bound.table.on_delete == "delete"
-        may_lack_rows = self._records and may_delete and not bound.table.update_only
-        is_old = is_outdated(bound.stream, bound.name)
-        state = "older than this machine's last run" if is_old else "empty"
-        faults = [self._about_values()] if self._overwrites else []
-        if may_lack_rows and bound.options.owns is None:
-            faults.append(self._about_owner())
-        if faults:
-            raise LoadDiscarded(
-                f"the ledger is {state}, and {self._records:,} of the rows found a record in the "
-                "target. Nothing was written. If this sync has run before, set `ledger` to the "
-                "ledger that it had.\n" + "\n".join(faults)
-            )
-        if may_lack_rows and not bound.load.is_dry_run:
-            log.warning(
-                "%s: table %r: the ledger is %s. %s Keep `ledger` where it lasts.",
-                *(bound.settings.name, bound.name, state, _EARLIER_ROWS),
-            )
+    def _ledger_state(self) -> str:
+        is_old = is_outdated(self.bound.stream, self.bound.name)
+        return "older than this machine's last run" if is_old else "empty"
 
     def _about_values(self) -> str:
         names = list(self._samples)

@@ -12,7 +12,7 @@ from dlt_sinks._engine.sending.record_journal import watch
 from dlt_sinks._engine.types.bound import Bound
 from dlt_sinks._engine.types.facts import Intents
 from dlt_sinks._ledger.formats import Intent, LedgerRecord, Slot, load_row, marked_key
-from dlt_sinks._ledger.stored import Stored
+from dlt_sinks._ledger.stored import Stored, case_changes
 from dlt_sinks.model import Row
 
 
@@ -80,6 +80,7 @@ def _of_creates(bound: Bound, stage: Stage, creates: Mapping[Slot, Intent]) -> I
         is_same_row = contents.get(slot[0]) == intent.sync_hash.content
         for record in shown:
             held = record.row or {}
+            held = held | case_changes(sent, held)  # the service may have changed their case
             if is_our_create(bound.mapper, held, intent.sync_hash, sent if is_same_row else None):
                 yield _Outcome(slot, intent, True, record.remote_id, key)
                 break
