@@ -1,4 +1,4 @@
-"""Keep files that hold row values from the machine's other users, whatever the umask is."""
+"""Make files that hold row values readable by their owner alone, whatever the umask is."""
 
 import logging
 import os
@@ -12,7 +12,7 @@ log = logging.getLogger("dlt_sinks")
 
 
 def restrict(path: str | Path) -> None:
-    """Take away the rights of everyone but the owner to a file or folder, if it exists."""
+    """Remove the group's and other users' permissions from a file or folder, if it exists."""
     try:
         mode = Path(path).stat().st_mode
         is_ordinary = stat.S_ISREG(mode) or stat.S_ISDIR(mode)  # not a terminal or a pipe
@@ -20,9 +20,13 @@ def restrict(path: str | Path) -> None:
             Path(path).chmod(stat.S_IMODE(mode) & ~_OF_OTHERS)
     except FileNotFoundError:
         pass
-    except OSError as error:  # it is another user's, or its file system has no such rights
+    # another user owns the file, or its file system has no such permissions
+    except OSError as error:
         log.warning(
-            "%s holds row values, and other users may be able to read it: %s.", path, error.strerror
+            "%s holds row values, and its permissions could not be restricted (%s), so other "
+            "users may be able to read it. Restrict them by hand.",
+            path,
+            error.strerror,
         )
 
 

@@ -20,8 +20,11 @@ from dlt_sinks.values import as_text
 CELLS = "_dlt_written"
 HINT = "x-written"
 AS_TEXT = b"dlt_sinks.type"
-"""In the metadata of an Arrow field of text, the dlt type that it stands for: decimals, which so
-keep each its own scale, or JSON, with dlt's marks for the dates and bytes inside."""
+"""An Arrow metadata key that gives the real dlt type of a column that travels as text.
+
+Decimals travel as text so that each keeps its own scale. JSON does too, with dlt's type markers for
+the dates and bytes inside it.
+"""
 
 _READERS: dict[str, Callable[[str], Any]] = {
     **{kind.__name__: kind for kind in (str, int, float, Decimal)},
@@ -49,9 +52,9 @@ def _tagged(cell: Any) -> tuple[str, str]:
 
 
 def as_written(row: Row) -> Row:
-    """Return the row with its cells as written.
+    """Return the row with each value replaced by the source's original cell, such as "1.10".
 
-    A value that changed since, as by `add_map`, stays.
+    A value that was changed after it was read, for example by dlt's `add_map`, is not replaced.
     """
     if not (packed := row.get(CELLS)):
         return row
@@ -66,20 +69,23 @@ _unpacked = lru_cache(maxsize=4096)(json.loads)  # a batch's rows are read sever
 
 
 def hints(name: str, stored: str | None, meant: str | None, locale: Locale) -> dict[str, Any]:
-    """Return dlt's hints for a column. A key is nullable too, so a null costs only its row.
+    """Return the dlt column hints for one column of a source.
+
+    Every column is nullable, even a key. A null key then rejects one row, not the whole load.
 
     Args:
-        name: Its name in the source.
-        stored: The type of its values in dlt, if it has any.
-        meant: The type for a new field. It differs if only text can hold all of the values.
-        locale: How its text is to be read.
+        name: The column's name in the source.
+        stored: The dlt type of the column's values, or `None` if it has no values.
+        meant: The type to give a new field. It differs from `stored` if only text can hold
+            all of the values.
+        locale: How numbers and dates are written in the column's text.
     """
     ours = {"name": name, "stored": stored, "meant": meant, "locale": asdict(locale)}
     return {"nullable": True} | ({"data_type": stored, HINT: ours} if stored else {})
 
 
 def described(column: Column, known: Mapping[str, Any]) -> Column:
-    """Return `column` with the type and locale that `hints` put in its dlt hints, `known`.
+    """Return `column` with the type and locale that its source recorded in the dlt hints, `known`.
 
     If dlt replaced quotes in the column's name, `field` gets the original name back.
     """

@@ -1,4 +1,4 @@
-"""The clock that runs go by. Tests put a faster one in its place."""
+"""The clock that runs use for waits and timestamps. Tests replace it with a faster one."""
 
 import math
 import time
@@ -11,12 +11,12 @@ _LEAST_WAIT, _LONGEST_PAUSE = 15, 8
 
 @dataclass(frozen=True)
 class Clock:
-    """The time, and the length of the waits that the core chooses itself.
+    """A clock's settings, by which tests shorten waits and move time forward.
 
     Args:
-        speed: How many times shorter a back-off, or a wait for a lock, is.
+        speed: The factor by which retry back-offs and waits for a lock are shortened.
         longest_pause: The most seconds to wait when a service asks for a pause.
-        ahead: Seconds to add to the time by which the ledger's entries age.
+        ahead: Seconds to add to the current time, so that the ledger's entries look older.
     """
 
     speed: float = 1
@@ -25,7 +25,7 @@ class Clock:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Have every run of this process go by this clock, for the length of a `with` block."""
+        """Make every run in this process use this clock until the `with` block ends."""
         _clocks.append(self)
         try:
             yield
@@ -37,12 +37,12 @@ _clocks = [Clock()]
 
 
 def now() -> float:
-    """Return the time by which the ledger's entries age, in seconds since 1970."""
+    """Return the current time for the ledger's timestamps, in seconds since 1970."""
     return time.time() + _clocks[-1].ahead
 
 
 def patience(seconds: float) -> float:
-    """Return the real length of a back-off or lock wait: `seconds` over the clock's speed."""
+    """Return how long a back-off or lock wait really lasts: `seconds` divided by `speed`."""
     return seconds / _clocks[-1].speed
 
 

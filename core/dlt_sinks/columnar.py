@@ -1,7 +1,8 @@
-"""`dlt_sinks.values`, a column at a time: the same spellings, from Arrow arrays.
+"""Turn whole Arrow columns into text, JSON and digests, exactly as `dlt_sinks.values` does.
 
-The core's batches hold integers, doubles, booleans, text, bytes, dates, times and UTC timestamps
-as themselves. Every other value is its JSON text, in a column of type `pyarrow.json_()`.
+In the core's Arrow batches, integers, doubles, booleans, text, bytes, dates, times and UTC
+timestamps have native Arrow types. Any other value is held as JSON text, in a column of type
+`pyarrow.json_()`.
 """
 
 import json
@@ -30,8 +31,8 @@ ARROW_TYPES = {
     "date": pa.date32(),
     "time": pa.time64("us"),
 }
-"""By dlt's name for a type, the Arrow type that holds its values as themselves."""
-# Only a double is ever spelt with a small `e`.
+"""Maps each dlt data type that has a native Arrow type to that Arrow type."""
+# `as_json` writes a lower-case `e` only in doubles, so any other fraction is read as a decimal.
 _EXACT = json.JSONDecoder(parse_float=lambda text: float(text) if "e" in text else Decimal(text))
 _LONG_DECIMAL = 100
 _AT_ONCE = 1024
@@ -55,7 +56,7 @@ def text_column(column: pa.Array) -> pa.Array:
         short = pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), ".") if kind.scale > 0 else text
         return _patched(short, pc.match_substring(text, "E"), column, as_text)
     if pa.types.is_timestamp(kind):
-        # Without its zone, which Arrow would look up for every value.
+        # Drop the time zone first, or Arrow would look it up for every value.
         text = _whole_seconds(column.view(pa.timestamp("us")).cast(pa.string()))
         return joined(pc.binary_replace_slice(text, 10, 11, "T"), "+00:00")
     text = column.cast(pa.string())
@@ -63,7 +64,10 @@ def text_column(column: pa.Array) -> pa.Array:
 
 
 def decimal_digits(texts: pa.Array) -> pa.Array:
-    """Return `as_text` of the decimal that each of `texts` spells, except that null stays null."""
+    """Normalise `texts`, a column of decimals, as `as_text` would: "1.50" becomes "1.5".
+
+    Null stays null.
+    """
     short = pc.ascii_rtrim(pc.ascii_rtrim(texts, "0"), ".")
     short = pc.if_else(pc.match_substring(texts, "."), short, texts)
     # An exponent, infinity, a minus zero or hundreds of places need the rules of `as_text`.
@@ -95,7 +99,8 @@ def json_objects(
         else:
             parts[-1] += label + quote
             parts += [text, quote]
-    if ragged:  # any member may come first, so each has brought its comma
+    # any member may come first, so each starts with a comma, and the first comma is trimmed
+    if ragged:
         parts = ["{", pc.ascii_ltrim(joined(*parts[1:]), ","), ""]
     return _woven([*parts[:-1:2], parts[-1] + "}"], parts[1::2])
 
@@ -107,7 +112,10 @@ def json_texts(column: pa.Array) -> pa.Array:
 
 
 def fingerprints(columns: Mapping[str, pa.Array], count: int) -> pa.Array:
-    """Return the `fingerprint` of each of the `count` rows that `columns` hold by name."""
+    """Return a column with the `fingerprint` (a digest) of each row.
+
+    `columns` maps each name to an array of `count` values.
+    """
     texts = json_objects(dict(sorted(columns.items())), nulls=False) if columns else None
     rows = repeat(b"{}", count) if texts is None else _each_as_bytes(texts)
     digits = b"".join(map(xxh3_128_digest, rows)).hex().encode()
@@ -116,12 +124,12 @@ def fingerprints(columns: Mapping[str, pa.Array], count: int) -> pa.Array:
 
 
 def joined(*parts: Any) -> pa.Array:
-    """Join `parts`, which are texts and columns of text, end to end. A null gives null."""
+    """Concatenate `parts`, strings and text columns, row by row. A null makes its row null."""
     return pc.binary_join_element_wise(*(p for p in parts if not isinstance(p, str) or p), "")
 
 
 def text_bytes(column: pa.Array) -> bytes:
-    """Return the bytes of a text `column` end to end, to search them all at once."""
+    """Return all values of a text `column` as one bytes object, so that one search covers all."""
     _, offsets, data = column.buffers()
     if not (len(column) and data):
         return b""
@@ -136,7 +144,7 @@ def json_column(values: Iterable[Any]) -> pa.Array:
 
 
 def python_values(column: pa.Array) -> list[Any]:
-    """Return the values of `column` as Python's. Those of a JSON column are parsed."""
+    """Return the values of an Arrow `column` as Python objects. JSON values are parsed."""
     if column.type != JSON:
         return list(column.to_pylist())
     return [text and _parsed(text) for text in column.storage.to_pylist()]
@@ -149,12 +157,12 @@ def python_rows(batch: pa.RecordBatch) -> list[Row]:
 
 
 def parse_json(text: str) -> Any:
-    """Return the value that `as_json` has spelt as `text`, with every digit."""
+    """Parse JSON `text` that `as_json` wrote. Fractions become `Decimal`, so no digit is lost."""
     return _EXACT.decode(text)
 
 
 def _each_as_bytes(texts: pa.Array) -> Iterator[bytes]:
-    """Yield a column's texts as UTF-8. Few are made at once, so that their memory is used again."""
+    """Yield each text of a column as UTF-8 bytes, converting a slice at a time to save memory."""
     data = texts.view(pa.binary())
     parts = (data[start : start + _AT_ONCE] for start in range(0, len(data), _AT_ONCE))
     return chain.from_iterable(part.to_pylist() for part in parts)
@@ -183,7 +191,7 @@ def _woven(labels: list[str], columns: list[pa.Array]) -> pa.Array:
 
 @lru_cache(maxsize=16)
 def _weave(count: int, columns: int) -> pa.Array:
-    """Return the order in which `_woven` takes its pieces."""
+    """Return the indices by which `_woven` interleaves labels and column values, row by row."""
     width = 2 * columns + 1
     first_row = [columns + 1 + i // 2 * count if i % 2 else i // 2 for i in range(width)]
     rows = pc.divide(pa.arange(0, count * width), width)
@@ -225,7 +233,7 @@ def _escaped(column: pa.Array) -> pa.Array:
 def _doubles(column: pa.Array, spell: Callable[[float], str]) -> pa.Array:
     text = column.cast(pa.string())
     size = pc.abs(column)
-    # In this range Arrow writes the shortest digits with no exponent, as we do.
+    # In this range Arrow writes the shortest digits with no exponent, as `as_json` does.
     plain = pc.and_(pc.greater_equal(size, 1e-6), pc.less(size, 1e10))
     return _patched(text, pc.invert(pc.or_(plain, pc.equal(text, "0"))), column, spell)
 
@@ -237,7 +245,7 @@ def _whole_seconds(text: pa.Array) -> pa.Array:
 def _patched(
     text: pa.Array, odd: pa.Array, values: pa.Array, spell: Callable[[Any], str]
 ) -> pa.Array:
-    """Return `text`, with Python's spelling of the value wherever `odd` is true."""
+    """Return the column `text`, with `spell(value)` in place of each entry where `odd` is true."""
     if not odd.true_count:
         return text
     odd = odd.fill_null(False)

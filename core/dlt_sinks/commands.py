@@ -1,4 +1,7 @@
-"""What every command shares, those of plugins too. Importing it does not import dlt."""
+"""Options, output and error handling that all commands share, including plugins' commands.
+
+Importing this module does not import dlt.
+"""
 
 import dataclasses
 import json
@@ -73,7 +76,8 @@ def parse_settings(settings: Iterable[str] | None) -> dict[str, Any]:
     options = {}
     for setting in settings or ():
         name, equals, value = setting.partition("=")
-        if not (equals and name.strip()):  # not quoted, since it may be a token
+        # the error does not show the setting, which may be a token
+        if not (equals and name.strip()):
             raise ConfigError("--set takes NAME=VALUE, as in --set batch_size=5.")
         options[name.strip().replace("-", "_")] = value
     return options
@@ -82,7 +86,7 @@ def parse_settings(settings: Iterable[str] | None) -> dict[str, Any]:
 class Output:
     """Prints results to `stdout`, and progress, warnings and errors to `stderr`.
 
-    No text of a user's acts as markup or drives the terminal.
+    The user's data is printed literally: never as Rich markup, and with control characters escaped.
     """
 
     def __init__(self, as_json: bool, stdout: TextIO, stderr: TextIO) -> None:
@@ -116,7 +120,7 @@ class Output:
 
 def _print(console: Console, message: object, style: str) -> None:
     text = message if isinstance(message, Text) else Text(printable_lines(str(message)), style)
-    # A pipe on Windows may lack a character.
+    # A pipe on Windows may use an encoding that lacks some characters.
     text.plain = text.plain.encode(console.encoding, "replace").decode(console.encoding)
     console.print(text, soft_wrap=True)
 
@@ -149,7 +153,10 @@ def command(as_json: bool = False, sink: str | None = None) -> Iterator[Output]:
 
 
 def _is_worth_showing(record: logging.LogRecord) -> bool:
-    """Filter out dlt's warning at a change of sink, which reads as if that were ignored."""
+    """Filter out the warning that dlt logs when a pipeline's destination changes.
+
+    That warning wrongly suggests that the new destination is ignored.
+    """
     return "in state differs from destination" not in str(record.msg)
 
 
@@ -164,7 +171,8 @@ class _Warnings(logging.Handler):
 
 def _explain(error: BaseException, output: Output, sink: str | None) -> int:
     hints, run = [], None
-    if "dlt" in sys.modules:  # or else the error is not one of its, and loading it takes a second
+    # if dlt was never imported the error is not dlt's, and importing it takes a second
+    if "dlt" in sys.modules:
         from dlt_sinks._operations.run import RunFailed
 
         error = root_cause(error)
@@ -228,7 +236,8 @@ class _Bars:
             MofNCompleteColumn(),
             TimeRemainingColumn(elapsed_when_finished=True),
             console=output.errors,
-            redirect_stdout=sys.stdout.isatty(),  # what is piped must stay in its pipe
+            # piped output must not be redirected to the terminal
+            redirect_stdout=sys.stdout.isatty(),
         )
         self.step = self.progress.add_task("reading", total=None)
         self._tables: dict[str, TaskID] = {}

@@ -1,7 +1,7 @@
-"""Read values as people and databases write them, for plugins and for the file readers.
+"""Parse numbers, dates, booleans and lists from text, for plugins and for the file readers.
 
-There is one grammar for numbers and one for dates. Whatever is in doubt raises `Rejected`, with a
-reason that names the value and the option that settles it.
+All callers share one grammar for numbers and one for dates. An ambiguous value raises `Rejected`,
+with a reason that names the value and the option that would resolve it.
 """
 
 import ast
@@ -21,7 +21,7 @@ from dlt_sinks.model import Locale
 from dlt_sinks.values import as_text, in_utc
 
 ANY_CURRENCY = "¤"
-"""As a `unit`: the field holds money, in a currency whose symbol is unknown."""
+"""Pass this as `unit` if a field holds money, but the symbol of its currency is unknown."""
 
 _NO_OPTIONS = Locale()
 _TRUE = {"true", "yes", "y", "t", "on", "1", "x", "checked", "✓", "✔", "☑"}
@@ -41,7 +41,7 @@ def _number_form(mark: str, other: str) -> re.Pattern[str]:
 
 _NUMBER_FORMS = {".": _number_form(".", ","), ",": _number_form(",", ".")}
 PLAIN_SIGNS = {0x2212: "-"} | {ord(sign) + 0xFEE0: sign for sign in "0123456789.,-%"}
-"""For `str.translate`: the minus sign, and full-width digits and marks, as ASCII."""
+"""A `str.translate` table from the Unicode minus and full-width digits and marks to ASCII."""
 # Accountants write a negative amount as (20.25), $(20.25) or 20.25-. But "2020-" is a period.
 _DEBIT = re.compile(r"([^\d(]*)\((.+)\)|(?!(?:19|20)\d\d-)(.*\d)-")
 _UNIT = r"[^\d\s.,+()-]{1,4}"
@@ -50,7 +50,8 @@ _SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "CN�
 _CURRENCY_NAME = re.compile(r"[A-Z]{3}|kr|zł|Kč|Ft|lei|R[pM]?")
 _SCALE = re.compile(r"(k|m|b|mm|mn|bn|md|mio|mrd|tsd)[$€£¥₹]?|t€|¢", re.IGNORECASE)  # as in 5k€
 
-# Dates follow a closed grammar. A lenient parser makes some date of "5-7 March 2024" or "030524".
+# Only the date forms below are accepted. A lenient parser would guess a date for "5-7 March 2024"
+# or "030524".
 _LONGEST_DATE = 80
 MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
@@ -105,7 +106,7 @@ def shown(value: Any) -> str:
 
 
 def locale_advice(name: str, *values: Any) -> str:
-    """Return how the reader sets one of the options of a `Locale`.
+    """Return the text that the user would type to set a locale option, for an error's advice.
 
     Args:
         name: "decimal", "day_first" or "timezone".
@@ -120,7 +121,7 @@ def locale_advice(name: str, *values: Any) -> str:
 
 
 def check_zone(name: str) -> str:
-    """Return `name` if it is a time zone, and else raise `ValueError`.
+    """Return `name` if it is a known time zone, and otherwise raise `ValueError`.
 
     Args:
         name: An IANA name, such as `Europe/Berlin`.
@@ -128,15 +129,17 @@ def check_zone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        raise ValueError(f"{name!r} is no time zone. Use a name such as Europe/Berlin") from None
+        raise ValueError(
+            f"{name!r} is no time zone that Python knows. Use an IANA name such as Europe/Berlin"
+        ) from None
     return name
 
 
 def as_bool(value: Any) -> bool:
-    """Return true or false.
+    """Convert a value to a boolean, or raise `Rejected` if it is neither true nor false.
 
     Args:
-        value: A boolean, 1 or 0, or one of the usual words in any letter case.
+        value: A boolean, 1 or 0, or a word such as "yes" or "off" in any letter case.
     """
     word = as_text(value).strip().casefold()
     if word not in _TRUE | _FALSE:
@@ -145,13 +148,13 @@ def as_bool(value: Any) -> bool:
 
 
 def as_decimal(value: Any, locale: Locale = _NO_OPTIONS, unit: str | None = None) -> Decimal:
-    """Return an exact number.
+    """Convert a value to an exact `Decimal`, or raise `Rejected` if it is not clearly a number.
 
     Args:
         value: A number, or text such as `1,234.5`, `1.234,5` or `(20.25)`.
-        locale: The column's. It says which mark starts a fraction.
-        unit: What the field shows beside its numbers, and so what the text may have: `%`, a
-            currency's symbol, or `ANY_CURRENCY`. `15%` gives 0.15.
+        locale: The column's locale, which says whether the decimal mark is `.` or `,`.
+        unit: The unit of the target field: `%`, a currency's symbol, or `ANY_CURRENCY`. The text
+            may include this unit and no other. `15%` gives 0.15.
     """
     text = as_text(value).strip().translate(PLAIN_SIGNS)
     if len(text) < 2000 and (debit := _DEBIT.fullmatch(text)):
@@ -168,7 +171,8 @@ def as_decimal(value: Any, locale: Locale = _NO_OPTIONS, unit: str | None = None
     if written != "%":
         return number
     negative, figures, exponent = number.as_tuple()
-    return Decimal((negative, figures, int(exponent) - 2))  # dividing would round a long one
+    # dividing by 100 would round a long number
+    return Decimal((negative, figures, int(exponent) - 2))
 
 
 def _check_unit(written: str, unit: str | None, value: Any) -> None:
@@ -187,7 +191,7 @@ def _check_unit(written: str, unit: str | None, value: Any) -> None:
 
 
 def _mark(marks: list[str], digits: str, symbol: str, locale: Locale, value: str) -> str:
-    """Choose the decimal mark, among the `marks` under which `digits` is a number."""
+    """Choose the decimal mark for `digits`. `marks` lists those that make it a valid number."""
     if locale.decimal:
         if locale.decimal not in marks:
             raise Rejected(
@@ -199,7 +203,7 @@ def _mark(marks: list[str], digits: str, symbol: str, locale: Locale, value: str
         return marks[0]
     if locale.evidence and locale.evidence.decimal:
         return locale.evidence.decimal
-    # Only a spreadsheet writes a thousand as 1.000, and nobody writes one dollar as $1,000.
+    # "1.000" may mean a thousand only in a spreadsheet's cell, and "$1,000" never means one dollar.
     if symbol in ("$", "£", "¥", "₹") if "," in digits else not locale.evidence:
         return "."
     raise Rejected(
@@ -232,13 +236,16 @@ def as_seconds(value: Any, locale: Locale = _NO_OPTIONS, *, hours_first: bool = 
 
     Args:
         value: A `timedelta`, a number of seconds, or text such as `26:00:00` or `1 day, 2:00:00`.
-        locale: The column's.
+        locale: The column's locale, which gives the decimal mark.
         hours_first: Whether `1:30` is hours and minutes. If false, it is minutes and seconds.
     """
     text = as_text(value).strip()
     if not (text and (parts := _DURATION.fullmatch(text))):
         if ":" in text:
-            raise Rejected(f"{shown(value)} is no duration. Give seconds, or h:mm:ss")
+            raise Rejected(
+                f"{shown(value)} is no duration that can be read. Write it as a number of "
+                "seconds, or as h:mm:ss"
+            )
         return as_decimal(value, locale)
     seconds = int(parts["first"] or 0) * 60 + Decimal(parts["second"] or 0)
     if parts["third"] or (not parts["part"] and (hours_first or parts["days"])):
@@ -248,12 +255,14 @@ def as_seconds(value: Any, locale: Locale = _NO_OPTIONS, *, hours_first: bool = 
 
 
 def as_moment(value: Any, locale: Locale = _NO_OPTIONS) -> date | datetime:
-    """Return a date, or a datetime if the value has a time. No part of it is guessed.
+    """Convert a value to a date, or to a datetime if it has a time.
+
+    An incomplete or ambiguous value raises `Rejected`.
 
     Args:
         value: A date, a datetime, or text such as `2024-03-05` or `5 March 2024 3:00 PM (GMT+1)`.
-        locale: The column's. It gives the order of day and month, and the zone of a time that
-            names none. With no zone there either, the datetime has none.
+        locale: The column's locale. It gives the order of day and month, and the zone for a time
+            that has none. If the locale has no zone either, the datetime is naive.
     """
     try:
         moment = value if isinstance(value, date) else _parsed_moment(value, locale)
@@ -270,11 +279,11 @@ def as_moment(value: Any, locale: Locale = _NO_OPTIONS) -> date | datetime:
 
 
 def as_period(value: Any, locale: Locale = _NO_OPTIONS) -> list[date | datetime]:
-    """Return a start, and an end if the value has one.
+    """Convert a date or a date range to a list: `[start]`, or `[start, end]`.
 
     Args:
-        value: What `as_moment` takes, or two such joined by `→`. The end may be only a time, and
-            a zone at one end holds for both.
+        value: A value that `as_moment` takes, or two joined by `→`. The end may be only a time.
+            A time zone that is given at one end applies to both.
         locale: As for `as_moment`.
     """
     if not isinstance(value, str) or value.count("→") != 1:
@@ -293,7 +302,10 @@ def as_period(value: Any, locale: Locale = _NO_OPTIONS) -> list[date | datetime]
         for moment, clock, zone in zip(ends, clocks, zones, strict=True)
     )
     if lacks_day and (last < first or _may_start_after_noon(first, last, clocks)):
-        raise Rejected(f"{shown(value)} is in doubt; write each end as YYYY-MM-DD HH:MM")
+        raise Rejected(
+            f"{shown(value)} is in doubt: the end's day, or AM or PM, is unclear; "
+            "write each end as YYYY-MM-DD HH:MM"
+        )
     return [first, last]
 
 
@@ -345,7 +357,7 @@ def _time(clock: re.Match[str]) -> time:
     hour = int(clock["hour"])
     if clock["half"]:
         if not 1 <= hour <= 12:
-            raise ValueError("no hour of a 12-hour clock")
+            raise ValueError("the hour must be from 1 to 12 before AM or PM")
         hour = hour % 12 + (12 if clock["half"] == "p" else 0)
     microsecond = int((clock["fraction"] or "")[:6].ljust(6, "0"))
     return time(hour, int(clock["minute"] or 0), int(clock["second"] or 0), microsecond)
@@ -375,9 +387,9 @@ def _zone(clock: re.Match[str], locale: Locale, value: Any) -> tzinfo | None:
 
 
 def _may_be_a_span(clock: re.Match[str]) -> bool:
-    """Return whether a time and its offset read like a span, as 9:00-10:30 or 11:00-1 do.
+    """Return whether a time with a UTC offset could instead be a range, such as 9:00-10:30.
 
-    A program would write seconds, a T or -0500.
+    A program that writes an offset would also write seconds, a `T`, or the form -0500.
     """
     until = re.search(r"-(\d\d?)(?::(\d\d))?$", clock[0])
     if not until or clock["zone"] or clock["second"] or clock[0].startswith("t"):
@@ -393,7 +405,7 @@ def _not_a_date(value: Any) -> Rejected:
 
 
 def unpacked(value: Any) -> Any:
-    """Return the list or the object that a text spells, or else the value itself.
+    """Parse text that holds a list or an object. Any other value is returned unchanged.
 
     Args:
         value: Any value. Text may be JSON, or a list of strings as Python and pandas print it.
@@ -408,12 +420,13 @@ def unpacked(value: Any) -> Any:
 
 
 def as_items(value: Any, known: Collection[str] = ()) -> list[Any]:
-    """Return the items of a list, without the blank ones.
+    """Split a value into a list of items, leaving out blank ones.
 
     Args:
-        value: A list, what `unpacked` takes, a PostgreSQL array such as `{a,b}`, or text with
-            commas between its items. An item in double quotes may hold a comma.
-        known: The names that the field has. One that holds a comma needs no quotes.
+        value: A list, text that `unpacked` parses, a PostgreSQL array such as `{a,b}`, or text
+            with commas between its items. An item in double quotes may hold a comma.
+        known: The names of the field's choices. A known name is kept whole, even if it has a
+            comma and no quotes.
     """
     value = unpacked(value)
     if isinstance(value, str):
@@ -440,7 +453,7 @@ def _split(text: str, known: set[str]) -> list[str]:
 
 
 def as_links(value: Any) -> list[Any]:
-    """Return the items of a list of web addresses. One that has a name is `{"name", "url"}`.
+    """Split a value into a list of URLs. A URL with a name becomes `{"name": ..., "url": ...}`.
 
     Args:
         value: A list, or text with commas or spaces between its addresses. Each may be written

@@ -25,14 +25,17 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 class PartitionsFailed(SinkError):
-    """Some partitions failed. All the others ran to their end."""
+    """Raised when some partitions of a run have failed. The other partitions have finished."""
 
     def __init__(self, errors: dict[int, str], reports: list[Report]) -> None:
         super().__init__(errors, reports)
         self.errors = errors
-        """By the partition's number."""
+        """The error message of each failed partition, by the partition's number."""
         self.reports = reports
-        """One for each partition. A failed one's shows how far it came."""
+        """The report of each partition.
+
+        A failed partition's report shows what it did before failing.
+        """
         self.report = add_up(reports)
 
     def __str__(self) -> str:
@@ -48,7 +51,7 @@ def run_partitions(client: "Client", function: Function, partitions: int, **subm
         client: The cluster's client.
         function: Given a `Partition`, it makes a pipeline with `sink(..., partition=partition)`
             and runs it once.
-        partitions: How many there are.
+        partitions: The number of partitions into which the keys are split.
         **submit: Arguments for `Client.submit`, such as `resources` or `workers`.
 
     Raises:
@@ -86,7 +89,7 @@ def add_up(reports: Iterable[Report]) -> Report:
 class _Outcome(NamedTuple):
     report: Report
     error: str | None
-    """As text, because dlt's errors hold the pipeline and with it the secrets."""
+    """The partition's error, as text because dlt's error objects hold the pipeline's secrets."""
 
 
 def _gather(client: "Client", futures: list[Any]) -> list[_Outcome]:
@@ -108,7 +111,10 @@ def _run(function: Function, number: int, total: int, call: Call) -> _Outcome:
         try:
             function(task.partition)
             if task.pipeline is None:
-                raise ConfigError("the function ran no pipeline that has a sink.")
+                raise ConfigError(
+                    "the function given to run_partitions ran no pipeline that has a sink. It "
+                    "must make a pipeline with sink(..., partition=partition), and run it."
+                )
         except Exception as failure:
             log.error("partition %s failed", number, exc_info=failure)
             error = _error_text(failure)

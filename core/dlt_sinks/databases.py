@@ -31,14 +31,15 @@ _PACKAGES_OF_MODULES = {
 
 
 def parse_url(text: str) -> sa.URL:
-    """Return a database's URL, or raise a `ConfigError` that does not show it.
+    """Parse a database URL. A malformed one raises `ConfigError`, which does not show the URL.
 
     Args:
         text: An SQLAlchemy URL. It may start with `postgres://`, as many hosts spell it.
     """
     with suppress(sa.exc.ArgumentError, ValueError):
         url = sa.make_url(re.sub(r"^postgres://", "postgresql://", text))
-        # After a bare "@" in a password, the rest of it would pass for the host or the database.
+        # With an unescaped "@" in the password, the rest of the password would be read as the host
+        # or the database.
         if url.get_backend_name() == "sqlite" or "@" not in f"{url.host}{url.database}":
             return url
     raise ConfigError(
@@ -59,8 +60,9 @@ def driver_problem(error: Exception, url: sa.URL) -> str | None:
         backend not in _PACKAGES_OF_DIALECTS or _has_dialect(backend)
     ):
         return (
-            f"SQLAlchemy knows no database {url.drivername!r}. Correct the URL or "
-            "install its dialect; if it is a file's address, download the file first."
+            f"SQLAlchemy knows no database {url.drivername!r}. Correct the start of the URL, or "
+            "install the SQLAlchemy dialect for that database. If the URL points to a data file, "
+            "download the file first."
         )
     if isinstance(error, sa.exc.NoSuchModuleError | ModuleNotFoundError):
         module = (getattr(error, "name", None) or "").partition(".")[0]

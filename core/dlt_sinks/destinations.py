@@ -1,11 +1,12 @@
-"""Where dlt looks up `destination="<name>"`: one class for each installed sink."""
+"""The module in which dlt looks up `destination="<name>"`. It has a class for each sink."""
 
 from importlib.metadata import entry_points
 from typing import Any
 
 
 def __getattr__(name: str) -> Any:
-    # Loaded with every dlt pipeline on the machine, so it imports nothing but for a sink.
+    # dlt imports this module for every pipeline on the machine, so it imports the rest of the
+    # package only when a sink is asked for.
     if name == "Fanout":
         from dlt_sinks._fanout import Fanout
 

@@ -10,7 +10,7 @@ class SinkError(Exception):
 
 
 class Rejected(SinkError):
-    """A row or batch was refused for its content, and not written. Bad rows go to quarantine."""
+    """The content of a row or batch was refused, and not written. The bad rows go to quarantine."""
 
     def __init__(self, reason: str, column: str | None = None) -> None:
         super().__init__(reason)
@@ -27,9 +27,10 @@ class Retry(SinkError):
 
 
 class SendAgain(Retry):
-    """The changes that `send` has not settled were not written. The core sends them at once.
+    """Raised by `send` to have the core resend, at once, the changes that it has not settled.
 
-    Raise it after `batch.reject` or `batch.missing`, when one change spoilt a whole request.
+    Those changes must not have been written. Raise it after `batch.reject` or `batch.missing`, when
+    one bad change made a whole request fail.
     """
 
     def __init__(self, reason: str = "the rest of the batch was not written") -> None:
@@ -43,7 +44,7 @@ class Uncertain(SinkError):
 
     Args:
         reason: What went wrong.
-        after: The seconds for which the service has asked to be left alone.
+        after: The seconds that the service has asked us to wait before the next request.
     """
 
     def __init__(self, reason: str = "the outcome is unknown", after: float | None = None) -> None:
@@ -52,7 +53,10 @@ class Uncertain(SinkError):
 
 
 class Fatal(SinkError):
-    """No row can succeed. The run stops at once, and the next one resumes it."""
+    """An error that no row can get past.
+
+    The run stops at once, and the next run resumes the load.
+    """
 
 
 class Flood(Fatal):
@@ -61,8 +65,8 @@ class Flood(Fatal):
     The rows that would notify people wait in quarantine, and the load's other changes are sent.
 
     Args:
-        reason: What was counted, and the ways out.
-        holds: Whether a `Change` is one of them. By default, every create is.
+        reason: The message: what was counted, and what the user can do about it.
+        holds: Given a `Change`, returns whether to hold it back. By default, creates are held.
     """
 
     def __init__(self, reason: str, holds: Callable[[Any], bool] | None = None) -> None:
@@ -72,23 +76,29 @@ class Flood(Fatal):
 
 
 class Outage(Fatal):
-    """The service stayed away for longer than a run waits. The same run may succeed later."""
+    """The service was unavailable for longer than a run waits. The same run may succeed later."""
 
 
 class Busy(Fatal):
-    """Another run of the stream holds its lock."""
+    """Another run of the same sync is in progress and holds the ledger's lock."""
 
 
 class ConfigError(Fatal):
-    """An option, a plugin or a mapping is wrong. The load waits for the fix."""
+    """An option, a plugin or a mapping is wrong. The load stays pending until that is fixed."""
 
 
 class SourceDown(ConfigError):
-    """A database cannot be reached, or refuses the login. Every sync that reads it fails alike."""
+    """A source database cannot be reached, or refuses the login.
+
+    All syncs that read it will fail.
+    """
 
 
 class LoadDiscarded(Fatal):
-    """The load itself is at fault. It is dropped unwritten, and dlt's cursors are rewound."""
+    """The load's own data is at fault, so the load is dropped without being written.
+
+    dlt's cursors are moved back, so that the next run reads the rows again.
+    """
 
 
 class RowsRejected(SinkError):
@@ -96,7 +106,10 @@ class RowsRejected(SinkError):
 
 
 def root_cause(error: BaseException) -> BaseException:
-    """Return our own error or the interrupt inside another, or else what dlt's step failed with."""
+    """Return the `SinkError` or `KeyboardInterrupt` among the causes of `error`.
+
+    If there is neither, return the exception that dlt's error wraps, or else `error` itself.
+    """
     link: BaseException | None = error
     while link:
         if isinstance(link, SinkError | KeyboardInterrupt):
@@ -108,12 +121,12 @@ def root_cause(error: BaseException) -> BaseException:
 
 
 def message_of(error: BaseException) -> str:
-    """Return an error's text, which starts with its type unless it is one of ours."""
+    """Return an error's message, prefixed with its class name unless it is a `SinkError`."""
     return str(error) if isinstance(error, SinkError) else f"{type(error).__name__}: {error}"
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """Return the closest of `choices` to a misspelt `word`, as a sentence; else all of them."""
+    """Return "Did you mean ...?" for a misspelt `word`, or list all `choices` if none is close."""
     by_folded = {choice.casefold(): choice for choice in sorted(choices)}
     if close := get_close_matches(word.casefold(), by_folded, n=1):
         return f"Did you mean {by_folded[close[0]]!r}?"

@@ -1,4 +1,7 @@
-"""For plugins whose records have named fields: columns, markers, and people's own records."""
+"""Helpers for plugins whose records have named fields.
+
+They match columns to fields, read and write markers, and find records that people made.
+"""
 
 import re
 from collections import defaultdict
@@ -19,7 +22,10 @@ SYNC_HASH = "_sync_hash"
 """The name of the field that holds `Change.sync_hash`."""
 MARKERS = (SYNC_KEY, SYNC_HASH)
 KEY_IN_HASH = ";key="
-"""What stands before the key in a `hash_cell`. Search for it to find a record that lacks one."""
+"""The separator before the copy of the sync key in a `_sync_hash` field.
+
+Search for it to find a record whose `_sync_key` field has been emptied.
+"""
 
 _ONE_PAGE = 100
 _SHAPES = {
@@ -31,10 +37,10 @@ _HASH_PART = re.compile(r";(row=|group=|seen=|scope=|links=|since=|by=|key=|adop
 
 @lru_cache(maxsize=4096)
 def field_digest(name: str) -> str:
-    """Return the six hex digits by which a marker knows a field's id, or a column's field.
+    """Return the six-digit digest that stands for a field inside the `_sync_hash` marker.
 
     Args:
-        name: An id, or a `Column.field`.
+        name: A field's id, or a `Column.field`.
     """
     return fingerprint(name)[:6]
 
@@ -42,16 +48,17 @@ def field_digest(name: str) -> str:
 def match_fields(
     columns: Iterable[Column], names: Collection[str], ids: Mapping[str, str] | None = None
 ) -> dict[str, str]:
-    """Return, by `Column.field`, the name of the existing field that each column goes to.
+    """Match columns to the target's existing fields, and return `{Column.field: field's name}`.
 
-    The field that it last went to wins, and then an exact name or id. Otherwise letter case,
-    spaces and `_` are ignored. A column with no match is left out. One that is in doubt raises
-    `ConfigError`, and so does a name in `fields` that is nearly an existing field's.
+    A column goes to the field that it was last written to, or else to one with exactly its name or
+    id. Failing that, letter case, spaces and `_` are ignored. A column with no match is left out.
+    `ConfigError` is raised if a match is ambiguous, or if a name in the option `fields` looks like
+    a typo of an existing field.
 
     Args:
         columns: The columns that need a field.
-        names: The target's fields that may be written, without the markers.
-        ids: Their ids, by name.
+        names: The names of the target's writable fields, without the marker fields.
+        ids: The ids of those fields, by name.
     """
     columns = list(columns)
     known = _by_id(columns, {id_: name for name, id_ in (ids or {}).items() if name in names})
@@ -86,17 +93,23 @@ def _by_name(wanted: Sequence[str], names: Sequence[str], spare: Sequence[str]) 
 
 
 def _check_spelling(unmatched: Iterable[str], free: Sequence[str]) -> None:
-    """Raise if a name in `fields` matches no field, but is close to one that no column fills."""
+    """Raise if a name in the option `fields` matches no field, but looks like a typo of one.
+
+    Only the `free` fields, which no column fills, are considered.
+    """
     for name in unmatched:
         if meant := misspelt(name, free):
             raise ConfigError(
-                f"`fields` names {name!r}, which is not one of the fields. Did you mean {meant!r}? "
-                f"If not, add the field {name!r} by hand."
+                f"`fields` names {name!r}, which is not one of the fields in the target. Did you "
+                f"mean {meant!r}? If not, add the field {name!r} by hand."
             )
 
 
 def _by_id(columns: Sequence[Column], names: Mapping[str, str]) -> dict[str, str]:
-    """Return the fields that columns name by id, or last went to. `names` is by id."""
+    """Match the columns that name a field by its id, or that were written to a field before.
+
+    `names` maps field ids to names. The result is `{Column.field: field's name}`.
+    """
     exact = set(names.values())
     chosen = {
         c.field: names[c.field]
@@ -111,7 +124,9 @@ def _by_id(columns: Sequence[Column], names: Mapping[str, str]) -> dict[str, str
 
 
 def lookup_field(name: str, ids: Mapping[str, str | None], table: str) -> str:
-    """Return the name of the field that `lookups` means. None, or several, is a `ConfigError`.
+    """Return the name of the field in a linked table that the option `lookups` refers to.
+
+    `ConfigError` is raised unless exactly one field matches.
 
     Args:
         name: A `Column.lookup`: a field's name, whatever its case, spaces and `_`, or else its id.
@@ -125,7 +140,9 @@ def lookup_field(name: str, ids: Mapping[str, str | None], table: str) -> str:
 
 
 def key_fields(table: Table, by_field: Mapping[str, T]) -> list[T]:
-    """Return the fields to `match` a row by, or none unless all of those columns are sent.
+    """Return the fields by which a row finds its record: those of `match`, or else of the key.
+
+    The list is empty if any of those columns is not sent to a field.
 
     Args:
         table: The table.
@@ -138,7 +155,9 @@ def key_fields(table: Table, by_field: Mapping[str, T]) -> list[T]:
 
 
 def loosely(value: Any) -> Any:
-    """Return a text without its letter case and outer spaces, and any other value as it is.
+    """Normalise a text for matching: fold its letter case and strip its outer spaces.
+
+    A blank text gives `None`. A value that is not text is returned unchanged.
 
     Args:
         value: A value to `match` by.
@@ -159,7 +178,10 @@ class Directory:
         self._what = what
 
     def ids(self, value: Any) -> list[str]:
-        """Return the id for `value`, or for each of a list. None or several is `Rejected`."""
+        """Return the id of the record that has `value`, or an id for each item if it is a list.
+
+        A value that matches no record, or several, raises `Rejected`.
+        """
         values = value if isinstance(value, list) else [value]
         if isinstance(value, str) and "," in value and loosely(value) not in self._by_value:
             values = as_items(value)
@@ -169,7 +191,10 @@ class Directory:
         found = self._by_value.get(loosely(text), ())
         if len(found) != 1:
             count = len(found) or "no"
-            raise Rejected(f"there are {count} {self._what} {shown(text)}, and there must be one")
+            raise Rejected(
+                f"there are {count} {self._what} {shown(text)}, and there must be one. Correct "
+                "the value, or make it match exactly one in the target"
+            )
         return found[0]
 
     @cached_property
@@ -177,12 +202,12 @@ class Directory:
         found = defaultdict(list)
         for id_, value in dict(self._read()).items():
             found[loosely(as_text(value))].append(id_)
-            found[loosely(id_)] = [id_]  # which is what a field reads back as
+            found[loosely(id_)] = [id_]  # a link or a person reads back as its id, so ids match too
         return dict(found)
 
 
 def marker_prefixes(table: Table) -> list[str]:
-    """Return each way in which a `sync_key` of the table's records can start.
+    """Return the prefixes with which the `sync_key` marker of the table's records can start.
 
     Args:
         table: The table. Its records may still have the markers of its `former_streams`.
@@ -192,7 +217,7 @@ def marker_prefixes(table: Table) -> list[str]:
 
 
 def key_label(key: Row) -> str:
-    """Return a key as text, to name a record whose title no column fills.
+    """Return a key's values as text, to use as the title of a record that has no title column.
 
     Args:
         key: A `Change.key`.
@@ -201,7 +226,7 @@ def key_label(key: Row) -> str:
 
 
 def utf16_length(text: str) -> int:
-    """Return a length as JavaScript, and so most services, count it: most emoji are two.
+    """Return a text's length in UTF-16 units, as most services count it. Most emoji count as 2.
 
     Args:
         text: Any text. A lone surrogate counts as one.
@@ -210,31 +235,38 @@ def utf16_length(text: str) -> int:
 
 
 def hash_cell(sync_key: str, sync_hash: str) -> str:
-    """Return what to store in `_sync_hash`. It repeats the key, in case that field is deleted.
+    """Return the text to store in a record's `_sync_hash` field: the hash, then the sync key.
+
+    The key is repeated there so that it survives if someone deletes the `_sync_key` field.
 
     Args:
         sync_key: A `Change.sync_key`.
-        sync_hash: Its `sync_hash` or `unfinished_hash`.
+        sync_hash: The change's `sync_hash` or `unfinished_hash`.
     """
     return f"{sync_hash}{KEY_IN_HASH}{sync_key}"
 
 
 def hash_cell_for(change: Change, finished: bool = True) -> str:
-    """Return the `hash_cell` that a change writes.
+    """Return the text that a change must store in its record's `_sync_hash` field.
 
     Args:
         change: A create or an update.
-        finished: False while more requests must follow, so that a crash leaves the record stale.
+        finished: `False` if more requests must follow. After a crash between them, the record
+            then looks out of date, and is written again.
     """
     return hash_cell(change.sync_key, change.sync_hash if finished else change.unfinished_hash)
 
 
 def read_markers(key_cell: str, hash_cell: str) -> tuple[str, str]:
-    """Return a record's `sync_key` and `sync_hash`. If it has lost the first, it is written anew.
+    """Return a record's `sync_key` and `sync_hash`, given the text of its two marker fields.
+
+    If `_sync_key` is empty, the key is taken from its copy in `_sync_hash`. The hash is then
+    returned without its content digest, so that the record looks changed and gets both markers
+    again.
 
     Args:
-        key_cell: The text in its `_sync_key`.
-        hash_cell: The text in its `_sync_hash`.
+        key_cell: The text in the record's `_sync_key` field.
+        hash_cell: The text in the record's `_sync_hash` field.
     """
     sync_hash, _, spare_key = hash_cell.partition(KEY_IN_HASH)
     if key_cell or not spare_key:
@@ -243,24 +275,25 @@ def read_markers(key_cell: str, hash_cell: str) -> tuple[str, str]:
 
 
 class Specimen(NamedTuple):
-    """A record in which to look for renamed marker fields."""
+    """A sample record, which is searched for marker fields that someone has renamed."""
 
     texts: Mapping[str, str]
-    """By name, its text fields that no column fills, without the markers."""
+    """The record's text values by field name, except markers and fields that columns fill."""
     digest: str = ""
-    """The `fingerprint` of what `visible` makes of its values, which a plain `sync_hash` equals."""
+    """The `fingerprint` of the record's `visible` values. A plain `_sync_hash` marker equals it."""
 
 
 def renamed_markers(specimens: Sequence[Specimen], missing: Collection[str]) -> dict[str, str]:
     """Return the new name of each missing marker field that someone has renamed.
 
-    A field is taken for a marker if most marked records have such a value in it. A doubt raises
-    `ConfigError`, since writing markers into the wrong field would destroy what it holds.
+    A field is taken to be a renamed marker if its value has the marker's format in most of the
+    sample records. An unclear case raises `ConfigError`, since writing markers into the wrong field
+    would destroy its values.
 
     Args:
-        specimens: Some records with a value in the marker field that is left. If both are
-            missing, some with a text that ends in "/0", as a row's first `sync_key` does.
-        missing: Those of `MARKERS` that the target has no field for.
+        specimens: Some records that have a value in the remaining marker field. If both fields
+            are missing, some records with a text that ends in "/0", as most sync keys do.
+        missing: The names in `MARKERS` for which the target has no field.
     """
     if SYNC_KEY in missing and SYNC_HASH in missing:
         specimens = [
@@ -272,8 +305,8 @@ def renamed_markers(specimens: Sequence[Specimen], missing: Collection[str]) -> 
         if len(names) > 1 or (names and found.get(SYNC_HASH) == []):
             raise ConfigError(
                 f"there is no field {marker!r}, but {' and '.join(map(repr, names))} may hold its "
-                f"values. Rename the right one back to {marker!r}. If none is, add an empty text "
-                "field of that name."
+                "values, as if that marker field had been renamed. Rename the right one back to "
+                f"{marker!r}. If none of them is the marker, add an empty text field of that name."
             )
     return {marker: names[0] for marker, names in found.items() if names}
 
@@ -284,14 +317,18 @@ def _holders(marker: str, specimens: Sequence[Specimen]) -> list[str]:
     for specimen in specimens:
         for name, text in specimen.texts.items():
             if _SHAPES[marker].fullmatch(text):
-                # People's own checksums look like a plain hash, so one of them must be proven.
+                # People's own checksums look like a plain hash, so at least one value must be
+                # provably a marker.
                 is_sure = marker == SYNC_KEY or text == specimen.digest or _HASH_PART.search(text)
                 alike[name].append(is_sure)
     return [name for name, sure in alike.items() if 2 * len(sure) > len(specimens) and any(sure)]
 
 
 class Adoption:
-    """What the `match` hook remembers during a run. Keep one on the client."""
+    """Helps the `match` hook to find existing records for new rows. Keep one on the client.
+
+    It caches listings of unmarked records during a run, and offers each record to one table only.
+    """
 
     def __init__(self) -> None:
         self._listings: dict[Hashable, list[Any]] = {}
@@ -300,14 +337,15 @@ class Adoption:
     def candidates(
         self, query: Hashable, unmarked: Iterable[T], narrowed: Iterable[T] | None
     ) -> Iterable[T]:
-        """Return the unmarked records that may have the keys at hand, with the fewest requests.
+        """Return the unmarked records that may match a batch's keys, using the fewest requests.
 
         Most tables have under 100 unmarked records, and then one request serves the whole run.
 
         Args:
-            query: Names the listing `unmarked`, whose records are kept under it.
-            unmarked: All unmarked records. A generator, so that unread it costs no request.
-            narrowed: Likewise, those with the keys at hand. `None` if no filter can say that.
+            query: A cache key for the listing `unmarked`.
+            unmarked: All unmarked records. Pass a generator, which costs no request unless read.
+            narrowed: A generator of only the unmarked records that have the batch's keys, or
+                `None` if the service cannot filter by those keys.
         """
         first = self._listings.get(query)
         if first is not None and len(first) < _ONE_PAGE:

@@ -1,6 +1,7 @@
-"""What a plugin may implement. Only `send` is required; a hook names the arguments it uses.
+"""The hooks that a plugin may implement. Only `send` is required.
 
-Many hooks are offered these three:
+A hook declares only the arguments that it uses. "Pure" means that a hook makes no request and has
+no side effect. Many hooks can take these three arguments:
 
     client: What `connect` yields.
     table: The dlt table, with its columns and options.
@@ -23,10 +24,11 @@ hookimpl = pluggy.HookimplMarker("dlt_sinks")
 
 @hookspec
 def send(batch: Batch, client: Any, target: Any) -> None:
-    """Deliver the changes of `batch`. Returning means that all arrived, but those rejected.
+    """Write the changes of `batch` to the service.
 
-    An exception applies to the changes not yet settled. Without `get` or markers, a change may
-    arrive again after a crash or a lost response.
+    A normal return means that every change arrived, except those passed to `batch.reject`. An
+    exception applies only to the changes that were not yet confirmed or rejected. Without `get` or
+    markers, a change may arrive again after a crash or a lost response.
     """
 
 
@@ -42,7 +44,10 @@ def map_row(row: Row, table: Table, target: Any, creating: bool) -> Any:
 
 @hookspec
 def idempotency_key(row: Row, table: Table) -> str | None:
-    """Return the key of a source's whole `row` as text, or `None` if it has none. Pure."""
+    """Return the text that identifies a `row`, or `None` if the row has no key. Pure.
+
+    `row` has all of the source's columns, including those that are not sent.
+    """
 
 
 @hookspec
@@ -72,23 +77,24 @@ def connect(
 
 @hookspec
 def prepare(client: Any, table: Table, last_address: str | None) -> Any:
-    """Read the remote table, and return it as it will be: the `target`. Never writes.
+    """`last_address` is the target's `address` in the last run.
 
-    `last_address` is where the ledger last saw it, for following one that was renamed.
+    Use it to follow a renamed target.
     """
 
 
 @hookspec
 def address(target: Any) -> str | None:
-    """Name the target for good, or `None` if it is yet to be made. Pure, and no secret.
+    """Return a permanent name for the target, such as its id. Pure, and must hold no secret.
 
-    A new address starts with no records. By default it is a digest of the plugin's options.
+    Return `None` if the target is yet to be created. The ledger keeps records by address, so a new
+    address starts with none. By default, the address is a digest of the plugin's options.
     """
 
 
 @hookspec
 def ids_by_name(target: Any) -> Mapping[str, str]:
-    """Return the id behind each name by which `prepare` looked something up. Pure.
+    """Return `{name: id}` for each thing, such as a table, that `prepare` found by name. Pure.
 
     The next run gets the answer as `Table.last_ids`, to follow a target that someone has renamed.
     """
@@ -96,7 +102,10 @@ def ids_by_name(target: Any) -> Mapping[str, str]:
 
 @hookspec
 def guard(work: Sequence[Work]) -> None:
-    """See each table's `work` before the first write. `Fatal` leaves the load pending."""
+    """Inspect the `work` planned for each table, before the load's first write.
+
+    Raise `Fatal` to stop the run. The load then stays pending.
+    """
 
 
 @hookspec
@@ -113,10 +122,11 @@ def get(client: Any, target: Any, keys: Sequence[Row]) -> Iterable[Record]:
 
     With this hook and no markers, each row lands once, and the sink can adopt, verify and undo.
 
-    A key is `{column: value}`, of the table's `match` columns or else of its key. There are at
-    most 100, or `batch_size` if that is more. `row` has all of the record's fields, also those
-    that the sync does not map, so that people's values can be kept. Under `match`, ignore letter
-    case and outer spaces. With no `fetch`, a record of a former key is asked for by that key.
+    A key is `{column: value}`, for the table's `match` columns or else its key columns. A call has
+    at most 100 keys, or `batch_size` if that is more. `row` must have all of the record's fields,
+    even unmapped ones, so that people's values can be kept. Under `match`, ignore letter case and
+    outer spaces. If the plugin has no `fetch`, a record whose row has a new key is asked for by its
+    old key.
     """
 
 
@@ -124,33 +134,36 @@ def get(client: Any, target: Any, keys: Sequence[Row]) -> Iterable[Record]:
 def find(client: Any, target: Any, prefixes: Sequence[str], values: bool) -> Iterable[Record]:
     """Return every record whose `sync_key` starts with one of these 1 to 100 `prefixes`.
 
-    The answer may lag by `settle_seconds`, and may hold other records too. With `values`, fill
-    in each one's `row`. If the hook does not take `values`, the change log asks `fetch` for them.
+    The answer may lag by `settle_seconds`, and may hold other records too. If `values` is true,
+    fill in each record's `row`. If the hook does not take `values`, the core calls `fetch` when the
+    change log needs them.
     """
 
 
 @hookspec
 def scan(client: Any, target: Any, prefix: str, values: bool) -> Iterable[Record]:
-    """Yield every record whose `sync_key` starts with `prefix`, as they come.
+    """Yield every record whose `sync_key` starts with `prefix`, as the service lists them.
 
-    With `values`, fill in each one's `row`. With no `find`, every run scans.
+    If `values` is true, fill in each record's `row`. If the plugin has no `find`, every run scans.
     """
 
 
 @hookspec
 def history(client: Any, target: Any, since: str | None) -> History | None:
-    """Return the records in order, in place of `find` and `scan`, if that is all there is.
+    """Return the marked records in the order of writing, for a service that cannot be searched.
 
-    `since` is an earlier answer's bookmark, or `None` for all. Return `None` if this account
-    may not read them: delivery is then at least once.
+    This hook takes the place of `find` and `scan`. `since` is the bookmark from an earlier answer,
+    or `None` to read from the start. Return `None` if this account may not read the records:
+    delivery is then at least once.
     """
 
 
 @hookspec
 def fetch(client: Any, target: Any, remote_ids: Sequence[str], values: bool) -> Iterable[Record]:
-    """Return the records of these 1 to 100 `remote_ids` that exist, with no lag.
+    """Read records by 1 to 100 `remote_ids`, and return those that exist. The read must not lag.
 
-    Lost markers are empty. With `values`, fill in each one's `row`.
+    If a record has lost a marker, leave that marker empty. If `values` is true, fill in each
+    record's `row`.
     """
 
 
@@ -164,11 +177,12 @@ def read_records(client: Any, target: Any) -> Iterable[Record]:
 
 @hookspec
 def last_receipt(client: Any, target: Any, writer: str, fence: bool) -> str | None:
-    """Return the receipt stored with this `writer`'s last batch, or `""` if none is.
+    """Return the receipt that was stored with this `writer`'s last batch, or `""` if none was.
 
-    With `fence`, first end whatever transaction the writer has open, in any process. `send` must
-    store `batch.receipt()` in the same transaction as the batch, which may have no rows. Return
-    `None` if there are no transactions: delivery is then at least once.
+    A receipt is a text that proves that a batch arrived. `send` must store `batch.receipt()` in the
+    same transaction as the batch, even one with no rows. If `fence` is true, first end any
+    transaction that the writer has open, in any process. Return `None` if the service has no
+    transactions: delivery is then at least once.
     """
 
 
@@ -176,7 +190,9 @@ def last_receipt(client: Any, target: Any, writer: str, fence: bool) -> str | No
 def read_log(
     client: Any, target: Any, writer: str
 ) -> Iterable[tuple[str | None, Row | None]] | None:
-    """Yield the key and row of every message, each key's oldest first. Needs `by_column`.
+    """Yield the key and row of every message in the target, oldest first within each key.
+
+    This hook needs `by_column`.
 
     The key is as in `batch.keys`, and the row as in `batch.columns`. The row is `None` for a
     delete, and empty if it cannot be decoded. Return `None` if this account may not read. `writer`
@@ -188,36 +204,38 @@ def read_log(
 def match(
     client: Any, target: Any, changes: Sequence[Change]
 ) -> Iterable[tuple[Change, str | Record]]:
-    """Pair each of up to 100 creates, the `changes`, with every unmarked record of its key.
+    """Find existing unmarked records that the creates in `changes` could adopt.
 
-    Give the record's id, or else a `Record` with its `row`, which saves a `fetch`.
+    There are at most 100 changes. Return a `(change, record)` pair for every unmarked record that
+    has a change's key. Give the record as its id, or as a `Record` with its `row`, which saves a
+    `fetch`.
     """
 
 
 @hookspec
 def field_ids(target: Any) -> Mapping[str, str]:
-    """Return the `Column.field` that fills each entry of a dict payload. Pure. Needs `patches`.
+    """Map each entry of a dict payload to the `Column.field` that fills it. Pure. Needs `patches`.
 
-    An update leaves out the entries whose values are as last sent. By default an entry is named
-    after its `Column.field`, and those of the key are always sent.
+    The core uses this to leave unchanged entries out of an update. By default, an entry's name is
+    its `Column.field`, and the key's entries are always sent.
     """
 
 
 @hookspec
 def backup(client: Any, target: Any, remote_ids: Sequence[str]) -> Mapping[str, Row]:
-    """Return, by id, all that the records of these 1 to 100 `remote_ids` hold.
+    """Return all field values of 1 to 100 records that are about to be deleted, by record id.
 
-    They are about to be deleted for good.
-
-    Name each value as a payload does. It comes back as `Change.backup` if the row returns.
+    `remote_ids` lists the records. Name each value as a payload would. If a deleted row returns,
+    `send` gets these values as `Change.backup`.
     """
 
 
 @hookspec
 def visible(payload: Any, target: Any) -> Any:
-    """Return the part of a `payload` that reads back as written. Pure. By default, all.
+    """Return the part of a `payload` that the service returns unchanged when read. Pure.
 
-    `verify` compares this with the same part of what `map_row` makes of the record's `row`.
+    The default is the whole payload. To detect an edit, `verify` compares this part with the same
+    part of the payload that `map_row` makes from the record's `row`.
     """
 
 
@@ -225,8 +243,8 @@ def visible(payload: Any, target: Any) -> Any:
 def has_additions(client: Any, target: Any, remote_id: str) -> bool:
     """Return whether deleting the record `remote_id` would lose more than its mapped fields.
 
-    `verify(repair=True)` deletes a duplicate, and `undo` a record, only on False. Without this
-    hook, a repair spares any duplicate that is not `untouched`.
+    `verify(repair=True)` deletes a duplicate, and `undo` deletes a record, only if this returns
+    False. Without this hook, a repair keeps any duplicate that is not `untouched`.
     """
 
 
@@ -237,7 +255,10 @@ def new_fields(target: Any) -> Sequence[str]:
 
 @hookspec
 def preview(changes: Sequence[Change], target: Any) -> str:
-    """Return the request that would send these `changes`, with no secret. Pure. For `plan`."""
+    """Return the text of the request that would send `changes`, for a dry run to show.
+
+    Pure. The text must hold no secret.
+    """
 
 
 @hookspec
@@ -247,4 +268,7 @@ def estimate(work: Work) -> int:
 
 @hookspec
 def check(client: Any, target: Any) -> Iterable[str]:
-    """Test, without writing, what `prepare` does not. Raise `Fatal`, or return remarks."""
+    """Run extra read-only tests of the setup for `dlt-sinks check`, beyond what `prepare` tests.
+
+    Raise `Fatal` if a test fails. Otherwise return any remarks for the user.
+    """

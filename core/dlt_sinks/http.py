@@ -1,6 +1,6 @@
-"""For plugins that speak HTTP: turn a failed request into the error that says what happens next.
+"""For plugins that use HTTP: turn a failed request into the right error, such as `Retry`.
 
-It imports no HTTP library, and knows the exceptions of httpx, requests and urllib.
+This module imports no HTTP library, but recognises the errors of httpx, requests and urllib.
 """
 
 import re
@@ -20,7 +20,7 @@ _NEVER_CONNECTED = {
 
 
 def clean_token(token: str, advice: str = "Copy it again.") -> str:
-    """Return a token without outer spaces, or raise `ConfigError` if no header could carry it.
+    """Strip a token's outer spaces, and raise `ConfigError` if it is not valid in an HTTP header.
 
     An HTTP library would quote a malformed token in its own error.
 
@@ -36,7 +36,7 @@ def clean_token(token: str, advice: str = "Copy it again.") -> str:
 def status_error(
     status: int, headers: Mapping[str, Any], service: str, detail: str = "", advice: str = ""
 ) -> SinkError:
-    """Return the error for an answer that is no success, going by its status alone.
+    """Return the error to raise for a failed HTTP response, chosen by its status code alone.
 
     429 is a `Retry`, 408 and 5xx are `Uncertain`, 400, 413 and 422 are `Rejected`, and any
     other is `Fatal`.
@@ -44,7 +44,7 @@ def status_error(
     Args:
         status: The HTTP status.
         headers: The answer's headers, for `Retry-After`.
-        service: Who answered, as a message names it.
+        service: The service's name, for the message.
         detail: What the answer says. It becomes part of a rejected row's reason.
         advice: The last sentence of a `Fatal`, such as which options to check.
     """
@@ -65,7 +65,7 @@ def transient_error(status: int, headers: Mapping[str, Any], service: str) -> Si
     Args:
         status: The HTTP status.
         headers: The answer's headers, for `Retry-After`.
-        service: Who answered, as a message names it.
+        service: The service's name, for the message.
     """
     answer = f"{service} answered {status}"
     if status == 429:
@@ -88,7 +88,10 @@ def transport_error(error: BaseException, url_option: str = "base_url") -> SinkE
     cause = next((one for one in wrapped if isinstance(one, BaseException)), error)
     kinds = {kind.__name__ for one in (error, cause) for kind in type(one).__mro__}
     if kinds & _BAD_ADDRESS:
-        return ConfigError(f"`{url_option}` is no web address. It should start with https://.")
+        return ConfigError(
+            f"`{url_option}` is no web address that a request can be sent to. Set it to a full "
+            "URL that starts with https://."
+        )
     reason = f"{type(cause).__name__}: {cause}"
     return Retry(reason=reason) if kinds & _NEVER_CONNECTED else Uncertain(reason)
 
@@ -120,7 +123,7 @@ def header(headers: Mapping[str, Any], name: str) -> str | None:
 
 
 def hide_secrets(text: str, secrets: Iterable[str]) -> str:
-    """Return a service's text with `***` in place of each secret, in any usual spelling.
+    """Return `text` with `***` in place of each secret, even one that is escaped or URL-encoded.
 
     The core hides the secret options in every error. Use this for a secret that it cannot know,
     such as an access token that the service has issued, and before shortening a text.

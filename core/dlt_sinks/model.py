@@ -33,62 +33,89 @@ def source_columns(names: Iterable[str]) -> list[str]:
 
 @dataclass(frozen=True, kw_only=True)
 class Description:
-    """What a sink is: its own options, and the defaults of the shared ones."""
+    """What a plugin declares about its sink: its options, its abilities and its default limits."""
 
     options: type | None = None
-    """A dataclass. A field with `repr=False` is a secret."""
+    """The dataclass that lists the plugin's own options. A field with `repr=False` is a secret."""
     table_options: Sequence[str] = ()
-    """Those of its options that may differ by table."""
+    """The names of the plugin's options that a user may set differently for each table."""
     column_options: Sequence[str] = ()
-    """Those of its options that name a column, which it then gets whatever `fields` says."""
+    """The names of the plugin's options whose value is a column's name.
+
+    The plugin receives those columns even if the option `fields` leaves them out.
+    """
     used_columns: Callable[[Any], Iterable[str] | None] | None = None
-    """For a sink that may send only the columns which its templates name: given a table's options,
-    returns those, by column or by field, or `None` for all. The core stores and logs no others."""
+    """A function that tells the core which columns the sink uses, such as those in its templates.
+
+    Given a table's options, it returns the names of the columns or of their fields, or `None` for
+    all. The core neither stores nor logs the other columns.
+    """
     mapping_basis: Callable[[Any], object] | None = None
-    """Given a target, returns all that `map_row` and `visible` read of it beyond its table, or
-    `None` if that is not known yet. While it stays equal, an unchanged row is not mapped again."""
+    """A function that lets the core skip `map_row` for rows that have not changed.
+
+    Given a target, it returns everything that `map_row` and `visible` read from the target, apart
+    from its table, or `None` if that is not known yet. If the result changes, all rows are mapped
+    again.
+    """
     aliases: Mapping[str, str] = field(default_factory=dict)
-    """Other spellings of its options."""
+    """Alternative names for the plugin's options, as `{alias: option}`."""
     loggers: Sequence[str] = ()
-    """The names of its SDK's loggers, in which its secrets are to be hidden."""
+    """The names of the SDK's loggers. The core hides the sink's secrets in what they log."""
     idempotent: bool = False
-    """Whether a repeated send of one change is harmless."""
+    """Whether sending the same change twice is harmless."""
     patches: bool = False
-    """Whether an update may name only some fields, and leaves the others as they are."""
+    """Whether the service can update some fields of a record and leave the others as they are."""
     can_link: bool = False
-    """Whether it can write a `Column.link`. That needs `patches`, and no `by_column`."""
+    """Whether the plugin can write links between records. It needs `patches` and no `by_column`."""
     typed_fields: bool = False
-    """Whether the target's fields have types of their own, to which `map_row` converts. It then
-    gets a file's cells and column names as written: `"1.10"`, not the number 1.1."""
+    """Whether the target's fields have their own types, to which `map_row` converts values.
+
+    If so, the plugin gets a file's cells and column names as written: `"1.10"`, not the number 1.1.
+    """
     by_column: bool = False
-    """`send` gets a `ColumnBatch`. For a service that knows records by key alone, and a plugin
-    whose payloads depend only on the row and the `address`. It needs pyarrow and DuckDB."""
+    """Whether `send` gets each batch as Arrow columns, in a `ColumnBatch`.
+
+    This suits a service that identifies records by key alone. Payloads must depend only on the row
+    and the target's `address`. It needs pyarrow and DuckDB.
+    """
     enriches: bool = False
-    """Whether it honours `Table.update_only`, `match` and `create_choices`, and `Column.lookup`."""
+    """Whether the plugin supports `update_only`, `match`, `create_choices` and `lookups`."""
     fetch_may_miss: bool = False
-    """Whether `fetch` may lack a record that exists, so that `get` must be asked for it first."""
+    """Whether `fetch` can miss a record that exists, so that the core must try `get` first."""
     has_trash: bool = False
     """Whether a deleted record can be brought back by its id. See `Change.restores`."""
     notifies: bool = False
-    """Whether its records are notifications. One that is kept or resolved when its row goes is
-    then released, so that the row is news when it returns."""
+    """Whether the sink's records are notifications, such as chat messages.
+
+    If a row leaves the source and its message is kept or resolved, the sync stops tracking that
+    message. A row that returns then gets a new one.
+    """
     deletes_first: bool = False
     """Whether deletes go before creates, since the service limits the number of records."""
     has_foreign_keys: bool = False
-    """Whether a link outlasts the record that it leads to, and so must be cleared first."""
+    """Whether links act as foreign keys: a link must be cleared before its record is deleted."""
     reuses_ids: bool = False
-    """With `get`: whether a new record may get the id of a deleted one."""
+    """Whether the service may give a new record the id of a deleted one. It matters with `get`."""
     dispositions: Sequence[str] = get_args(Disposition)
-    """Those that it takes. With no "append" it has one record for each key: so it needs a key,
-    and takes no scd2."""
+    """The write dispositions that the sink accepts.
+
+    A sink without "append" holds one record for each key, so it needs a key and refuses scd2.
+    """
     for_options: "Callable[[Any], Description] | None" = None
-    """For a sink whose abilities follow its configuration: given a table's options, returns the
-    description that holds for that table."""
+    """A function that returns the `Description` for one table, given that table's options.
+
+    Set it if the sink's abilities depend on how it is configured.
+    """
     unused_hooks: Sequence[str] = ()
-    """From `for_options`: the hooks that the core must do without."""
+    """The hooks that the core must not call for this table.
+
+    Set it in what `for_options` returns.
+    """
     constants: Any = None
-    """From `for_options`: what the sink adds to every record from its options, and no payload
-    shows, as JSON values. When it changes, every record is written again."""
+    """JSON values that the sink adds to every record from its options, outside the payload.
+
+    When they change, every record is written again. Set this in what `for_options` returns.
+    """
 
     batch_size: int = 1
     max_batch_size: int | None = None
@@ -97,8 +124,11 @@ class Description:
     max_attempts: int = 5
     timeout: float = 60
     settle_seconds: float | None = None
-    """How long a write may take to show. If unset, reads are taken to have no lag, and a write of
-    unknown outcome gets ten seconds to land before it is sent again, unless it is `idempotent`."""
+    """How many seconds a write may take to become visible to reads.
+
+    If it is unset, reads are assumed not to lag. A write of unknown outcome then gets ten seconds
+    to appear before it is sent again, unless the sink is `idempotent`.
+    """
     on_delete: OnDelete = "delete"
     keep_days: float = 30
 
@@ -108,48 +138,60 @@ class Description:
 
 @dataclass(frozen=True)
 class Locale:
-    """How a column's text spells numbers and dates. The functions of `convert` take it."""
+    """How numbers and dates are written in a column's text. The functions in `convert` use it."""
 
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     timezone: str | None = None
-    """The IANA zone of a time that names none."""
+    """The IANA time zone to assume for a time that has no zone of its own."""
     evidence: "Locale | None" = None
-    """For a spreadsheet's column, what its cells prove. It settles what the above leave open."""
+    """The locale that was inferred from a spreadsheet column's cells, for options left unset."""
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column that is sent."""
+    """A column of the source that is sent to the target."""
 
     name: str
     field: str
-    """Its name in the target: what `fields` maps it to, else its own."""
+    """The target field's name: what `fields` maps the column to, or else the column's own name."""
     type: str | None
     """dlt's data type, or `None` while the column has held only nulls."""
     precision: int | None = None
     scale: int | None = None
     link: str | None = None
-    """The `address` of another table's target. The value is then a list of its remote ids."""
+    """For a link column, the `address` of the target that it links to.
+
+    The column's values are then lists of record ids in that target.
+    """
     locale: Locale = Locale()
-    """The options `decimal`, `day_first` and `timezone`: the source's, else the sink's."""
+    """The options `decimal`, `day_first` and `timezone`, as set on the source or else the sink."""
     create_only: bool = False
-    """It is written when a record is created, and the row of an update lacks it."""
+    """Whether the column is written only when a record is created.
+
+    Rows for updates leave it out.
+    """
     option_only: bool = False
-    """`fields` leaves it out, and it is here because one of the `column_options` names it."""
+    """Whether `fields` leaves this column out, but one of the plugin's options names it."""
     first_type: str | None = None
-    """Its hint, or the type of its first value. Values of other types make `type` wider."""
+    """The column's type hint, or else the type of its first value.
+
+    Later values may widen `type`.
+    """
     is_named: bool = False
-    """The user has chosen its `field`, which may then also be a field's id."""
+    """Whether the user chose `field` in the option `fields`. If so, it may be a field's id."""
     last_field: str = ""
-    """The `field_digest` of the id of the field that it was last written to."""
+    """Identifies the field that this column was last written to: the `field_digest` of its id."""
     lookup: str | None = None
-    """Its field is a link, to the record whose field of this name has the column's value."""
+    """Under the option `lookups`, the field of the linked table in which to look up the value.
+
+    The link goes to the record that has the column's value in that field.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
-    """A dlt table, as this sink is to hold it."""
+    """A dlt table as a plugin sees it: the columns to send, the key and the options."""
 
     name: str
     stream: str
@@ -161,13 +203,22 @@ class Table:
     """The plugin's options, with this table's overrides."""
     on_delete: OnDelete = "delete"
     update_only: bool = False
-    """Its records are other people's. Write no markers, and let `match` see every record."""
+    """Whether the sync only updates records that others have made.
+
+    If so, the plugin must write no markers, and its `match` hook must consider every record.
+    """
     match: tuple[str, ...] = ()
-    """The columns to `match` by, ignoring case and outer spaces. With none, the key, exactly."""
+    """The columns by which a row finds an existing record, ignoring case and outer spaces.
+
+    If there are none, a row finds its record by exactly its key.
+    """
     create_choices: bool = True
     former_streams: tuple[str, ...] = ()
-    """Streams whose records of this table are now this stream's, as after a sync was renamed. The
-    core asks for their markers too, and a record gets this stream's with its next write."""
+    """Earlier streams whose records this stream has taken over, as after a sync was renamed.
+
+    The core searches for their markers too. A record gets this stream's markers with its next
+    write.
+    """
     last_ids: Mapping[str, str] | None = field(default=None, compare=False)
     """What the `ids_by_name` hook returned in the last run, or `None` if the ledger has none."""
     settle_seconds: float = 0
@@ -193,29 +244,41 @@ class Change:
 
     op: Op
     key: Row
-    """Column to value. Empty if the row has no key, or is gone and so is the ledger."""
+    """The row's key, as `{column: value}`.
+
+    It is empty if the row has no key, or if the row was deleted and the ledger was lost.
+    """
     payload: Any
-    """What `map_row` made. A delete has none, unless it resolves a row that is in the load."""
+    """What `map_row` returned. A delete has none, unless it resolves a row that is in the load."""
     idempotency_key: str
-    """The same for all versions of a record."""
+    """A text that identifies the record. It stays the same when the row's values change."""
     delivery_id: str
-    """The same for all attempts at this change, and for no other."""
+    """An id that is unique to this change, and stays the same when the change is retried."""
     remote_id: str | None
-    """The service's id of the record, if it exists and the sink has told us."""
+    """The service's id of the record, if the record exists and the plugin has reported its id."""
     sync_key: str
-    """The marker that names the record. Store it, so that `find` can."""
+    """The marker that identifies the record. Store it in the record, for `find` to search by."""
     sync_hash: str
-    """The marker that names the content. Store it beside `sync_key`."""
+    """The marker that holds a digest of what is sent. Store it in the record beside `sync_key`."""
     unfinished_hash: str = ""
-    """For a write of several requests: what to store in place of `sync_hash` until the last."""
+    """The hash to store while a write of several requests is incomplete.
+
+    The last request replaces it with `sync_hash`.
+    """
     release: bool = False
-    """On a delete: the record is people's, so clear our markers and leave the rest."""
+    """On a delete, whether to keep the record for people: clear its markers, and nothing else."""
     restores: bool = False
-    """It brings a deleted record back: as an update of one in the trash, or from its `backup`."""
+    """Whether this change restores a deleted record, from the service's trash or from `backup`.
+
+    A restore from the trash is an update, and one from `backup` is a create.
+    """
     backup: Mapping[str, Any] | None = None
-    """On a create: what the hook `backup` saved, but for fields that have changed. It wins."""
+    """On a create that restores a record, the field values that the hook `backup` saved.
+
+    Fields whose columns have changed since are left out. The others override the payload.
+    """
     was_rejected: bool = False
-    """An earlier run left a row of this key in quarantine."""
+    """Whether an earlier run left a row with this key in quarantine."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -227,28 +290,34 @@ class Record:
     sync_key: str = ""
     sync_hash: str = ""
     untouched: bool = False
-    """We made it and nobody has edited it. Read only from `fetch`."""
+    """Whether the sync created the record and nobody has edited it. Only `fetch` need set this."""
     row: Row | None = None
-    """If `values` were asked for: its fields, as a row from which `map_row` would write them."""
+    """The record's field values, if `values` was true, as the row that `map_row` would take."""
     created: str = ""
-    """Sorts by age. Leave it empty if the records come oldest first."""
+    """A text that sorts records by age. Leave it empty if the records are listed oldest first."""
     has_additions: bool | None = None
-    """From `fetch` with `values`: what `has_additions` would say, if that costs nothing."""
+    """Whether people have added anything to the record, such as a comment, or `None` if unknown.
+
+    If `fetch` with `values` can set it at no extra cost, that saves a call of `has_additions`.
+    """
     key: Row | None = None
-    """From `get`: the one of its `keys` that this record has."""
+    """In the result of `get`, the requested key that this record matches."""
 
 
 @dataclass(frozen=True)
 class History:
-    """The marked records that a service has gained since a bookmark, oldest first."""
+    """The result of the `history` hook: the marked records added since a bookmark, oldest first."""
 
     records: Sequence[Record]
     bookmark: str | None
-    """Where the next run reads on from."""
+    """The position that the next run passes to `history` as `since`."""
     complete: bool = False
-    """It is every record there is, so one that it lacks is gone."""
+    """Whether `records` lists every record that exists, so that a missing one was deleted."""
     covers: Callable[[Record], bool] = lambda record: False
-    """Short of `complete`: whether it would hold this record of the ledger's, if that existed."""
+    """For a partial history, a function that says if a record falls in the period that was read.
+
+    If a record in the ledger does, and is not in `records`, it was deleted.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -262,11 +331,14 @@ class Work:
     deletes: int
     batch_size: int = 1
     batches: Callable[[], Iterable[Sequence[Change]]] = tuple
-    """Reads the creates and updates, batched as `send` will get them. It maps every row again."""
+    """A function that returns the creates and updates, in the batches that `send` will get.
+
+    Calling it maps every row again.
+    """
 
 
 class Batch(Protocol):
-    """Changes to send together, in order: creates and updates, or else deletes."""
+    """The changes for one call of `send`, in order. They are all deletes, or none is a delete."""
 
     table: Table
 
@@ -279,7 +351,7 @@ class Batch(Protocol):
     def confirm(
         self, change: Change, remote_id: str | None = None, stored: Row | None = None
     ) -> None:
-        """Record, durably and now, that `change` arrived. `remote_id` is its record's id.
+        """Store in the ledger, at once, that `change` arrived. `remote_id` is its record's id.
 
         `stored` is the record as the service's answer shows it, in the form of `Record.row`. It
         saves the core from reading the record back.
@@ -291,27 +363,30 @@ class Batch(Protocol):
         """Do as `confirm` for each change in `remote_ids` and `stored`, in one transaction."""
 
     def reject(self, change: Change, reason: str, column: str | None = None) -> None:
-        """Quarantine the row of `change` for this `reason`, which may be about one `column`.
+        """Put the row of `change` in quarantine for a `reason`, which may concern one `column`.
 
-        The service must have written nothing of it.
+        Call this only if the service wrote no part of the change.
         """
 
     def started(self, change: Change, remote_id: str) -> None:
-        """Record that the record of `change` is partly written, and has this `remote_id`.
+        """Store that the record of `change` exists with this `remote_id`, but is partly written.
 
-        It holds the `unfinished_hash`, and a retry is an update of it.
+        The record must hold the `unfinished_hash`. A retry then updates it and creates no other.
         """
 
     def missing(self, change: Change) -> None:
-        """Record that the record which `change` updates or deletes no longer exists."""
+        """Tell the core that the record which `change` updates or deletes no longer exists."""
 
 
 class ColumnBatch(Protocol):
-    """Changes that arrive together or not at all, as Arrow. A loop over it maps them by row."""
+    """A batch of changes as Arrow columns, which must be written all together or not at all.
+
+    Iterating over it maps the rows one by one, and yields a `Change` for each.
+    """
 
     table: Table
     writer: str
-    """Whose receipt this is. See the `last_receipt` hook."""
+    """The name under which the batch's receipt is stored. See the `last_receipt` hook."""
 
     @property
     def columns(self) -> "pyarrow.RecordBatch | None":
@@ -335,30 +410,30 @@ class ColumnBatch(Protocol):
     def __getitem__(self, index: int) -> Change: ...
 
     def reject(self, change: Change, reason: str, column: str | None = None) -> None:
-        """Quarantine the row of `change` for this `reason`, which may be about one `column`.
+        """Put the row of `change` in quarantine for a `reason`, which may concern one `column`.
 
-        The service must have written nothing of it.
+        Call this only if the service wrote no part of the change.
         """
 
     def receipt(self) -> str:
-        """Return the text to store in the batch's transaction. Ask after the last `reject`."""
+        """Return the text to store in the batch's transaction. Call it after the last `reject`."""
 
 
 class Requests(Protocol):
-    """Paces and counts the requests of a plugin whose hooks make several.
+    """Applies the rate limit to each request, and counts it, for hooks that make several.
 
-    For a service with several limits, each `lane` has `requests_per_second` to itself. A request
-    takes `cost` turns of its lane.
+    A `lane` names one of a service's separate rate limits, and each lane gets the full
+    `requests_per_second`. A request's `cost` is the number of requests that it counts as.
     """
 
     def read(self, call: Callable[[], T], lane: str = "", cost: float = 1) -> T:
-        """Make the request `call`, which changes nothing, again after any passing failure.
+        """Run `call`, a request that changes nothing, and retry it after any temporary failure.
 
-        It takes `cost` turns of its `lane`.
+        It counts as `cost` requests against the rate limit that `lane` names.
         """
 
     def write(self, call: Callable[[], T], lane: str = "", cost: float = 1) -> T:
-        """Make the request `call`, which changes something, again only after a `Retry`.
+        """Run `call`, a request that changes something, and retry it only if it raises `Retry`.
 
-        It takes `cost` turns of its `lane`.
+        It counts as `cost` requests against the rate limit that `lane` names.
         """

@@ -1,4 +1,4 @@
-"""The options that every sink shares, and the checking of those and a plugin's own."""
+"""Define the options that every sink shares, and validate those and a plugin's own options."""
 
 import dataclasses
 import json
@@ -32,7 +32,10 @@ Positive = Annotated[float, Field(gt=0)]
 
 def _in_range(partition: Partition) -> Partition:
     if not 0 <= partition.number < partition.total:
-        raise ValueError("in (i, n), i counts from 0 to n - 1")
+        raise ValueError(
+            "in a partition (i, n), i counts from 0 to n - 1. For two workers, use (0, 2) and "
+            "(1, 2)"
+        )
     return partition
 
 
@@ -48,86 +51,98 @@ class SharedOptions(TypedDict, total=False):
     """The options that `sink()` takes for every sink, as an editor shows them."""
 
     fields: Mapping[str, str]
-    """`{column: field}`. Only these are sent. By default, every column but `_dlt_*`."""
+    """The columns to send, as `{column: field}`. By default, all columns except dlt's `_dlt_*`."""
     key: str | Sequence[str]
     """The columns that identify a row. By default, the primary key."""
     stream: str
-    """The name under which the sync owns its records. By default, the dataset's or pipeline's."""
+    """The name under which the sync owns its records. By default, the dataset or pipeline name."""
     create_only: str | Sequence[str]
-    """Columns that are set once, and then left to people."""
+    """The columns that are written only when a record is created, and then left to people."""
     write: Mapping[str, Policy]
-    """`{column: policy}`. By default, a field is written when its column changes."""
+    """When to write each column, as `{column: policy}`. By default, whenever its value changes."""
     update_only: bool
-    """Enrich the records that exist. It creates and deletes nothing, and leaves no markers."""
+    """Whether only to update existing records: none is created or deleted, or given markers."""
     match: str | Sequence[str]
     """The columns by which a row finds an existing record, ignoring case and outer spaces."""
     lookups: Mapping[str, str]
-    """`{column: field}`: link to the record whose `field` has the column's value."""
+    """`{column: field}`: write the column as a link to the record that has its value in `field`."""
     create_fields: bool
-    """`False` makes a missing field an error."""
+    """Whether to create the fields that the target lacks. If false, a missing field is an error."""
     create_choices: bool
-    """`False` rejects a row that needs a choice which its field lacks."""
+    """Whether to add missing choices to a select field. If false, such a row is rejected."""
     links: Mapping[str, str]
     """`{column: table}`: the column holds keys of that table, and is written as links."""
     only: str | Sequence[str]
-    """The tables that this sink takes. By default, all."""
+    """The tables that this sink receives. By default, all of the pipeline's tables."""
     where: str | Callable[[Row], object]
-    """Which rows to send, as a function or a Jinja expression. One that stops matching goes."""
+    """A filter on rows, as a function or a Jinja expression.
+
+    A row that stops matching is treated as deleted.
+    """
     decimal: Literal[".", ","]
     """The decimal mark of numbers that come as text."""
     day_first: bool
     """Whether 03/04/2024 is the third of April."""
     timezone: str
-    """The zone of times that name none, such as "Europe/Berlin"."""
+    """The time zone to assume for times that have none, such as "Europe/Berlin"."""
     partition: tuple[int, int]
-    """`(i, n)`: own only the share `i` of `n` of the keys, counting from 0."""
+    """`(i, n)`: split the keys among `n` workers, and handle only share `i`, counting from 0."""
     tables: Mapping[str, Mapping[str, Any]]
     """`{table: {option: value}}`: options that differ by table."""
     skip_unchanged: bool
-    """`False` sends every row of every load, still once each."""
+    """Whether to skip unchanged rows. If false, each load sends all of its rows, once each."""
     recheck_hours: float
-    """Look up only changed rows, and all of them this often. By default, all in every run."""
+    """The hours between runs that look up every row's record in the target.
+
+    Other runs look up only changed rows. By default, every run looks up all.
+    """
     on_reject: Literal["raise", "warn"]
-    """What a run does if it leaves rows in quarantine. By default, it raises."""
+    """Whether a run that leaves rows in quarantine raises an error (the default) or only warns."""
     on_delete: OnDelete
     """What happens to the record of a deleted row."""
     owns: Literal["created", "matched"]
-    """Which records go when their rows leave: by default, only those that this sync created."""
+    """Which records may be deleted when their rows leave the source.
+
+    They are those that this sync "created" (the default), or all that a row has "matched".
+    """
     allow_shrink: bool
-    """Lifts the guard against a load that deletes or blanks most of a table."""
+    """Whether to allow a load that deletes or blanks most of a table. By default, it is stopped."""
     allow_overwrite: bool | str | Sequence[str]
     """The columns that may replace values which this sync did not write. `True` means all."""
     takes_over: str
-    """A stream with which this one exchanges records by key, as after a rename or a split."""
+    """Another stream, whose records this one takes over by key, as after a rename or a split."""
     resync: bool
-    """Rebuilds a lost ledger from the log, for a sink with no markers, and sends what differs."""
+    """Whether to rebuild a lost ledger from the target's messages, and send only what differs.
+
+    It is for sinks with no markers.
+    """
     ledger: str
     """The URL of the SQLite file or PostgreSQL database that records what was sent."""
     keep_days: float
-    """How long the ledger's log keeps runs and changes. With 0 it logs no changes."""
+    """How many days the ledger's log keeps runs and changes. With 0 it logs no changes."""
     restore_days: float
-    """How long the ledger keeps copies of deleted records: 365, or 0 if `keep_days` is 0."""
+    """How many days the ledger keeps copies of deleted records: 365, or 0 if `keep_days` is 0."""
     private: str | Sequence[str]
     """Columns whose values show as `***` in plans, the log, reports, errors and the status page."""
     batch_size: int
-    """The changes in one call of the plugin's `send`."""
+    """The most changes that one call of the plugin's `send` gets."""
     requests_per_second: float
-    """The pace of all requests, shared by everyone with the same ledger and token."""
+    """The rate limit for requests. All runs that use the same ledger and token share it."""
     concurrency: int
-    """The batches in flight at once."""
+    """The most batches that are sent at the same time."""
     max_attempts: int
-    """The failures in a row, with no progress, after which the run stops."""
+    """How many consecutive failures, with no progress between them, stop the run."""
     timeout: float
-    """The seconds to wait for one answer."""
+    """The seconds to wait for the response to one request."""
     settle_seconds: float
-    """How long a write of unknown outcome may take to show in the target."""
+    """How many seconds a write of unknown outcome may take to appear in the target."""
     base_url: str
-    """The service's address, as its SDK takes it."""
+    """The base URL of the service's API, in the form that its SDK takes."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The `SharedOptions`, once checked. One with no default here gets the plugin's default."""
+    """The validated `SharedOptions`. An option with no default here gets the plugin's default."""
 
     fields: Annotated[dict[str, str], Field(min_length=1)] | None = None
     key: Names | None = None
@@ -216,7 +231,9 @@ def spellings(description: Description) -> dict[str, str]:
 def canonical(
     given: Mapping[str, Any], description: Description, where: str = ""
 ) -> dict[str, Any]:
-    """Return the options that are set, under their main names. An unknown one is an error.
+    """Return the options that are set, with each alias replaced by the option's main name.
+
+    An unknown option raises `ConfigError`.
 
     Args:
         given: Options under any of their spellings. `None` counts as not set.
@@ -229,7 +246,10 @@ def canonical(
         if name not in known:
             raise ConfigError(f"unknown option {name!r}{where}. {suggest(name, known)}")
         if value is not None and options.setdefault(known[name], value) != value:
-            raise ConfigError(f"option {known[name]!r} is set twice{where}. Keep one spelling.")
+            raise ConfigError(
+                f"option {known[name]!r} is set twice{where}, under two of its names, with "
+                "different values. Keep one of them."
+            )
     return options
 
 
@@ -245,7 +265,7 @@ class Settings:
     def __init__(self, name: str, description: Description, given: Mapping[str, Any]) -> None:
         self.name = name
         self.written: Mapping[str, str] = {}
-        """By the text of an option that was filled in from variables, how to store it."""
+        """Maps an option's text, after `${NAME}` was expanded in it, to the form to store."""
         self._given, self._general = given, description
         self.own = self._build(description.options, {}) if description.options else None
         if description.for_options:
@@ -259,13 +279,22 @@ class Settings:
             raise ConfigError("this sink cannot write links. Remove `links`.")
         writes_fields = description.patches or description._has_get
         if self.shared.write and (description.by_column or not writes_fields):
-            raise ConfigError("this sink always writes whole rows. Remove `write`.")
+            raise ConfigError(
+                "this sink always writes whole rows, so it cannot use a policy for each column. "
+                "Remove `write` from its options."
+            )
         lacking = _ENRICHING[2:] if description._has_get else _ENRICHING
         for option in () if description.enriches else lacking:
             if getattr(self.shared, option) not in ((), {}, getattr(Options, option, None)):
-                raise ConfigError(f"this sink has no records that people made. Remove `{option}`.")
+                raise ConfigError(
+                    f"this sink has no records that people made, so `{option}` does not apply. "
+                    f"Remove `{option}` from its options."
+                )
         if self.shared.on_delete == "resolve" and not description.notifies:
-            raise ConfigError("this sink has nothing to resolve. Set on_delete to delete or keep.")
+            raise ConfigError(
+                "this sink has nothing to resolve: on_delete 'resolve' is only for sinks that "
+                "send notifications. Set on_delete to delete or keep."
+            )
         self._tables = {
             table: self._overridden(table, overrides)
             for table, overrides in self.shared.tables.items()
@@ -273,14 +302,14 @@ class Settings:
 
     @property
     def doubt_seconds(self) -> float:
-        """How long a write of unknown outcome may yet land."""
+        """The seconds to wait for a write of unknown outcome to appear, before it is sent again."""
         if self.shared.settle_seconds is not None:
             return self.shared.settle_seconds
         return 0 if self.description.idempotent else _DOUBT_SECONDS
 
     @property
     def restore_days(self) -> float:
-        """How long the ledger keeps the copy of a deleted record."""
+        """How many days the ledger keeps the copy of a deleted record."""
         if self.shared.restore_days is not None:
             return self.shared.restore_days
         return YEAR_IN_DAYS if self.shared.keep_days else 0
@@ -299,7 +328,7 @@ class Settings:
 
     @property
     def format_1_address(self) -> str:
-        """What ledger format 1 has in place of `address`."""
+        """The digest that ledgers of format 1 stored as the target's `address`."""
         return digest({**self.public(), "base_url": self.shared.base_url})
 
     def for_table(self, table: str) -> "Settings":
@@ -308,13 +337,13 @@ class Settings:
         return self._tables[names[0]] if len(names) == 1 else self
 
     def with_public(self, options: Mapping[str, Any]) -> "Settings":
-        """Return settings with these `options`, and with the secrets and `base_url` of this one."""
+        """Return new settings made of `options`, plus these settings' secrets and `base_url`."""
         kept = {*secret_names(self._general), "base_url"} & self._given.keys()
         given = {name: self._given[name] for name in kept} | canonical(options, self._general)
         return Settings(self.name, self._general, given)
 
     def takes(self, table: str) -> bool:
-        """Return whether `only` lets `table` through."""
+        """Return whether the sink receives `table`: the option `only` is unset, or lists it."""
         return self.shared.only is None or bool(similar_names(table, self.shared.only))
 
     def credentials(self) -> Iterator[str]:
@@ -367,7 +396,7 @@ class Settings:
 
 
 def check_option(name: str, value: Any, description: Description) -> None:
-    """Raise `ConfigError` unless `value` suits the option of this main name."""
+    """Raise `ConfigError` unless `value` is valid for the option `name`, which is not an alias."""
     _checked(name, value, Options if name in _SHARED else description.options)
 
 
@@ -378,7 +407,7 @@ def holds_secret(name: str, value: Any, description: Description) -> bool:
 
 def secrets_in(name: str, value: Any, description: Description) -> Iterator[str]:
     is_secret = name in secret_names(description)
-    may_be = is_secret or name in ("ledger", "base_url")  # those two, if they hold a password
+    may_be = is_secret or name in ("ledger", "base_url")  # these two may hold a password
     return secret_parts(value if may_be else None, whole=is_secret)
 
 
@@ -410,5 +439,6 @@ def _checked(name: str, value: Any, options_class: Any) -> Any:
     except ValidationError as error:
         if (fault := error.errors()[0])["type"] == "value_error" or not problem:
             problem = fault["msg"].removeprefix("Value error, ")
-    # Raised out here, because both errors carry the value, which may be a secret.
+    # Raised outside the `except` blocks, because both errors carry the value, which may be a
+    # secret.
     raise ConfigError(f"option {name!r} is wrong. {problem}{'.' * (problem[-1] not in '.?')}")

@@ -1,21 +1,24 @@
-"""Share a table's keys among workers."""
+"""Split a table's keys among parallel workers."""
 
 import re
 from typing import Any, NamedTuple
 
 from dlt_sinks.values import as_text, bucket
 
-_CARRIES_BUCKET = re.compile(r"[0-9a-f]{8}_[0-9a-f]{24}")  # as `key_digest` does
+_CARRIES_BUCKET = re.compile(r"[0-9a-f]{8}_[0-9a-f]{24}")  # a `key_digest`, led by its bucket
 
 
 class Partition(NamedTuple):
-    """One worker, numbered from 0, of `total`."""
+    """One worker's share of a table's keys: share `number` of `total`, counting from 0."""
 
     number: int
     total: int
 
     def owns(self, key: Any) -> bool:
-        """Return whether a row is this worker's, by its one-column `key` or its idempotency key."""
+        """Return whether a row belongs to this partition.
+
+        `key` is the value of the row's only key column, or the row's idempotency key.
+        """
         if self.total == 1:
             return True
         text = as_text(key)

@@ -1,4 +1,4 @@
-"""Find one plugin, check it, and call its hooks."""
+"""Find an installed plugin, validate its hooks, and call them."""
 
 import inspect
 import sqlite3
@@ -39,7 +39,8 @@ _BUGS = (
 
 def installed() -> dict[str, EntryPoint]:
     """Return the installed sinks by name. Imports none of them."""
-    # Installing a package changes its folder's time, so only then is the slow scan repeated.
+    # Installing a package changes its folder's modification time, so the slow scan is cached by
+    # that.
     folders = tuple(
         (name, Path(name).stat().st_mtime_ns) for name in sys.path if Path(name).is_dir()
     )
@@ -52,7 +53,7 @@ def _scan(folders: object) -> dict[str, EntryPoint]:
 
 
 def name_of(source: object) -> str:
-    """Return the name of a sink, given that name or the module or object that stands in for it."""
+    """Return a sink's name. `source` is the name itself, or a plugin's module, class or object."""
     if isinstance(source, str):
         return source
     name = source.__name__ if isinstance(source, ModuleType | type) else type(source).__name__
@@ -80,7 +81,8 @@ def _install_hint(entry: EntryPoint) -> str:
     packages = [f'"{need.strip()}"' for need, _, when in needs if extra in when.replace('"', "'")]
     if not (entry.dist and packages):
         return f"Reinstall the package of {entry.value} with its dependencies."
-    # Naming the SDKs works however the project was installed, and never asks an index for it.
+    # Advise installing the SDKs themselves. That works however dlt-sinks was installed, and does
+    # not ask a package index for dlt-sinks.
     return (
         f"It comes with the extra {entry.dist.name}[{entry.name}]. "
         f"Run: pip install {' '.join(packages)}"
@@ -88,7 +90,7 @@ def _install_hint(entry: EntryPoint) -> str:
 
 
 class Plugin:
-    """One sink's hooks."""
+    """One loaded plugin, whose hooks have been validated and can be called by name."""
 
     def __init__(self, source: object) -> None:
         self.name = name_of(source)
@@ -101,7 +103,7 @@ class Plugin:
         self._check_description()
 
     def _validated(self, source: object) -> dict[str, tuple[Any, tuple[str, ...]]]:
-        # A manager of its own: a shared one would send rows to every sink.
+        # Each plugin gets its own manager, because a shared one would send rows to every sink.
         manager = pluggy.PluginManager(GROUP)
         manager.add_hookspecs(hooks)
         try:
@@ -121,7 +123,7 @@ class Plugin:
         return found
 
     def _check_kind(self, name: str, impl: pluggy.HookImpl) -> None:
-        """Refuse a hook whose body would not run when it is called."""
+        """Raise `ConfigError` if a hook is a wrapper, async, or a generator that nothing reads."""
         function = inspect.unwrap(impl.function)
         if impl.wrapper or impl.hookwrapper:
             fault = "is a wrapper, and has nothing to wrap. Mark it with a bare @hookimpl"
@@ -134,14 +136,14 @@ class Plugin:
         raise ConfigError(f"{self.name}: the hook `{name}` {fault}.")
 
     def _check_description(self) -> None:
-        """Refuse what would never be used, or could not work."""
+        """Raise `ConfigError` if the plugin's hooks, description or option names conflict."""
         from dlt_sinks.options import SharedOptions, own_options  # pydantic is slow to load
 
         description = self.description
         found = [*faults(self._signatures, description)]
         names = [*(option.name for option in own_options(description)), *description.aliases]
         found += [
-            f"every sink has the option {name!r}, so its own needs another name"
+            f"every sink has the option {name!r}, so the plugin's own option needs another name"
             for name in names
             if name in SharedOptions.__annotations__
         ]
@@ -171,7 +173,7 @@ class Plugin:
         return [self._hooks[name] for name in names if name in self._hooks]
 
     def as_described(self, description: Description) -> "Plugin":
-        """Return the plugin as it is under the description that some options give."""
+        """Return the plugin without the hooks that one table's `description` switches off."""
         return _Configured(self, description) if self.description.for_options else self
 
     def call(self, hook: str, **offered: Any) -> Any:
@@ -186,7 +188,10 @@ class Plugin:
             raise
 
     def bind(self, hook: str, argument: str, **offered: Any) -> Callable[[Any], Any]:
-        """Return a hook as a function of one argument, to call for each row inside `blamed`."""
+        """Return a hook as a fast function of only `argument`, with the `offered` ones fixed.
+
+        Call the function inside `blamed`, which reports the hook's bugs.
+        """
         function, wanted = self._hooks[hook]
         bound = partial(function, **{name: offered[name] for name in wanted if name != argument})
         if argument not in wanted:
@@ -215,8 +220,8 @@ class _Configured(Plugin):
 
 
 def is_bug(error: Exception) -> bool:
-    """Return whether an error is a mistake in code, which no other attempt would mend."""
-    # SDKs derive their errors from these classes, as for an answer that is not JSON.
+    """Return whether an error is a programming mistake, so that retrying would not help."""
+    # Only Python's own classes count, since SDKs subclass them, as for a response that is not JSON.
     is_pythons = type(error).__module__ == "builtins" and not isinstance(error, UnicodeDecodeError)
     return (is_pythons and isinstance(error, _BUGS)) or isinstance(error, sqlite3.ProgrammingError)
 
@@ -224,6 +229,6 @@ def is_bug(error: Exception) -> bool:
 def _stop_if_bug(hook: str, error: Exception) -> None:
     if is_bug(error):
         raise Fatal(
-            f"the plugin's `{hook}` hook failed with {type(error).__name__}: {error}. "
-            "Mend the plugin and run again: nothing is lost."
+            f"the plugin's `{hook}` hook failed with {type(error).__name__}: {error}. Fix the "
+            "plugin's code and run again: nothing is lost."
         ) from error

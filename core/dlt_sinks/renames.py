@@ -17,10 +17,10 @@ def follow(
     kind: str,
     option: str,
 ) -> str | None:
-    """Return `last_id` if the run should keep to that target, or `None` if it should go by name.
+    """Decide whether a run writes to the same target as last time, though it may be renamed.
 
-    A renamed target is followed. If another has taken its name, nobody can tell which of the two
-    is meant, so this raises a `ConfigError` that names both.
+    Return `last_id` to keep that target, or `None` to look the target up by name. If the target was
+    renamed and another has taken its name, raise a `ConfigError` that names both.
 
     Args:
         name: The name that the run is looking for.

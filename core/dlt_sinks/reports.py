@@ -1,4 +1,4 @@
-"""What users are told: what a run did or would do, what people changed, and the log's entries."""
+"""The results that users see: run reports, plans, drift, undos and the log's entries."""
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -18,11 +18,11 @@ COUNTS = ("created", "updated", "deleted", "unchanged", "rejected", "requests")
 _IF_ANY = ("restored", "released", "unmatched", "loaded")
 COUNTED_AS = {"create": "created", "update": "updated", "delete": "deleted", "restore": "restored"}
 LISTED = 100
-"""The most rejected rows, and the most doubles, that a table's report lists."""
+"""The most rejected rows, and the most duplicates, that a table's report lists."""
 HELD_BACK = "held back: "
-"""Starts the reason of a row that waits as part of a `Flood`."""
+"""The prefix of a quarantined row's reason, if the row was held back to avoid a `Flood`."""
 HIDDEN = "***"
-"""Stands for a value of a `private` column."""
+"""The text that is shown in place of a value of a `private` column."""
 _KEY_SHOWN = 200
 _ROWS_SHOWN = 10
 Kind = Literal["run", "baseline", "replay", "repair", "undo", "retire"]
@@ -32,7 +32,7 @@ LoggedOp = Literal["create", "update", "delete", "restore"]
 
 @dataclass(frozen=True)
 class RejectedRow:
-    """A row in quarantine, and why."""
+    """A row in quarantine: its key, the column at fault, and the reason that it was rejected."""
 
     key: dict[str, str]
     column: str | None
@@ -40,8 +40,8 @@ class RejectedRow:
 
     @classmethod
     def of(cls, key: Row, reason: str, column: str | None) -> "RejectedRow":
-        """Return the entry for a row's `key`, as text, with its `reason` and `column`."""
-        # The key may be what is wrong with the row, and dlt stores the report.
+        """Build the entry for a rejected row from its `key`, `reason` and faulty `column`."""
+        # The key itself may be too long or invalid UTF-8, and dlt must be able to store the report.
         named = {name: encodable(_cut(text, LONGEST_KEY)) for name, text in texts(key).items()}
         return cls(named, column, reason)
 
@@ -68,7 +68,7 @@ def key_names(key: Row) -> set[str]:
 
 
 def spell_choice(key: Any) -> str:
-    """Return a key's value, or its `{column: value}`, as one of `key_names`."""
+    """Return a key as a user types it: `day=3,shop=7` for a mapping, or else the bare value."""
     if isinstance(key, Mapping):
         return ",".join(f"{name}={value}" for name, value in sorted(texts(dict(key)).items()))
     return as_text(key)
@@ -80,7 +80,7 @@ def _cut(text: str, length: int) -> str:
 
 @dataclass
 class Counts:
-    """How many rows met each fate, and how many requests that took."""
+    """The number of rows with each outcome, such as created or rejected, and of requests made."""
 
     created: int = 0
     updated: int = 0
@@ -89,19 +89,22 @@ class Counts:
     rejected: int = 0
     requests: int = 0
     collapsed: int = 0
-    """Rows that lost a merge to another row of the load with the same key."""
+    """The number of rows that were skipped because another row in the load had the same key."""
     unlinked: int = 0
-    """Links to rows that have not arrived yet."""
+    """The number of links that are not written yet, because the linked rows have not arrived."""
     restored: int = 0
-    """Deleted records that came back with their rows."""
+    """The number of deleted records that were restored because their rows returned."""
     unmatched: int = 0
-    """Rows that have no record, under `update_only`."""
+    """The number of rows that found no record to update, under `update_only`."""
     loaded: int = 0
-    """Rows given to an ordinary dlt destination, which does not say what they changed."""
+    """The number of rows given to an ordinary dlt destination, which does not report changes."""
     at_least_once: bool = False
-    """The sink cannot tell whether a write arrived, so a crash may repeat one."""
+    """Whether the sink cannot check that a write arrived, so that a crash may repeat a write."""
     released: int = 0
-    """Records that stay when their rows leave: cleared ones, and people's that had no markers."""
+    """The number of records that were kept when their rows left the source.
+
+    The sync either cleared its fields in them, or did not own them.
+    """
 
     def add(self, other: "Counts") -> None:
         for name in (*COUNTS, "collapsed", "unlinked", *_IF_ANY):
@@ -116,24 +119,30 @@ class TableReport(Counts):
     disposition: str = ""
     """dlt's `write_disposition`."""
     guarantee: str = ""
-    """How often a row arrives: "markers", "keys", "receipts", "idempotent" or "at least once".
-    It is empty under `update_only`, which makes no records."""
+    """How the sink avoids delivering a row twice.
+
+    It is "markers", "keys", "receipts", "idempotent" or "at least once". It is empty under
+    `update_only`, which creates no records.
+    """
     rejected_rows: list[RejectedRow] = field(default_factory=list)
     doubles: list[str] = field(default_factory=list)
-    """The ids of copies that people made or edited, and that we therefore left."""
+    """The ids of duplicate records that were not deleted, because people made or edited them."""
 
 
 @dataclass
 class Report(Counts):
-    """What a run did, in all and by table."""
+    """What a run did: its total counts, and a report for each table."""
 
     tables: dict[str, TableReport] = field(default_factory=dict)
     sinks: dict[str, "Report"] = field(default_factory=dict)
-    """The legs of a fan-out by name. All else is then their sum."""
+    """In a run with several destinations, each one's report by name.
+
+    The other fields are totals.
+    """
 
     @staticmethod
     def from_dict(saved: dict[str, Any]) -> "Report":
-        """Return the report that `dataclasses.asdict` has `saved`."""
+        """Rebuild a report from `saved`, the dict that `dataclasses.asdict` made of it."""
         tables = {
             name: TableReport(
                 **t | {"rejected_rows": [RejectedRow(**r) for r in t["rejected_rows"]]}
@@ -147,10 +156,11 @@ class Report(Counts):
         )
 
     def include(self, name: str, table: TableReport) -> None:
-        """Add one load's report on a `table` of this `name`."""
+        """Add `table`, one load's report for the table called `name`, to this report."""
         self.add(table)
         if earlier := self.tables.get(name):
-            # These are states, not sums: the later load has taken up the earlier's.
+            # These two counts are not summed: the later load retried the earlier one's rows and
+            # links.
             self.rejected -= earlier.rejected
             self.unlinked -= earlier.unlinked
             earlier.rejected = earlier.unlinked = 0
@@ -158,12 +168,12 @@ class Report(Counts):
         self.tables[name] = table
 
     def include_leg(self, name: str, leg: "Report") -> None:
-        """Add the report of a fan-out's `leg` under its `name`."""
+        """Add `leg`, the report of one of a run's several destinations, under its `name`."""
         self.sinks[name] = leg
         self.include_part(leg)
 
     def include_part(self, part: "Report") -> None:
-        """Add the report of a `part` that ran beside the rest, as a leg or a partition does."""
+        """Add the counts of `part`, the report of one destination or partition, to this report."""
         self.add(part)
         for table_name, table in part.tables.items():
             if total := self.tables.get(table_name):
@@ -183,7 +193,7 @@ class Report(Counts):
         return "\n".join([*lines, *map(printable, self._notes())])
 
     def _labelled(self) -> dict[str, Any]:
-        """Return the tables to print: in a fan-out, each leg's own."""
+        """Return the tables to print, by label. With several sinks, a label is `sink.table`."""
         legs = self.sinks.items()
         of_legs = {f"{leg}.{name}": t for leg, report in legs for name, t in report.tables.items()}
         return of_legs or self.tables
@@ -209,7 +219,7 @@ class Report(Counts):
 
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
-    """Return a table's lines, with numbers to the right. Unlike Rich's table, it cuts no cell."""
+    """Format a table as lines of text, with numbers right-aligned. No cell is truncated."""
     cells = [header, *(list(map(cell_text, row)) for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
 
@@ -231,7 +241,7 @@ class Sample:
     op: Op
     key: dict[str, str]
     before: Row | None
-    """By field, if it is an update and the sink can read the record."""
+    """The record's current values by field, if this is an update and the sink can read them."""
     after: Any
 
     def __str__(self) -> str:
@@ -250,7 +260,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Overwrite:
-    """A value that a person has put in a field, and the one that would take its place."""
+    """A value that a person entered in a field, and the value with which a run would replace it."""
 
     key: dict[str, str]
     field: str
@@ -271,26 +281,29 @@ class TablePlan(TableReport):
     new_fields: list[str] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     previews: list[str] = field(default_factory=list)
-    """A request of each kind as it would be sent, if the sink can show that."""
+    """An example of each kind of request that would be sent, if the sink can show one."""
     overwrites: list[Overwrite] = field(default_factory=list)
     seconds: float = 0
-    """How long the requests take at the rate limit."""
+    """How many seconds the planned requests would take at the rate limit."""
     unchanged_requests: int = 0
     """About how many requests a later run takes if no row has changed."""
     full_look_requests: int = 0
-    """The same, for a run that looks up every record. It is more only with `recheck_hours`."""
+    """About how many requests a run with no changes takes when it looks up every record.
+
+    It exceeds `unchanged_requests` only with `recheck_hours`.
+    """
 
 
 @dataclass
 class Plan(Report):
-    """The counts of a run that has not happened. `requests` is an estimate."""
+    """What a run would do, as found by a dry run. `requests` is an estimate."""
 
     tables: dict[str, TablePlan] = field(default_factory=dict)  # type: ignore[assignment]
     sinks: dict[str, "Plan"] = field(default_factory=dict)  # type: ignore[assignment]
     seconds: float = 0
 
     def include(self, name: str, table: TableReport) -> None:
-        """Add one load's plan for a `table` of this `name`."""
+        """Add `table`, one load's plan for the table called `name`, to this plan."""
         if isinstance(table, TablePlan) and (earlier := self.tables.get(name)):
             table.edits = list(dict.fromkeys([*earlier.edits, *table.edits]))
             table.overwrites = earlier.overwrites + table.overwrites
@@ -330,7 +343,7 @@ class Left:
     table: str
     key: dict[str, str]
     field: str | None
-    """`None` if the whole record is left."""
+    """The field that the undo did not revert, or `None` if it left the whole record."""
     reason: str
 
     def __str__(self) -> str:
@@ -343,7 +356,7 @@ class Undo(Plan):
     """What an undo did or, for a dry run, would do."""
 
     run: str = ""
-    """The id of the run that it takes back."""
+    """The id of the run that is undone."""
     left: list[Left] = field(default_factory=list)
 
     def _notes(self) -> list[str]:
@@ -359,12 +372,12 @@ class Drift:
     key: dict[str, str]
     remote_id: str | None
     fields: list[str] = field(default_factory=list)
-    """Those that were edited, if dlt or the change log still has the row to compare with."""
+    """The edited fields. They are known only if dlt or the change log still has the row."""
     repair: Literal["done", "next run", "refused"] | None = None
     expected: Row = field(default_factory=dict)
-    """By each of those fields, what the source has."""
+    """The source's value for each edited field."""
     found: Row = field(default_factory=dict)
-    """By each of those fields, what the target holds."""
+    """The target's value for each edited field."""
 
     def __str__(self) -> str:
         edits = [
@@ -389,7 +402,7 @@ class Verification:
     drift: list[Drift] = field(default_factory=list)
     requests: int = 0
     uncompared: int = 0
-    """The records whose content the sink cannot read back, so that an edit would not show."""
+    """The number of records whose content the sink cannot read back, so that edits go unnoticed."""
 
     @property
     def is_clean(self) -> bool:
@@ -407,7 +420,10 @@ class Verification:
 
 @dataclass(frozen=True, kw_only=True)
 class PastRun:
-    """One run of one sink. The legs of a fan-out have one each, with the same `id`."""
+    """The log's entry for one run of one sink.
+
+    A run that writes to several sinks has an entry for each, with the same `id`.
+    """
 
     id: str
     sink: str
@@ -415,12 +431,15 @@ class PastRun:
     pipeline: str
     kind: Kind
     undoes: str | None
-    """For an undo, the id of the run that it takes back."""
+    """For an undo, the id of the run that it reverted."""
     started_at: str
-    """In ISO 8601, in UTC."""
+    """When the run started, in ISO 8601 and UTC."""
     seconds: float
     outcome: Outcome
-    """An unfinished one was killed, or is still going: `status` then says "running"."""
+    """How the run ended.
+
+    "unfinished" means that it was killed or is still going. `status` shows the latter as "running".
+    """
     error: str | None
     counts: dict[str, int] = field(default_factory=dict)
 
@@ -431,20 +450,23 @@ class PastRun:
 
 @dataclass(frozen=True, kw_only=True)
 class LoggedChange:
-    """One write that arrived."""
+    """The change log's entry for one write that reached the target."""
 
     run: str
     at: str
-    """When its run started, in ISO 8601."""
+    """When the run that made this change started, in ISO 8601."""
     sink: str
     stream: str
     table: str
     key: dict[str, str]
     op: LoggedOp
     before: Row | None
-    """By field, what the target held. `None` for a create, and if the sink cannot read it."""
+    """The record's values before the write.
+
+    `None` for a create, or if the sink cannot read them.
+    """
     after: Row | None
-    """By field, what was sent. `None` for a delete."""
+    """The values that were sent, by field. It is `None` for a delete."""
 
     @property
     def summary(self) -> str:

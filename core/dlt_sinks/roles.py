@@ -1,7 +1,7 @@
 """A plugin's hooks, grouped into five roles, and the abilities that follow from them.
 
-A plugin's hooks and its `Description` are compiled into `Roles`. The rest of the core reads those,
-and never asks whether a hook of some name exists.
+A plugin's hooks and its `Description` are compiled into `Roles`. The rest of the core reads
+`Roles`, and never asks whether a hook of some name exists.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -43,9 +43,9 @@ class Sending:
 
     maps_rows: bool
     maps_creates_apart: bool
-    """`map_row` takes `creating`, so a create's payload may differ from an update's."""
+    """Whether `map_row` takes `creating`, so that creates and updates may be mapped differently."""
     maps_by_target: bool
-    """`map_row` or `visible` takes `target`, so payloads may change when a field is made."""
+    """Whether `map_row` or `visible` takes `target`, so that a new field may change payloads."""
     names_rows: bool
     names_pages: bool
     paces_itself: bool
@@ -59,7 +59,7 @@ class Sending:
 
 @dataclass(frozen=True, kw_only=True)
 class Targeting:
-    """How the plugin finds and makes its target."""
+    """Which hooks the plugin has for identifying and creating its target."""
 
     has_address: bool
     provisions: bool
@@ -68,11 +68,14 @@ class Targeting:
 
 @dataclass(frozen=True, kw_only=True)
 class ExactlyOnce:
-    """How the plugin shows which writes have arrived."""
+    """The ways in which the plugin can check which writes have reached the target."""
 
     evidence: Evidence
-    """Markers that it finds by "search", by "scan" or in a "history"; "receipts"; its records'
-    "keys"; or "none"."""
+    """How the core learns what the target holds.
+
+    "search", "scan" and "history" are three ways of reading markers. "receipts" uses a token stored
+    with each batch, "keys" reads records by their own keys, and "none" trusts the ledger.
+    """
     can_get: bool
     can_scan: bool
     can_fetch: bool
@@ -99,13 +102,13 @@ class ExactlyOnce:
 
 @dataclass(frozen=True, kw_only=True)
 class Sharing:
-    """What the plugin can do for records in which people work too."""
+    """What the plugin can do to protect records that people also edit."""
 
     patches: bool
     matches: bool
     adopts: bool
     hides_fields: bool
-    """Some of what it writes does not read back, and `visible` says which."""
+    """Whether the plugin has the hook `visible`, as some values do not read back as written."""
     has_trash: bool
     backs_up: bool
     sees_additions: bool
@@ -114,7 +117,7 @@ class Sharing:
 
 @dataclass(frozen=True, kw_only=True)
 class Advice:
-    """What the plugin adds to a plan."""
+    """What extra information the plugin can add to a dry run's plan."""
 
     previews: bool
 
@@ -129,7 +132,7 @@ class Ability(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:
-    """All that one plugin can do, under one table's options."""
+    """Everything that one plugin can do under one table's options, grouped by role."""
 
     sending: Sending
     target: Targeting
@@ -141,7 +144,7 @@ class Roles:
 
     @classmethod
     def of(cls, hooks: Signatures, description: Description) -> "Roles":
-        """Compile a plugin's `hooks` and its `description`."""
+        """Work out a plugin's roles from its `hooks` and its `description`."""
 
         def takes(hook: str, argument: str) -> bool:
             return argument in hooks.get(hook, ())
@@ -203,7 +206,11 @@ class Roles:
         return self.sending.notifies or self.is_by_key
 
     def guarantee(self, is_blind: bool = False) -> Guarantee:
-        """Return how often a row arrives. `is_blind` if `history` or `last_receipt` gave `None`."""
+        """Return the sink's delivery guarantee, such as "markers" or "at least once".
+
+        Pass `is_blind` if `history` or `last_receipt` returned `None`, so that writes cannot be
+        checked.
+        """
         if not is_blind and self.once.evidence != "none":
             by_itself: Guarantee = "keys" if self.once.evidence == "keys" else "receipts"
             return "markers" if self.once.has_markers else by_itself
@@ -251,7 +258,7 @@ def _of_table(hooks: Signatures, description: Description) -> Description:
 
 
 def faults(hooks: Signatures, description: Description) -> Iterator[str]:
-    """Yield each hook or setting that would never be used, or could not work, with its role."""
+    """Yield a message for each hook or setting that needs a missing one, or conflicts with one."""
 
     def has(name: str) -> bool:
         stands_in = {"find": "scan", "match": "get"}.get(name) in hooks

@@ -51,11 +51,11 @@ def secret_parameters(text: str) -> list[str]:
 
 
 def secret_parts(value: object, whole: bool = True) -> Iterator[str]:
-    """Yield the texts to hide in an option's value.
+    """Yield the parts of an option's value that are secret, and must be hidden.
 
     Args:
-        value: Text, or a table of settings, whose entries count if they are named like secrets.
-        whole: Whether the text is itself a secret. A URL's password and keys count either way.
+        value: Text, or a dict of settings. An entry is secret if it has a name like `password`.
+        whole: Whether the whole text is a secret. A password or API key in a URL always is.
     """
     if isinstance(value, Mapping):
         for name, item in dotted(value):
@@ -80,7 +80,7 @@ def header_parts(value: str) -> Iterator[str]:
 
 
 def logins(value: object) -> Iterator[str]:
-    """Yield the `user:password` in a URL or a table of settings, also as a Basic header has it."""
+    """Yield the `user:password` found in a URL or a dict of settings, both plain and in Base64."""
     for login in _URL_LOGIN.findall(value) if isinstance(value, str) else ():
         yield f"{login}@"  # with the user, even a short password can be hidden
         yield b64encode(encodable(unquote(login)).encode()).decode()
@@ -90,12 +90,12 @@ def logins(value: object) -> Iterator[str]:
 
 
 class Secrets:
-    """Texts to replace with `***`, in each spelling that libraries give them.
+    """Replaces secrets with `***` in errors and logs, even where they are escaped or URL-encoded.
 
     Args:
         values: The secrets.
-        shortest: A spelling with fewer characters is left alone.
-        loggers: The loggers to filter, besides ours, dlt's and those of HTTP libraries.
+        shortest: A text with fewer characters than this is not hidden.
+        loggers: More loggers to filter, besides those of dlt-sinks, dlt and HTTP libraries.
     """
 
     def __init__(
@@ -129,7 +129,7 @@ class Secrets:
 
     @contextmanager
     def hidden_in_logs(self) -> Iterator[None]:
-        """Filter the loggers, and those below them, for the length of a `with` block."""
+        """Hide the secrets in the output of the loggers and their children, in a `with` block."""
         # A logger's filter does not see its children's records, so each needs its own.
         below = (*(f"{name}." for name in self._loggers), "dlt_sinks_")
         children = [n for n in list(logging.root.manager.loggerDict) if n.startswith(below)]
@@ -161,7 +161,10 @@ class Secrets:
 
 
 def spellings(secret: str) -> Iterator[str]:
-    """Yield the ways that libraries and servers quote a `secret`, or the end of a secret URL."""
+    """Yield each form in which a `secret` may appear in text: plain, URL-encoded or escaped.
+
+    If the secret is a URL with a long last path segment, that segment counts as a secret too.
+    """
     for text in {secret, unquote(secret), *_URL_END.findall(secret)}:
         data = encodable(text).encode()
         yield from (text, quote(data), quote(data, safe=""), quote_plus(data))
@@ -171,11 +174,11 @@ def spellings(secret: str) -> Iterator[str]:
 
 @contextmanager
 def wrap_errors(subject: str, secrets: Secrets | None = None) -> Iterator[None]:
-    """Turn any exception in the block into a `SinkError` that says whose it is.
+    """Turn any exception in the block into a `SinkError` whose message starts with `subject`.
 
     Args:
-        subject: What leads the message, such as the sink's name.
-        secrets: What to hide in that error, and meanwhile in logs.
+        subject: The message's prefix, such as the sink's name.
+        secrets: The secrets to hide in that error, and in logs while the block runs.
     """
     try:
         with secrets.hidden_in_logs() if secrets else nullcontext():

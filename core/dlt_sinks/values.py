@@ -1,4 +1,7 @@
-"""One spelling for each value, whichever library it came through. Digests rest on it."""
+"""Turn values into canonical text and JSON, and compute digests from those.
+
+Equal values give the same text, whichever library produced them.
+"""
 
 import base64
 import dataclasses
@@ -19,12 +22,12 @@ from uuid import UUID
 from xxhash import xxh3_128_hexdigest
 
 _MANY = 20
-_MOST_PLACES = 400  # past every double; beyond it, a number keeps its exponent
+_MOST_PLACES = 400  # more places than any double has; a number beyond this keeps its exponent
 
 
 @dataclasses.dataclass(frozen=True)
 class Unparsed:
-    """A list or an object that is nested too deep to walk, kept as JSON. No plugin is sent one."""
+    """A list or object that is nested too deep to parse, kept as JSON text. No plugin gets one."""
 
     text: str
 
@@ -72,7 +75,8 @@ def _any_as_json(value: Any) -> str:
     if isinstance(value, int):
         return str(int(value))
     if isinstance(value, float) and 1e16 <= abs(value) < math.inf:
-        return repr(float(value))  # in full it would read back as another number, an integer
+        # written out in full, it would be read back as a different number, an integer
+        return repr(float(value))
     if isinstance(value, float | Decimal):
         return _number(Decimal(str(value)))
     if isinstance(value, Mapping):
@@ -89,8 +93,8 @@ def _any_as_json(value: Any) -> str:
     if dataclasses.is_dataclass(value):
         return as_json({f.name: getattr(value, f.name) for f in dataclasses.fields(value)})
     raise TypeError(
-        f"a {type(value).__name__} has no stable spelling. "
-        "Use dicts, lists, dataclasses, text, bytes, numbers and dates."
+        f"a {type(value).__name__} has no stable spelling as JSON, so changes to it cannot be "
+        "detected. Use dicts, lists, dataclasses, text, bytes, numbers and dates."
     )
 
 
@@ -103,11 +107,15 @@ def _number(number: Decimal) -> str:
     return digits.rstrip("0").rstrip(".") if "." in digits else digits
 
 
-# The same spellings for many values at once, which is several times faster.
+# The functions below give the same JSON for many values at once, several times faster.
 
 
 def as_columns(values: Sequence[Any]) -> dict[str, Sequence[Any]] | None:
-    """Return `values` by column, if they are several dicts with the same names in one order."""
+    """Turn `values`, a list of dicts, into a dict of columns.
+
+    Return `None` unless there are at least two dicts, all with the same text keys in the same
+    order.
+    """
     if len(values) < 2 or set(map(type, values)) != {dict} or len(set(map(tuple, values))) > 1:
         return None
     if set(map(type, values[0])) != {str}:
@@ -116,9 +124,9 @@ def as_columns(values: Sequence[Any]) -> dict[str, Sequence[Any]] | None:
 
 
 def spell_rows(columns: Mapping[str, Sequence[Any]], count: int, nulls: bool) -> list[str]:
-    """Return `as_json` of each of the `count` rows that `columns` hold by name.
+    """Return each row as JSON text. `columns` maps each name to a sequence of `count` values.
 
-    Without `nulls`, a row lacks the members that are null.
+    If `nulls` is false, null members are left out.
     """
     members = []
     for name in sorted(columns):
@@ -134,7 +142,7 @@ def spell_rows(columns: Mapping[str, Sequence[Any]], count: int, nulls: bool) ->
 
 
 def _spell_each(values: Sequence[Any], kinds: set[type]) -> Iterable[str]:
-    """Return `as_json` of each value, by the shortest way that their types allow."""
+    """Return `as_json` of each value, using the fastest method for their types, `kinds`."""
     if columns := as_columns(values) if kinds == {dict} else None:
         return spell_rows(columns, len(values), nulls=True)
     return map(_SPELLERS.get(kinds.pop(), as_json) if len(kinds) == 1 else as_json, values)
@@ -174,12 +182,12 @@ def in_utc(moment: datetime) -> datetime:
 
 
 def digest(value: Any) -> str:
-    """Return 32 hex digits that name `value`. A dict's own `None` entries count as missing."""
+    """Return a 32-digit hex digest of `value`. In a dict, top-level `None` entries are ignored."""
     return _blake(_json_without_nulls(value))
 
 
 def fingerprint(value: Any) -> str:
-    """Return a digest of `value` that is much faster than `digest`, but can be forged."""
+    """Return a digest of `value` that is much faster than `digest`, but is not cryptographic."""
     return xxh3_128_hexdigest(_json_without_nulls(value).encode("utf-8", "surrogatepass"))
 
 
@@ -201,7 +209,7 @@ def _json_without_nulls(value: Any) -> str:
 def key_digest(row: Mapping[str, Any], columns: Iterable[str]) -> str | None:
     """Return the default `idempotency_key` of a `row` whose key is these `columns`.
 
-    It is a digest of the key's text, so that `1` is `"1"`.
+    It is a digest of the key as text, so the number `1` and the text `"1"` are the same key.
     """
     parts = [as_text(row[column]) for column in columns]
     spelt = f"[{','.join(map(encode_basestring, parts))}]"  # `as_json`, in a third of the time
@@ -211,13 +219,13 @@ def key_digest(row: Mapping[str, Any], columns: Iterable[str]) -> str | None:
 def bucket(text: str) -> str:
     """Return the eight hex digits that choose the partition of a key with this `text`.
 
-    They are from MD5, which SQL databases have too.
+    They come from MD5, so that a SQL database can compute the same digits.
     """
     return md5(text.encode(errors="surrogatepass"), usedforsecurity=False).hexdigest()[:8]
 
 
 def encodable(text: str) -> str:
-    """Return `text` with each lone surrogate, which UTF-8 cannot hold, as a JSON escape."""
+    """Make `text` safe to encode as UTF-8, by writing each lone surrogate as a backslash escape."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
@@ -229,12 +237,14 @@ def printable(text: str) -> str:
 
 
 def printable_lines(text: str) -> str:
-    """Return `text` as `printable` does, but with its newlines."""
+    """Escape the control characters in `text` as `printable` does, but keep its newlines."""
     return "\n".join(map(printable, text.split("\n")))
 
 
 def similar_names(name: str, names: Iterable[str]) -> list[str]:
-    """Return `[name]` if it is among `names`, else those equal but for case, spaces, quotes, `_`.
+    """Return the `names` that match `name`, ignoring letter case, spaces, quotes and `_`.
+
+    If there is an exact match, only that is returned.
 
     Args:
         name: The name as someone wrote it.
@@ -245,7 +255,7 @@ def similar_names(name: str, names: Iterable[str]) -> list[str]:
 
 
 def misspelt(name: str, names: Iterable[str]) -> str | None:
-    """Return the one of `names` of which `name` looks like a typo, or `None`.
+    """Return the entry of `names` that `name` seems to be a typo of, or `None`.
 
     Names with different digits, such as `line1` and `line2`, are never typos of each other.
     """
@@ -265,9 +275,9 @@ def _bare(name: str) -> str:
 
 
 def dotted(settings: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield nested `settings` under their dotted names, each after the prefix `above`.
+    """Flatten nested `settings` into `(dotted name, value)` pairs. `above` prefixes each name.
 
-    TOML reads `linger.ms = 5` as a table.
+    This is needed because TOML reads `linger.ms = 5` as `{"linger": {"ms": 5}}`.
     """
     for name, value in settings.items():
         if isinstance(value, Mapping):

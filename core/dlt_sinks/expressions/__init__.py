@@ -1,4 +1,4 @@
-"""A `where` that is given as text: a Jinja expression over a row's columns."""
+"""Evaluate a `where` option that is given as text: a Jinja expression over a row's columns."""
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -31,7 +31,7 @@ class Verdicts(NamedTuple):
 
     unwanted: list[int]
     rejected: dict[int, Rejected]
-    """The rows that it cannot judge, which are neither sent nor deleted."""
+    """The rows for which the expression failed, with the reasons. They are not sent or deleted."""
 
 
 class Expression(str):
@@ -44,7 +44,7 @@ class Expression(str):
         _ = self._template
 
     def __call__(self, row: Row) -> object:
-        """Return whether the row is wanted. Raise `Rejected` if one of its values does not fit."""
+        """Return whether the row passes the filter. Raise `Rejected` if it cannot be evaluated."""
         read: Row = {}
         columns = _Columns(row, read)
         try:
@@ -56,7 +56,7 @@ class Expression(str):
         return Expression, (str(self),)
 
     def by_column(self, batch: "pa.RecordBatch") -> Verdicts:
-        """Judge all rows of a batch, to the same result as a call for each."""
+        """Evaluate the expression for a whole Arrow batch, as calling it on each row would."""
         import pyarrow as pa  # it is slow to load
         import pyarrow.compute as pc
 
@@ -72,7 +72,7 @@ class Expression(str):
             chosen = pa.array(map(is_it, outcomes), pa.bool_()).take(groups)
             return list(pc.indices_nonzero(chosen).to_pylist())
 
-        # Each of these is judged again, so that its reason shows its own value.
+        # Each rejected row is evaluated singly, so that its reason shows its own value.
         unfit = rows_with(lambda outcome: isinstance(outcome, Rejected))
         reasons = map(self._outcome, python_rows(batch.take(unfit))) if unfit else ()
         return Verdicts(rows_with(operator.not_), dict(zip(unfit, reasons, strict=True)))
@@ -97,7 +97,10 @@ class Expression(str):
         return Rejected(f"`where` {error}. Correct that value, or test for it first", column)
 
     def _constants_by_column(self, names: list[str]) -> dict[str, list[Any] | None]:
-        """Return the constants that each column is compared with, or `None` for other uses."""
+        """Map each column that the expression reads to the constants that it is compared with.
+
+        A column that is used in any other way maps to `None`.
+        """
         found: dict[str, list[Any] | None] = {}
         for spelt, constants in _uses(self._parsed(), names):
             for name in similar_names(spelt, names) or (names if spelt == "row" else ()):
@@ -118,7 +121,8 @@ class Expression(str):
         except (TemplateSyntaxError, ValueError) as error:
             why = error.message if isinstance(error, TemplateSyntaxError) else "it has {{ or }}"
             raise ValueError(
-                f"It is no Jinja expression ({why}). An example: plan == 'team' and seats > 5"
+                f"It is no Jinja expression that can be parsed ({why}). Write it like this: plan "
+                "== 'team' and seats > 5"
             ) from None
 
 
@@ -163,7 +167,7 @@ def _compared(node: nodes.Compare, names: list[str]) -> tuple[str, list[Any]] | 
 
 
 class _Unfit(Exception):
-    """A `value` that is no number or date where the expression needs one."""
+    """Raised for a `value` that is not a number or date, where the expression needs one."""
 
     def __init__(self, problem: str, value: Any) -> None:
         super().__init__(problem)
@@ -177,7 +181,7 @@ class _Columns:
     """
 
     def __init__(self, row: Row, read: Row) -> None:
-        """Each value that is asked for is noted in `read`."""
+        """Wrap `row`, and copy each value that the expression uses into the dict `read`."""
         self._row, self._read = row, read
 
     def __getitem__(self, name: str) -> Any:

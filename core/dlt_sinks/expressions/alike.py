@@ -1,7 +1,7 @@
 """Group the rows of an Arrow batch that an expression cannot tell apart.
 
-The expression then runs once for each group, on its first row. So there is one evaluator, and no
-operator is written a second time for Arrow.
+The expression then runs once for each group, on its first row. That keeps it fast without a second,
+Arrow version of each operator.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ _PLAIN_NUMBER = r"^-?\d{1,99}(\.\d{1,99})?$"
 def alike_rows(
     batch: pa.RecordBatch, constants: Mapping[str, Sequence[Any] | None]
 ) -> tuple[pa.Array, pa.Array]:
-    """Return each row's group, numbered from 0, and each group's first row.
+    """Return each row's group number, counting from 0, and the index of each group's first row.
 
     Args:
         batch: Rows in the types of `dlt_sinks.columnar`.
@@ -43,7 +43,7 @@ def _numbered(values: pa.Array) -> pa.Array:
 
 
 def _codes(column: pa.Array, constants: Sequence[Any] | None) -> pa.Array:
-    """Return a number for each value, which values share if they compare alike with `constants`."""
+    """Number a column's values so that those which compare alike with `constants` share one."""
     values = column.storage if column.type == JSON else column
     if constants is None or (scale := _on_one_scale(column, constants)) is None:
         return _numbered(values)
@@ -52,7 +52,8 @@ def _codes(column: pa.Array, constants: Sequence[Any] | None) -> pa.Array:
     for bound in bounds:
         rank = pc.add(rank, pc.greater(points, bound).cast(pa.int64()))
         is_sure = pc.and_kleene(is_sure, pc.not_equal(points, bound))
-    # A value that is off the scale, or that rounds to a bound, is like only its equals.
+    # A value that could not be converted, or that equals a constant after conversion, is grouped
+    # only with identical values.
     own = pc.add(_numbered(pc.if_else(is_sure, None, values)), len(bounds) + 1)
     return pc.if_else(is_sure, rank, own)
 

@@ -1,4 +1,4 @@
-"""Tools about plugins themselves: list the installed ones, and start a new one."""
+"""List the installed plugins, and create the package for a new one."""
 
 import dataclasses
 import json
@@ -34,7 +34,7 @@ class OptionInfo:
     required: bool
     secret: bool
     default: Any
-    """Always `None` for a secret."""
+    """The option's default value. It is always `None` for a secret."""
     per_table: bool
     aliases: list[str]
 
@@ -48,11 +48,14 @@ class SinkInfo:
     version: str = ""
     summary: str = ""
     guarantee: Guarantee | None = None
-    """The best that its hooks allow. An option or a token's scopes may lower it."""
+    """The best delivery guarantee that the hooks allow.
+
+    Options or a token's scopes may lower it.
+    """
     hooks: list[str] = field(default_factory=list)
     options: list[OptionInfo] = field(default_factory=list)
     defaults: dict[str, Any] = field(default_factory=dict)
-    """Its values for the options that all sinks share."""
+    """The sink's defaults for the options that all sinks share, such as `batch_size`."""
     error: str | None = None
 
 
@@ -105,7 +108,7 @@ def _inspect(name: str) -> SinkInfo:
 
 def _option(option: dataclasses.Field[Any], description: Description) -> OptionInfo:
     has_default = option.default is not dataclasses.MISSING
-    hint = get_type_hints(description.options)[option.name]  # without validators, which show badly
+    hint = get_type_hints(description.options)[option.name]  # without validators, which print badly
     kind = hint.__name__ if type(hint) is type else str(hint)
     kind = re.sub(r"^typing\.Optional\[(.*)]$", r"\1 | None", kind)  # as Python 3.14 spells it
     return OptionInfo(
@@ -175,7 +178,9 @@ def new_plugin(title: str, parent: str | Path = ".") -> Path:
             shutil.rmtree(root, ignore_errors=True)  # half a package would block the next try
             raise
     except OSError as error:
-        raise ConfigError(f"Cannot write {root}: {error.strerror}.") from error
+        raise ConfigError(
+            f"Cannot write {root}: {error.strerror}. Choose a folder that you can write to."
+        ) from error
     return root
 
 
