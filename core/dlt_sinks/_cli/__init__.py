@@ -34,15 +34,18 @@ def main(
     ] = False,
 ) -> None:
     """Load services from dlt as safely as a database."""
-    # Python would search the objects of every imported module for cycles, often while it imports
-    # them and again at exit. That is over a quarter of a small run.
+    # Python's garbage collector would scan every imported module's objects, during the imports and
+    # again at exit. That takes over a quarter of a small run's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 
 
 @app.command()
 def demo() -> None:
-    """Sync a small table to a local emulator, through a lost response. Needs no account."""
+    """Sync a small table to a local emulator, and recover from a lost response.
+
+    Needs no account.
+    """
     with command():
         for entry in entry_points(group="dlt_sinks.demos"):
             load_entry(entry)()
@@ -51,7 +54,9 @@ def demo() -> None:
 @app.command("list")
 def list_(
     as_json: JsonOption = False,
-    timeout: Annotated[float, typer.Option(min=0, max=3600, help="Seconds for each sink.")] = 30,
+    timeout: Annotated[
+        float, typer.Option(min=0, max=3600, help="The seconds to wait for each sink to load.")
+    ] = 30,
 ) -> None:
     """Show the installed sinks, with their guarantees and options."""
     with command(as_json) as output:
@@ -65,7 +70,7 @@ def new(
     directory: Annotated[Path, typer.Option(help="Where to put the package.")] = Path(),
     as_json: JsonOption = False,
 ) -> None:
-    """Write a new plugin, with conformance tests that pass."""
+    """Create the package for a new plugin, with conformance tests that pass."""
     with command(as_json) as output:
         root = new_plugin(name, directory)
         steps = [f"cd {shlex.quote(str(root))}", 'pip install -e ".[test]"', "pytest"]
@@ -74,7 +79,7 @@ def new(
 
 
 def add_commands(app: typer.Typer, entries: Iterable[EntryPoint]) -> None:
-    """List the commands that plugins add. Each is imported only when it is called."""
+    """Add plugins' commands to `app`. Each plugin is imported only when its command is run."""
     taken = set(getattr(typer.main.get_command(app), "commands", ()))
     for entry in entries:
         if entry.name not in taken:  # a plugin never replaces a command

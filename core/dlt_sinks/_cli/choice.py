@@ -1,4 +1,7 @@
-"""Choose the syncs for a command on past runs: from a ledger, syncs.yml or this machine."""
+"""Choose the syncs that `status`, `undo` and similar commands work on.
+
+They come from `--ledger`, from syncs.yml, or from the pipelines that have run on this machine.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -22,11 +25,21 @@ if TYPE_CHECKING:
 
 Name = Annotated[
     str | None,
-    Option("--pipeline", "--sync", "--stream", metavar="NAME", help="Needed if there are several."),
+    Option(
+        "--pipeline",
+        "--sync",
+        "--stream",
+        metavar="NAME",
+        help="The sync or pipeline. Needed if there are several.",
+    ),
 ]
 Home = Annotated[
     str | None,
-    Option("--pipelines-dir", metavar="FOLDER", help="If the pipeline was given its own."),
+    Option(
+        "--pipelines-dir",
+        metavar="FOLDER",
+        help="The pipeline's pipelines_dir, if it is not dlt's default.",
+    ),
 ]
 LedgerOption = Annotated[
     str | None,
@@ -34,14 +47,14 @@ LedgerOption = Annotated[
         "--ledger",
         metavar="URL",
         envvar="DLT_SINKS_LEDGER",
-        help="Read this ledger, and need no pipeline on this machine.",
+        help="Read this ledger directly, with no pipeline on this machine.",
     ),
 ]
 
 
 @dataclass
 class Choice:
-    """The options by which a command chooses its syncs."""
+    """The command-line options that choose which syncs a command works on."""
 
     name: str | None
     env: str | None
@@ -106,7 +119,8 @@ class Choice:
     def _in_ledger(self) -> "Past":
         if self.env and not self.name:
             raise ConfigError(
-                "A ledger knows no environments. With --env, name a sync with --sync."
+                "--env alone selects nothing in a --ledger, because a ledger knows no "
+                "environments. Also name a sync with --sync."
             )
         stream = f"{self.name}_{self.env}" if self.name and self.env else self.name
         return dlt_sinks.Ledger(str(self.ledger), stream)
@@ -126,7 +140,7 @@ class Choice:
         return syncs
 
     def sink(self, source: "Past") -> str | None:
-        """Return the name of the leg that --to chooses in one of these syncs, or `None` for all."""
+        """Return the name of the sink that --to chooses in the sync `source`, or `None` for all."""
         syncs = self.project.syncs.values() if self.project and self.to else ()
         named = (one for one in syncs if one.pipeline == getattr(source, "pipeline_name", None))
         return next((one.only_to(self.to).targets[0].name for one in named), self.to)

@@ -22,7 +22,7 @@ def forget(
     settings: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Erase a row that has left the source from all that is stored, in every environment."""
+    """Erase all stored copies of a row that has left the source, in every environment."""
     with command(as_json) as output:
         from dlt_sinks._project.erasure import forget_here  # it imports dlt
 

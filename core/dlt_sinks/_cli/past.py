@@ -1,4 +1,4 @@
-"""The commands that work on past runs."""
+"""The commands that inspect or correct past runs, such as `status`, `log` and `undo`."""
 
 import shlex
 from pathlib import Path
@@ -21,12 +21,14 @@ if TYPE_CHECKING:
 
 
 app = typer.Typer()
-TableOption = Annotated[str | None, Option("--table", metavar="NAME", help="Only this table's.")]
+TableOption = Annotated[str | None, Option("--table", metavar="NAME", help="Only this table.")]
 
 
 @app.command()
 def status(
-    html: Annotated[Path | None, Option(metavar="FILE", help="Also write it as a page.")] = None,
+    html: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the status as an HTML page.")
+    ] = None,
     name: Name = None,
     to: ToOption = None,
     env: EnvOption = None,
@@ -57,15 +59,20 @@ def status(
                 with open_owner_only(html) as file:
                     file.write(page)
             except OSError as error:
-                raise ConfigError(f"Cannot write {html}: {error.strerror}.") from None
+                raise ConfigError(
+                    f"Cannot write {html}: {error.strerror}. Give --html a path that you can "
+                    "write to."
+                ) from None
             output.say(f"Wrote {html}.")
         raise typer.Exit(1 if problems else 0)
 
 
 @app.command()
 def log(
-    key: Annotated[str | None, Argument(help="Only this row's, by its key's value.")] = None,
-    run: Annotated[str | None, Option(metavar="ID", help="Only this run's.")] = None,
+    key: Annotated[str | None, Argument(help="Only the changes to the row with this key.")] = None,
+    run: Annotated[
+        str | None, Option(metavar="ID", help="Only the changes that this run made.")
+    ] = None,
     table: TableOption = None,
     limit: Annotated[int, Option(metavar="N", min=0, help="The most to show; 0 for all.")] = 50,
     name: Name = None,
@@ -107,7 +114,7 @@ def undo(
     settings: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Take back what a run changed. What people have edited since is left, and listed."""
+    """Revert what a run changed. Values that people have edited since are kept, and listed."""
     with command(as_json) as output:
         choice = Choice(name, env, home, settings, to=to)
         pipeline = choice.one(restores=not dry_run)
@@ -118,7 +125,7 @@ def undo(
 
 @app.command()
 def retire(
-    name: Annotated[str, Argument(help="The sync, or the pipeline. It may have left syncs.yml.")],
+    name: Annotated[str, Argument(help="The sync or pipeline. It need not be in syncs.yml.")],
     release: Annotated[bool, Option("--release", help="Clear its records' markers.")] = False,
     delete: Annotated[bool, Option("--delete", help="Delete the records that it made.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan. Write nothing.")] = False,
@@ -147,11 +154,15 @@ def retire(
 @app.command()
 def failed(
     rows: Annotated[
-        list[str] | None, Argument(help="Only these, each by its key's value or its ref.")
+        list[str] | None, Argument(help="Only these rows, each by its key's value or its ref.")
     ] = None,
     table: TableOption = None,
-    export: Annotated[Path | None, Option(metavar="FILE", help="Write them as CSV.")] = None,
-    drop: Annotated[bool, Option("--drop", help="Give up on them until they change.")] = False,
+    export: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the rows to a CSV file.")
+    ] = None,
+    drop: Annotated[
+        bool, Option("--drop", help="Stop retrying the rows until they change.")
+    ] = False,
     every: Annotated[bool, Option("--all", help="With --drop: every row.")] = False,
     name: Name = None,
     to: ToOption = None,
@@ -164,7 +175,10 @@ def failed(
     """List the rows in quarantine, with the reasons."""
     with command(as_json) as output:
         if drop and not (rows or table or every):
-            raise ConfigError("--drop needs rows, by key or ref; or --table NAME; or --all.")
+            raise ConfigError(
+                "--drop needs rows to drop. Name them by key or by the ref that `dlt-sinks "
+                "failed` shows, or pass --table NAME or --all."
+            )
         choice = Choice(name, env, home, settings, ledger, to)
         sources = choice.to_read(several=not (drop or rows or table))
         found = [
@@ -174,7 +188,7 @@ def failed(
         ]
         if export:
             dlt_sinks.export_failed(found, export)
-        # Those that were listed, and none that a run has added since.
+        # Drop only the rows that were listed, and none that a run has added since.
         dropped = (
             dlt_sinks.drop_quarantine(sources[0], table, found, sink=choice.sink(sources[0]))
             if drop
@@ -204,7 +218,7 @@ def replay(
 
 @app.command()
 def verify(
-    repair: Annotated[bool, Option("--repair", help="Put them right.")] = False,
+    repair: Annotated[bool, Option("--repair", help="Also repair the records.")] = False,
     name: Name = None,
     to: ToOption = None,
     env: EnvOption = None,
@@ -251,7 +265,7 @@ def copy(
     to: Annotated[str, typer.Argument(metavar="TO", help=_HELP)],
     as_json: JsonOption = False,
 ) -> None:
-    """Copy every stream of a ledger into another: all, or nothing. Stop its runs first."""
+    """Copy all streams of a ledger into another, in one transaction. Stop its runs first."""
     from dlt_sinks._operations.streams import as_url
 
     urls = [as_url(source), as_url(to)]

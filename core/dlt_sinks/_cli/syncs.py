@@ -49,7 +49,7 @@ def run(
     ],
     to: Annotated[str, Option(metavar="SINK", help="The sink, such as notion.")],
     key: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Identifies a row. Repeatable.")
+        list[str] | None, Option(metavar="COLUMN", help="A column of the key. Repeatable.")
     ] = None,
     mode: Annotated[
         Mode | None, Option(help="By default merge if there is a key, else append.")
@@ -70,27 +70,33 @@ def run(
     ] = False,
     query: Annotated[str | None, _reading(metavar="SQL", help="A SELECT. Needs --table.")] = None,
     cursor: Annotated[
-        str | None, _reading(metavar="COLUMN", help="Read on from its last highest value.")
+        str | None,
+        _reading(metavar="COLUMN", help="Read on from this column's last highest value."),
     ] = None,
     lag: Annotated[
         float | None,
-        _reading(metavar="N", help="With --cursor: seconds, or units, to read back. Default 3600."),
+        _reading(
+            metavar="N", help="With --cursor: seconds, or units, to read again. Default 3600."
+        ),
     ] = None,
     refresh: Annotated[
         bool, _reading("--refresh", help="With --cursor: read the whole source again.")
     ] = False,
     text: Annotated[
-        list[str] | None, _reading(metavar="COLUMN", help="Keep as written. Repeatable.")
+        list[str] | None, _reading(metavar="COLUMN", help="Read this column as text. Repeatable.")
     ] = None,
     sheet: Annotated[str | None, _reading(metavar="NAME", help="A workbook's sheet.")] = None,
     day_first: Annotated[
-        bool | None, _reading("--day-first/--month-first", help="The order in 03/04/2024.")
+        bool | None, _reading("--day-first/--month-first", help="How to read 03/04/2024.")
     ] = None,
-    decimal: Annotated[str | None, _reading(metavar="MARK", help="A point or a comma.")] = None,
+    decimal: Annotated[
+        str | None, _reading(metavar="MARK", help="The decimal mark: a point or a comma.")
+    ] = None,
     timezone: Annotated[
-        str | None, _reading(metavar="ZONE", help="That of times with none, as Europe/Berlin.")
+        str | None,
+        _reading(metavar="ZONE", help="The zone of times with none, such as Europe/Berlin."),
     ] = None,
-    encoding: Annotated[str, _reading(metavar="NAME", help="That of a text file.")] = "utf-8",
+    encoding: Annotated[str, _reading(metavar="NAME", help="A text file's encoding.")] = "utf-8",
     settings: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -127,7 +133,8 @@ def run(
 def sync(
     names: Annotated[list[str] | None, Argument(help="The syncs to run. By default, all.")] = None,
     tags: Annotated[
-        list[str] | None, Option("--tag", metavar="TAG", help="Only the syncs with it. Repeatable.")
+        list[str] | None,
+        Option("--tag", metavar="TAG", help="Only the syncs with this tag. Repeatable."),
     ] = None,
     to: ToOption = None,
     env: EnvOption = None,
@@ -148,7 +155,7 @@ def sync(
     settings: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run the syncs of syncs.yml. One that fails stops no other."""
+    """Run the syncs in syncs.yml. If one fails, the others still run."""
     with command(as_json) as output:
         try:
             with progress_bar(output) as progress:
@@ -176,15 +183,17 @@ def sync(
 
 @app.command()
 def init(
-    folder: Annotated[Path, Argument(help="Where to write it.")] = Path(),
+    folder: Annotated[Path, Argument(help="The folder to write the project in.")] = Path(),
     as_json: JsonOption = False,
 ) -> None:
-    """Write a project with a syncs.yml that runs at once, with no account."""
+    """Write a sample project whose syncs.yml runs at once, with no account."""
     with command(as_json) as output:
         from dlt_sinks._project.starter import write_project
 
         names = write_project(folder)
-        steps = [f"cd {shlex.quote(str(folder))}"] * (folder != Path()) + ["dlt-sinks sync"]
+        steps = ["dlt-sinks sync"]
+        if folder != Path():
+            steps.insert(0, f"cd {shlex.quote(str(folder))}")
         output.show({"files": names}, "\n  ".join([f"Wrote {', '.join(names)}. Next:", *steps]))
 
 
@@ -221,7 +230,9 @@ def check(
         if sink:
             result = dlt_sinks.check(dlt_sinks.sink(sink, **parse_settings(settings)), table)
         elif table:
-            raise ConfigError("--table is for one sink, as in: dlt-sinks check notion --table NAME")
+            raise ConfigError(
+                "--table is for one sink. Name the sink, as in: dlt-sinks check notion --table NAME"
+            )
         else:
             result = dlt_sinks.check_project(env, parse_settings(settings))
         output.show(result, views.check(result), ok=result.ok)

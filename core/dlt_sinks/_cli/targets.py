@@ -1,4 +1,4 @@
-"""Run a command on past runs for each target of a sync, and add up the results."""
+"""Run `replay`, `retire`, `verify` or `undo` on each target of a sync, and add up the results."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,7 +25,8 @@ def replay(pipeline: "dlt.Pipeline", sink: str | None) -> Report:
 
 def retire(pipeline: "dlt.Pipeline", sink: str | None, records: Any, dry_run: bool) -> Report:
     legs = _legs(pipeline, sink)
-    if len(legs) > 1 and not (sink or dry_run):  # no leg is left to deliver them
+    # all targets are retired, so none will deliver the pending loads
+    if len(legs) > 1 and not (sink or dry_run):
         dlt_sinks.discard_pending(pipeline)
     each = _in_each(
         legs, lambda leg: dlt_sinks.retire(pipeline, records, dry_run=dry_run, sink=leg)
@@ -52,9 +53,9 @@ def verify(
 def undo(
     pipeline: "dlt.Pipeline", sink: str | None, run: str | None, dry_run: bool, output: Output
 ) -> Undo:
-    """Take one run back in every target that it changed, and that can undo."""
+    """Revert one run in each of the sync's targets that the run changed, if its sink can undo."""
     legs = _able(pipeline, _legs(pipeline, sink), "undo", output)
-    if len(legs) > 1:  # a target may have joined the sync later, or sat the run out
+    if len(legs) > 1:  # a target may have been added later, or not been written by that run
         legs = [leg for leg in legs if _has_written(pipeline, leg, run)] or legs
     if len(_legs(pipeline, sink)) == 1:
         return dlt_sinks.undo(pipeline, run, dry_run=dry_run, sink=legs[0])
@@ -88,7 +89,7 @@ def _started(pipeline: "dlt.Pipeline", run: str) -> int:
 
 
 def _legs(pipeline: "dlt.Pipeline", sink: str | None) -> list[str | None]:
-    """Return the chosen leg, or else all. A lone sink needs no name."""
+    """Return `[sink]`, or else the names of all the pipeline's sinks. An only sink is `[None]`."""
     from dlt_sinks._dlt.destination import factory_of  # it imports dlt
 
     names = list(factory_of(pipeline).sinks)
@@ -96,7 +97,11 @@ def _legs(pipeline: "dlt.Pipeline", sink: str | None) -> list[str | None]:
 
 
 def _in_each(legs: list[str | None], work: Callable[[str | None], T]) -> dict[str | None, T]:
-    """Do the work for each leg. A failure stops it, and says how to go on with the others."""
+    """Call `work` for each target in `legs`, and return the results by target.
+
+    The first failure stops the loop. A `ConfigError` or `Outage` gains advice on how to skip that
+    target.
+    """
     done: dict[str | None, T] = {}
     for leg in legs:
         try:
@@ -111,7 +116,10 @@ def _in_each(legs: list[str | None], work: Callable[[str | None], T]) -> dict[st
 def _able(
     pipeline: "dlt.Pipeline", legs: list[str | None], ability: "AbilityName", output: Output
 ) -> list[str | None]:
-    """Return the legs whose sinks have an ability, and name the others. Raise if none has it."""
+    """Return the targets in `legs` whose sinks have `ability`, and warn about the others.
+
+    Raise `ConfigError` if none has it.
+    """
     from dlt_sinks._engine.strategies.choose import require
     from dlt_sinks._operations.attach import setup_of  # it imports dlt
 

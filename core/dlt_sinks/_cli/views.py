@@ -1,4 +1,4 @@
-"""Results as people read them: plain lines that survive a pipe, in colour on a terminal."""
+"""Format commands' results for people: plain lines in a pipe, and in colour on a terminal."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -88,12 +88,12 @@ def results(found: Sequence["SyncResult"], dry_run: bool) -> Text:
 
 
 def markdown(found: Sequence["SyncResult"], dry_run: bool) -> str:
-    """Return the same as `results`, as Markdown. Users' text stands only in code blocks."""
+    """Format the syncs' results as Markdown. Users' text is put in code, so it cannot be markup."""
     header, rows = _summary(found, dry_run)
     lines = [f"| {' | '.join(header)} |", "|---|---|---|" + "--:|" * (len(header) - 3)]
     lines += [f"| `{name}` | {' | '.join(map(cell_text, rest))} |" for name, *rest in rows]
     for one in found:
-        details = [str(one.report)] * (dry_run and bool(one.report.tables))
+        details = [str(one.report)] if dry_run and one.report.tables else []
         if text := printable_lines("\n".join([*details, *filter(None, [one.error])])):
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
             lines += ["", f"### `{one.name}`", "", f"{fence}text", text, fence]

@@ -33,22 +33,27 @@ _FOR_ALL_SINKS = ("loader_file_format", "naming_convention")
 def fanout(
     *destinations: TDestinationReferenceArg, cursor_from: str | None = None, **options: Any
 ) -> "Fanout":
-    """Make one dlt destination that gives each load to several.
+    """Make a dlt destination that delivers each load to several destinations, called legs.
 
     Args:
         *destinations: The legs. Each is a `sink(...)`, a dlt destination, or the name of either.
-        cursor_from: An ordinary destination whose own cursor counts, if it is ahead of the
-            ledger's. Other legs then never get the rows between.
+        cursor_from: The name of a leg that is an ordinary dlt destination. If its stored cursor is
+            ahead of the ledger's, the run reads on from there, and the other legs never get the
+            rows in between.
         **options: dlt's `naming_convention` and `loader_file_format`, for all the sinks.
     """
     if unknown := sorted(options.keys() - set(_FOR_ALL_SINKS)):
-        raise ConfigError(f"fanout: unknown option {unknown[0]!r}. Set it on a leg.")
+        raise ConfigError(
+            f"fanout: unknown option {unknown[0]!r}. Set it on a leg, that is, on one of the "
+            "destinations that you pass to fanout()."
+        )
     if not destinations:
         raise ConfigError("fanout: give it at least one destination.")
     legs = _name_legs([_leg(destination) for destination in destinations])
     if cursor_from is not None and (cursor_from not in legs or isinstance(legs[cursor_from], Sink)):
         raise ConfigError(
-            f"fanout: `cursor_from` is {cursor_from!r}. Name a leg that is an ordinary destination."
+            f"fanout: `cursor_from` is {cursor_from!r}. Name a leg that is an ordinary "
+            "destination of dlt's, such as duckdb, and not a sink."
         )
     return Fanout(legs, cursor_from, **options)
 
@@ -61,7 +66,10 @@ def _leg(reference: TDestinationReferenceArg) -> Any:
         )
     leg = Destination.from_reference(reference)
     if isinstance(leg, Fanout):
-        raise ConfigError("fanout: a leg cannot be a fan-out. Pass all the legs to one.")
+        raise ConfigError(
+            "fanout: a leg cannot be a fan-out itself. Pass all the destinations to one call of "
+            "fanout()."
+        )
     if isinstance(leg, Sink) and (shared := [o for o in _FOR_ALL_SINKS if o in leg.for_dlt]):
         raise ConfigError(
             f"{leg.destination_name}: {shared[0]!r} cannot differ by sink. Pass it to fanout()."
@@ -83,7 +91,7 @@ class _Keeper:
 
 
 class Fanout(Factory):
-    """The dlt destination that gives each load to several legs."""
+    """The dlt destination that delivers each load to several destinations, its legs."""
 
     __module__ = "dlt_sinks.destinations"  # dlt stores this path in its state
 
@@ -103,15 +111,16 @@ class Fanout(Factory):
     def legs(self, pipeline: dlt.Pipeline) -> Legs:
         if not (self._sinks or self._others):
             raise ConfigError(
-                "fanout: its legs were given in another process. "
-                "Pass destination=fanout(...) to work with them."
+                "fanout: its legs were given in another process, so this one does not know its "
+                "destinations. Make the pipeline with destination=fanout(...) again."
             )
         setups = {name: leg.setup(pipeline, name) for name, leg in self._sinks.items()}
         partitions = {setup.settings.shared.partition for setup in setups.values()}
         if len(partitions | ({WHOLE} if self._others else set())) > 1:
             raise ConfigError(
                 "fanout: the legs share one cursor, so they need the same `partition`, and an "
-                "ordinary dlt destination has none. Load it in a pipeline of its own."
+                "ordinary dlt destination has none. Load the destination that differs in a "
+                "pipeline of its own."
             )
         others = {name: Warehouse(name, leg, pipeline) for name, leg in self._others.items()}
         return Legs(
@@ -130,7 +139,7 @@ class Fanout(Factory):
 
     def before_normalize(self, pipeline: dlt.Pipeline) -> None:
         for load_id in pipeline.list_extracted_load_packages():
-            extracts.keep(pipeline, load_id, None, {})  # if the process that extracted it died
+            extracts.keep(pipeline, load_id, None, {})  # in case the extracting process died
 
     def configure_capabilities(self, capabilities: DestinationCapabilitiesContext) -> None:
         super().configure_capabilities(capabilities)
@@ -162,16 +171,17 @@ class Fanout(Factory):
             elif name in known or not left:
                 return
             raise ConfigError(
-                f"the ledger has records of a {plugin} leg named {left[0]!r}, and no leg has that "
-                f"name now, so they could be doubled. Give destination_name={left[0]!r} to the leg "
-                "that wrote them. If that leg is gone, give this one a new destination_name."
+                f"the ledger has records of a {plugin} leg named {left[0]!r}, and no destination "
+                "of this fan-out has that name now, so they could be doubled. Give "
+                f"destination_name={left[0]!r} to the leg that wrote them. If that leg is gone, "
+                "give this one a new destination_name."
             )
 
 
 def _name_legs(legs: Sequence[Any]) -> dict[str, Any]:
     """Return each leg under its `destination_name`, with a suffix if two have the same.
 
-    A name owns a leg's entries in the ledger, so it never depends on the legs' order.
+    The ledger keeps a leg's records under its name, so a name must not depend on the legs' order.
     """
     uses = Counter(leg.destination_name for leg in legs)
     found: dict[str, Any] = {}
@@ -189,9 +199,9 @@ def _name_legs(legs: Sequence[Any]) -> dict[str, Any]:
 
 
 def _with_suffix(leg: Any) -> str:
-    """Return a leg's name, with a digest of the arguments that can say where it writes.
+    """Return a leg's name plus a short digest of the arguments that identify its target.
 
-    No password counts, since those change.
+    Passwords are left out of the digest, since they change.
     """
     if isinstance(leg, Sink):
         description = leg.plugin.description
@@ -200,7 +210,7 @@ def _with_suffix(leg: Any) -> str:
     else:
         telling, given = {"credentials", "bucket_url"}, leg.config_params
     hide = Secrets(secret_parts(given, whole=False)).hide
-    # The text of other objects may hold their address in memory.
+    # Only strings and lists count, since another object's text may include its memory address.
     plain = {n: v for n, v in given.items() if n in telling and isinstance(v, str | list | tuple)}
     texts = [hide(f"{name}={plain[name]}") for name in sorted(plain)]
     return f"{leg.destination_name}-{digest(texts)[:SUFFIX_LENGTH]}"

@@ -1,6 +1,7 @@
-"""Keep each package as it was extracted, and remake it for an ordinary destination.
+"""Keep a copy of each extracted dlt package, and rebuild it for each ordinary destination.
 
-Each of those normalises it its own way, and dlt deletes it once it is normalised for the sinks.
+Each destination normalises the package in its own way, and dlt deletes the original once it has
+been normalised for the sinks.
 """
 
 import shutil
@@ -30,7 +31,7 @@ Tables = dict[str, Any]
 
 _INFERRED = {"data_type", "nullable", "x-normalizer"}
 _HINTS = "hints.json"
-_FLAT = -1  # acts as 0, which a source may have asked for itself
+_FLAT = -1  # acts as 0, but can be told from a 0 that the source has set
 _thread = threading.local()
 _EMPTIED = ("truncated_tables", "dropped_tables")
 
@@ -40,11 +41,11 @@ class Extract:
     """A package as it was extracted, before any destination normalised it."""
 
     schema: Schema
-    """The pipeline's, with the names that the sinks see."""
+    """The pipeline's dlt schema, with the table and column names that the sinks see."""
     tables: Tables
-    """What the source declares, without what dlt inferred from rows."""
+    """The tables and columns that the source declares, without what dlt inferred from rows."""
     state: Any
-    """The package's."""
+    """dlt's stored state of the load package."""
     files: list[Path]
 
 
@@ -52,8 +53,9 @@ def read_extract(package: Package) -> Extract:
     path = package.folder / "extract"
     if not path.exists():
         raise ConfigError(
-            "the pending load was extracted before the pipeline had this leg. "
-            "Finish it without this leg."
+            "the pending load was extracted before the pipeline had this leg, so it cannot be "
+            "sent there. Run the pipeline once without this destination to finish the load, and "
+            "then add it back."
         )
     packages = PackageStorage(FileStorage(str(path)), "extracted")
     return Extract(
@@ -76,7 +78,7 @@ def nesting_for_sinks() -> int | None:
 def keeping(pipeline: dlt.Pipeline) -> Iterator[Callable[[Any], None]]:
     """Wrap an extract, and yield a function that copies the packages of its `ExtractInfo`."""
     schemas = pipeline.schemas
-    for name in schemas:  # a lone sink leaves a 0 there
+    for name in schemas:  # an earlier run with a single sink leaves `max_nesting` at 0
         DataItemNormalizer.update_normalizer_config(schemas[name], {"max_nesting": _FLAT})
     before = {name: deepcopy(schemas[name].tables) for name in schemas}
 
@@ -106,7 +108,7 @@ def _leave_keys_to_legs(schema: Schema) -> None:
 
 
 def keep(pipeline: dlt.Pipeline, load_id: str, before: Tables | None, hints: Tables) -> None:
-    """Copy an extracted package, by hard links, unless that has been done."""
+    """Save a copy of an extracted package, using hard links, unless one exists already."""
     if (kept := package_folder(pipeline, load_id) / "extract").exists():
         return
     packages = compat.extracted_packages(pipeline)
@@ -122,11 +124,11 @@ def keep(pipeline: dlt.Pipeline, load_id: str, before: Tables | None, hints: Tab
 def _declared_tables(
     pipeline: dlt.Pipeline, schema: Schema, before: Tables | None, resources: Tables
 ) -> Tables:
-    """Return what the source declares, without the types that each destination infers itself.
+    """Return the tables as the source declares them, without the column types that dlt inferred.
 
-    A list that the sinks get as a `json` column is a nested table in a warehouse, unless the
-    source itself says `json`. `before` has the schema's tables ahead of the extract, and
-    `resources` their hints.
+    Each destination must infer types itself. For example, a list that the sinks get as a `json`
+    column is a nested table in a warehouse, unless the source declares `json`. `before` has the
+    schema's tables from before the extract, and `resources` has each resource's hints.
     """
     imported, tables = compat.imported_tables(pipeline, schema.name), {}
     for name, table in schema.tables.items():
@@ -146,7 +148,7 @@ def _declared_tables(
 
 
 def _is_new(before: Tables | None, table: str, column: str, hints: Any) -> bool:
-    """Return whether the extract gave the column its type."""
+    """Return whether a column got its type in this extract, and so from the source's hints."""
     if before is None:
         return bool(hints.get("data_type") != "json")
     old = before.get(table, {}).get("columns", {}).get(column, {})
@@ -154,7 +156,7 @@ def _is_new(before: Tables | None, table: str, column: str, hints: Any) -> bool:
 
 
 def _hinted(schema: Schema, resource: Tables) -> set[str]:
-    """Return the columns that a resource gives a type. dlt's metrics have them as YAML."""
+    """Return the columns whose type a resource declares. dlt's metrics hold the hints as YAML."""
     columns = yaml.load(resource.get("columns", ""), yaml.BaseLoader)
     if not isinstance(columns, dict):  # the name of a function
         return set()
@@ -164,9 +166,10 @@ def _hinted(schema: Schema, resource: Tables) -> set[str]:
 def install(
     extract: Extract, package: Package, leg: str, cursors: Any, schema: Schema, inner: dlt.Pipeline
 ) -> None:
-    """Give the inner pipeline the package, without the appended rows that its destination has.
+    """Copy an extracted package into `inner`, the pipeline that loads one ordinary destination.
 
-    `cursors` is the state of the destination's sources, and `schema` its own, as of its last load.
+    Appended rows that the destination already has are left out. `cursors` and `schema` are the
+    destination's stored source state and schema, as of its last load.
     """
     load_id, skips = package.id, package.read(leg, "skips") or ()
     _copy_settings(extract.schema, schema)
@@ -215,12 +218,12 @@ def _cursor_of(table: str, extract: Extract, package: Package, theirs: Any) -> A
 
 
 def _keep_rows_past(path: Path, leg: str, table: str, cursor: Any, position: Any) -> None:
-    """Filter a file as dlt would have, had it read the source from the destination's cursor."""
+    """Remove the rows that are not past the destination's cursor from a file, as dlt would."""
     if not (cursor["is_own"] and cursor["function"]):
         raise LoadDiscarded(
-            f"it has rows of {table!r} past this run's cursor, and they cannot be told from new "
-            "ones. Give that resource a primary_key and merge it, or skip those rows on every "
-            f"leg with fanout(..., cursor_from={leg!r})."
+            f"this destination has already loaded rows of {table!r} past this run's cursor, and "
+            "they cannot be told from new ones. Give that resource a primary_key and merge it, "
+            f"or skip those rows on every leg with fanout(..., cursor_from={leg!r})."
         )
     is_arrow = path.suffix == ".parquet"
     is_new = (ArrowIncremental if is_arrow else JsonIncremental)(
@@ -261,7 +264,7 @@ def _copy_settings(source: Schema, schema: Schema) -> None:
 
 
 def _refresh(extract: Extract, schema: Schema) -> dict[str, list[Any]]:
-    """Return the tables that `refresh` empties or drops, with those nested in them."""
+    """Return the tables that dlt's `refresh` empties or drops, including their nested tables."""
     found = {}
     for kind in _EMPTIED:
         names = {_renamed(t["name"], extract.schema, schema) for t in extract.state.get(kind, ())}
@@ -297,7 +300,8 @@ def _add_table(table: dict[str, Any], extract: Extract, schema: Schema) -> None:
         if new["parent"] not in schema.tables:
             _add_table(extract.tables[parent], extract, schema)
     nesting = {k: v for k, v in new.pop("x-normalizer", {}).items() if k == "max_nesting"}
-    if schema.is_new_table(new["name"]):  # a contract lets a new table find its columns
+    # a schema contract must allow a new table its first columns
+    if schema.is_new_table(new["name"]):
         nesting["evolve-columns-once"] = True
     new["x-normalizer"] = nesting
     for column in new["columns"].values():

@@ -1,4 +1,4 @@
-"""An ordinary dlt destination as a leg: an inner pipeline normalises and loads the same extract.
+"""Load a fan-out's ordinary dlt destination, by running an inner pipeline on the same extract.
 
 Call these methods in a thread of their own, since dlt has one active pipeline for each thread.
 """
@@ -43,18 +43,19 @@ from dlt_sinks.reports import Plan, TablePlan, TableReport
 from dlt_sinks.secrets import Secrets, secret_parts, wrap_errors
 
 Rows = dict[str, tuple[str, int]]
-"""Each table's disposition and number of rows."""
+"""Maps each table's name to its write disposition and its number of rows."""
 
 _READY = "rows.json"  # written once the package is normalised
 
 
 class Warehouse:
-    """A leg that is an ordinary dlt destination."""
+    """A destination of a fan-out that is not a sink, such as DuckDB or Snowflake."""
 
     def __init__(self, name: str, destination: Any, pipeline: dlt.Pipeline) -> None:
         self._name = name
         self._outer = pipeline
-        # dlt writes a pipeline's folders into the factory, and they must be the user's pipeline's.
+        # dlt stores a pipeline's folders in the destination object. Use a copy that is bound to the
+        # user's pipeline, not to the inner one.
         self._destination = copy(destination)
         self._destination.config_params = dict(destination.config_params)
         compat.bind_local_files(pipeline, self._destination)
@@ -69,7 +70,7 @@ class Warehouse:
     ) -> None:
         work = package.of_leg(self._name) / "work"
         work.parent.mkdir(parents=True, exist_ok=True)
-        # A signal may have left an earlier thread of this process at work.
+        # After an interrupt, an earlier thread of this process may still be working here.
         with FileLock(work.with_name("lock")):
             if not (work / _READY).exists():
                 shutil.rmtree(work, ignore_errors=True)
@@ -90,7 +91,7 @@ class Warehouse:
                     progress.tables[table].loaded = count
 
     def plan(self, packages: Sequence[Package]) -> Plan:
-        """Count the rows without connecting, which alone would create a DuckDB file."""
+        """Count the rows that would be loaded. It does not connect, as that can create a file."""
 
         def count_rows(package: Package) -> Rows:
             with TemporaryDirectory() as folder, self._inner(Path(folder)) as inner:
@@ -110,14 +111,15 @@ class Warehouse:
     def _cursors_before(
         self, first: Package, saved: SavedCursor | None, inner: dlt.Pipeline
     ) -> Any:
-        """Return the destination's state of the sources, as it was before an extract was loaded.
+        """Return the source cursors that the destination held before this extract was loaded.
 
         `first` is that extract's first package. The answer is saved in it, so a retry gets the same
         one.
         """
         if not first.has(self._name, "cursors"):
             state = saved.dlt_state if saved else {}
-            # One package carries the cursors of all sources, so with several it may come too soon.
+            # One package carries the cursors of all sources. With several sources, the destination
+            # may have stored a cursor before that source's rows arrived.
             if not (saved and len(saved.schemas) > 1) and (stored := _stored_state(inner)):
                 state = decompress_state(stored.state)
             first.write(self._name, "cursors", json.typed_dumps(state.get("sources", {})))
@@ -125,7 +127,10 @@ class Warehouse:
 
     @contextmanager
     def _inner(self, folder: Path) -> Iterator[dlt.Pipeline]:
-        """Yield the inner pipeline. It has the user's pipeline's name, and so its configuration."""
+        """Yield the pipeline that loads this destination, with `folder` as its `pipelines_dir`.
+
+        It has the same name as the user's pipeline, so that it reads the same configuration.
+        """
         outer, destination = self._outer, self._destination
         with _raising_ours(self._name, destination, outer.pipeline_name):
             unset: Any = dict.fromkeys(
@@ -153,7 +158,10 @@ class Warehouse:
                 Container()[PipelineContext].deactivate()  # a later thread may get this one's id
 
     def _normalize(self, inner: dlt.Pipeline, package: Package, cursors: Any) -> Rows:
-        """Normalise a package for the destination. With no `cursors`, ask it nothing."""
+        """Normalise a package for the destination, and return its row counts.
+
+        If `cursors` is `None`, the destination is not contacted.
+        """
         extract = read_extract(package)
         name, default = extract.schema.name, self._outer.default_schema_name
         section = ConfigSectionContext(pipeline_name=inner.pipeline_name)
@@ -175,12 +183,15 @@ class Warehouse:
             inner.load(raise_on_failed_jobs=True)
         package = inner.get_load_package_info(load_id)
         if package.state != "loaded":
-            raise Fatal(f"dlt left the load {package.state}.")
+            raise Fatal(
+                f"dlt did not finish loading this destination: it left the load {package.state}. "
+                "See dlt's log for the cause."
+            )
         if not issubclass(self._destination.client_class, WithStateSync):
             write_whole(self._schema_file(package.schema_name), package.schema.to_pretty_json())
 
     def _local_schema(self, name: str) -> Schema:
-        """Return our copy of the schema, for a destination that stores none, or else a new one."""
+        """Return the schema saved on disk for a destination that stores none, or a new schema."""
         path = self._schema_file(name)
         return Schema.from_dict(json.loadb(path.read_bytes())) if path.exists() else Schema(name)
 
@@ -197,7 +208,7 @@ def _stored_schema(inner: dlt.Pipeline, name: str) -> Schema | None:
 
 
 def _has_load(inner: dlt.Pipeline, schema_name: str, load_id: str) -> bool:
-    """Ask the destination whether it has a load. That holds also for a renamed leg."""
+    """Return whether the destination's `_dlt_loads` table has this load, under any leg name."""
     client = inner.destination_client(schema_name)
     if not isinstance(client, SqlJobClientBase):
         return False
@@ -218,7 +229,7 @@ def _stored_state(inner: dlt.Pipeline) -> StateInfo | None:
 
 @contextmanager
 def _raising_ours(name: str, destination: Any, pipeline_name: str) -> Iterator[None]:
-    """Turn the destination's errors into ours, without its secrets."""
+    """Turn a dlt destination's errors into `SinkError`s, with its secrets hidden."""
     found = [*_secrets(destination, pipeline_name)]
     try:
         with wrap_errors(name, Secrets([*found, *map(unquote, found)])), _sort_errors():
@@ -237,7 +248,7 @@ def _sort_errors() -> Iterator[None]:
     except ConfigurationException as error:
         raise ConfigError(str(error)) from error
     except PipelineStepFailed as error:
-        # Rows that it cannot normalise, as for a merge strategy that it lacks, are no outage.
+        # A failure to normalise, such as an unsupported merge strategy, is not an outage.
         cause = error.exception
         is_wrong = error.step == "normalize" or isinstance(cause, ConfigurationException)
         kind = ConfigError if is_wrong else Outage
@@ -246,7 +257,7 @@ def _sort_errors() -> Iterator[None]:
 
 def _secrets(destination: Any, pipeline_name: str) -> Iterator[str]:
     yield from secret_parts(destination.config_params, whole=False)
-    # As written too, since credentials that are malformed never get resolved.
+    # Also read the credentials as they are written, since malformed ones are never resolved.
     section = f"destination.{destination.destination_name}"
     for prefix in (f"{pipeline_name}.{section}.", f"{section}.", "destination.", ""):
         with suppress(Exception):

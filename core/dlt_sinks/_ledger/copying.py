@@ -19,18 +19,18 @@ from dlt_sinks._ledger.schema import (
 from dlt_sinks.errors import ConfigError
 
 _Chosen = tuple[str, Collection[str]]
-"""A sink, and some of its streams."""
+"""The part of a ledger to copy: a sink's name, and the names of some of its streams."""
 _PAGE = 5000
 _LARGE_ROWS = {shipments: 1, segments: 50, memos: 8}
-"""The size of a page of the tables whose rows each hold many records."""
+"""How many rows to copy at a time from the tables in which one row holds many records."""
 
 
 def copy_ledger(source_url: str, copy_url: str) -> int:
-    """Copy every stream of a ledger into another, or else nothing. Return the number of entries.
+    """Copy all streams of a ledger into another in one transaction, and count the rows copied.
 
     Args:
         source_url: The URL of the ledger to copy. Stop its runs first.
-        copy_url: That of a ledger which has none of its streams, or of one to make.
+        copy_url: The URL of a new ledger, or of one that has none of the same streams.
     """
     return _copy_between(source_url, copy_url, None, BY_PLACE)
 
@@ -38,9 +38,10 @@ def copy_ledger(source_url: str, copy_url: str) -> int:
 def copy_streams(
     source_url: str, copy_url: str, sink: str, streams: Collection[str], with_log: bool
 ) -> None:
-    """Copy some streams of a sink, if there is a ledger, and leave its format as it is.
+    """Copy some streams of a sink into another ledger, without migrating the source ledger.
 
-    The streams that share a target with them come too. The change log is copied only `with_log`.
+    Other streams that write to the same targets are copied too. The change log is copied only if
+    `with_log` is true. If the source ledger does not exist, nothing happens.
     """
     if ledger_exists(source_url):
         tables = [table for table in BY_PLACE if with_log or table is not change_log]
@@ -48,10 +49,10 @@ def copy_streams(
 
 
 def stored_definitions(url: str) -> dict[tuple[str, str], dict[str, Any]]:
-    """Return the definition of each table that was sent, by sink and stream and then by table.
+    """Return the stored definition of each table, as `{(sink, stream): {table: definition}}`.
 
-    The table that was sent last comes last. One that an earlier release sent has `None`. This
-    changes nothing, so a dry run may call it.
+    Tables are ordered by when they were last sent. The definition is `None` if the table was sent
+    by a release that stored none. This changes nothing, so a dry run may call it.
     """
     found: dict[tuple[str, str], dict[str, Any]] = {}
     if not ledger_exists(url):
@@ -108,8 +109,8 @@ def _copy(
     if clash := streams(source) & streams(copy):
         sink, stream = min(clash)
         raise ConfigError(
-            f"the ledger {copy.name} already has the stream {stream!r} of {sink!r}. "
-            "Nothing was copied. Copy into a ledger that lacks it."
+            f"the ledger {copy.name} already has the stream {stream!r} of {sink!r}. Nothing was "
+            "copied. Copy into a new ledger, or one that lacks this stream."
         )
     count = sum(_insert(copy, t, _pages(source, t, chosen(t))) for t in BY_STREAM)
     for place in source.run(sa.select(*source.columns(places)).where(*chosen(places))):

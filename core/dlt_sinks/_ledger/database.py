@@ -1,4 +1,4 @@
-"""One connection to a ledger in SQLite or PostgreSQL, with its locks and its request budget."""
+"""Connect to a ledger in SQLite or PostgreSQL, and use its locks and its shared rate limit."""
 
 import re
 import selectors
@@ -24,8 +24,8 @@ from dlt_sinks.errors import Busy, ConfigError, Fatal
 from dlt_sinks.partitions import WHOLE, Partition
 from dlt_sinks.values import digest
 
-# `free_at` is when the next request may leave. A booking made in the future shows that the clock
-# has been set back, and does not count.
+# `free_at` is when the next request may be sent. If `booked_at` is in the future, the clock has
+# been set back, and the booking is ignored.
 _ADVANCE = """
 INSERT INTO dlt_sinks_budgets AS budget VALUES (:account, {now} + :hold + :take, {now})
 ON CONFLICT (account) DO UPDATE SET booked_at = {now}, free_at = :take + CASE
@@ -39,15 +39,15 @@ class Database(ABC):
     """A connection to a ledger. Subclasses hold what differs between SQLite and PostgreSQL."""
 
     NOW: ClassVar[str]
-    """SQL for the time in seconds, by one clock for all workers."""
+    """SQL for the current time in seconds, by the database's clock, which all workers share."""
     ARRAY_OF: ClassVar[str]
-    """The aggregate that makes a JSON array, as text."""
+    """SQL for the aggregate function that collects values into a JSON array, as text."""
     EACH_MEMBER: ClassVar[str]
-    """The table function over a JSON object's `key` and `value`."""
+    """SQL for the table function that expands a JSON object into rows of `key` and `value`."""
     EACH_ITEM: ClassVar[str]
-    """The table function over a JSON array's `value`."""
+    """SQL for the table function that expands a JSON array into rows of `value`."""
     AMONG: ClassVar[str] = "IN ({})"
-    """The test that a value is among a subquery's, in the form that uses an index."""
+    """SQL that tests whether a value is in a subquery, in the form that lets an index be used."""
     ADVICE: ClassVar[str]
 
     def __init__(self, url: sa.URL, name: str) -> None:
@@ -66,18 +66,21 @@ class Database(ABC):
 
     @abstractmethod
     def purge(self) -> str | None:
-        """Remove what deleted rows have left in the database's files, or else say what stays."""
+        """Erase the traces of deleted rows from the database's files.
+
+        If that is not possible, return a sentence that tells the user what remains.
+        """
 
     @abstractmethod
     def lock(self, name: Sequence[str], seconds: float) -> AbstractContextManager[bool]:
-        """Take a lock among all who use this ledger, and yield whether it came in time.
+        """Wait up to `seconds` for the lock `name`, and yield whether it was acquired.
 
-        It goes when its holder dies.
+        All processes that use this ledger share the lock. It is released if its holder dies.
         """
 
     @abstractmethod
     def check_locks(self) -> None:
-        """Raise if our locks have gone. Cheap enough to call before every write."""
+        """Raise if this connection has lost its locks. It is cheap to call before each write."""
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[None]:
@@ -95,7 +98,7 @@ class Database(ABC):
         """Return the dialect's own INSERT, which has ON CONFLICT."""
 
     def open(self, migrates: bool = True) -> None:
-        """Connect. Unless it `migrates`, a ledger of an older format is left as it is."""
+        """Connect, and upgrade a ledger of an older format unless `migrates` is false."""
         self._reach()
         self.format = version = self._version()
         if migrates and version < schema.FORMAT:
@@ -124,7 +127,7 @@ class Database(ABC):
             schema.upgrade(self._connection, older_format, to=schema.FORMAT)
 
     def columns(self, table: sa.Table) -> list[sa.Column[Any]]:
-        """Return the columns that a table has in this ledger's format: none, if it lacks it."""
+        """Return the columns that `table` has in this ledger. The list is empty if it is absent."""
         if self.format == schema.FORMAT:
             return list(table.columns)
         with self.transaction():
@@ -139,9 +142,9 @@ class Database(ABC):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Open a transaction that is durable once it ends. One inside another is part of it."""
+        """Open a transaction that commits when the block ends. A nested one joins the outer."""
         with self._turn:
-            # SQLAlchemy would connect again, but our locks went with the connection.
+            # SQLAlchemy would reconnect, but the locks were lost with the connection.
             if self._connection.invalidated or self._connection.closed:
                 raise self._unusable("the connection was lost")
             if self._connection.in_transaction():
@@ -159,12 +162,14 @@ class Database(ABC):
             return []
         with self.transaction():
             try:
-                if isinstance(statement, str):  # in the driver's own spelling
+                if isinstance(statement, str):  # raw SQL, with the driver's placeholders
                     result = self._connection.exec_driver_sql(statement, values)
                 else:
                     result = self._connection.execute(statement, values)
                 return list(result) if result.returns_rows else []
-            except sa.exc.DBAPIError as error:  # here, or another ledger's transaction takes it
+            # caught here, or an enclosing transaction on another ledger would report the error as
+            # its own
+            except sa.exc.DBAPIError as error:
                 raise self._unusable(error.orig) from error
 
     def pages(
@@ -172,8 +177,9 @@ class Database(ABC):
     ) -> Iterator[list[Any]]:
         """Yield a query's rows in the order of the unique columns `by`, a page at a time.
 
-        They start past the values `after`, if given. Such a bound in `query` itself would have
-        SQLite scan from there for every page. No cursor stays open, so the caller may write.
+        If `after` is given, the rows start after those values. Do not put that bound in `query`, or
+        SQLite scans from it for every page. No cursor stays open, so the caller may write between
+        pages.
         """
         query = query.order_by(*by).limit(size)
         while page := self.run(query.where(sa.tuple_(*by) > sa.tuple_(*after)) if after else query):
@@ -181,7 +187,7 @@ class Database(ABC):
             after = [page[-1]._mapping[column] for column in by]
 
     def put(self, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
-        """Insert rows, over any that have their primary keys."""
+        """Insert rows, replacing any existing rows with the same primary keys."""
         if table not in self._upserts:
             insert, key = self._insert(table), table.primary_key.columns
             values = {c.name: insert.excluded[c.name] for c in table.columns if not c.primary_key}
@@ -195,7 +201,7 @@ class Database(ABC):
     def put_tuples(
         self, table: sa.Table, names: Sequence[str], rows: list[tuple[Any, ...]]
     ) -> None:
-        """Insert rows as `put` does, but only these columns, and several times faster."""
+        """Upsert rows as `put` does, but only the columns `names`, and several times faster."""
         mark = "?" if self._connection.dialect.paramstyle == "qmark" else "%s"
         columns, marks = ", ".join(f'"{name}"' for name in names), ", ".join([mark] * len(names))
         key = ", ".join(column.name for column in table.primary_key)
@@ -210,7 +216,7 @@ class Database(ABC):
             raise self._unusable(getattr(error, "orig", error)) from error
 
     def _version(self) -> int:
-        """Return the ledger's format, or 0 if it is yet to be made."""
+        """Return the ledger's format number, or 0 if the database has no ledger tables yet."""
         with self.transaction():
             if not sa.inspect(self._connection).has_table(schema.format_version.name):
                 return 0
@@ -224,7 +230,7 @@ class Database(ABC):
 _BUSY_SECONDS = 60
 _PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "cache_size = -32000", "secure_delete = ON")
 _opening: ContextVar[Path] = ContextVar("opening")
-# One engine for all files, since it keeps the compiled statements. It holds no connection.
+# One engine serves all files, so that compiled statements are reused. It pools no connection.
 _engine = sa.create_engine(
     "sqlite://",
     creator=lambda: sqlite3.connect(_opening.get(), timeout=_BUSY_SECONDS, check_same_thread=False),
@@ -234,7 +240,7 @@ _engine = sa.create_engine(
 
 
 class SqliteDatabase(Database):
-    """A ledger in a file."""
+    """A ledger in a SQLite file."""
 
     NOW = "(julianday('now') - 2440587.5) * 86400"
     ARRAY_OF = "json_group_array({})"
@@ -254,7 +260,7 @@ class SqliteDatabase(Database):
         if is_blocked:
             raise Busy(
                 f"another program is reading the ledger {self.name}, so its write-ahead log still "
-                "has what was erased. Close that program, and repeat the command."
+                "holds the erased data. Close that program, and repeat the command."
             )
 
     @contextmanager
@@ -273,7 +279,7 @@ class SqliteDatabase(Database):
             yield taken
 
     def check_locks(self) -> None:
-        """Check nothing, since a file's lock goes only with its process."""
+        """Do nothing, because a file lock cannot be lost while its process lives."""
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -288,9 +294,10 @@ class SqliteDatabase(Database):
             yield
 
     def _connect(self) -> sa.Connection:
-        # Two that switch to WAL at once fail, whatever the timeout.
+        # Two connections that switch to WAL mode at the same time fail, whatever the timeout.
         with self.lock(["setup"], _BUSY_SECONDS):
-            # The file holds rows, so it is its owner's alone. A new WAL gets the same rights.
+            # The file holds row values, so only its owner may read it. A new WAL file inherits
+            # those permissions.
             if not self.exists():
                 self._path.touch(mode=0o600)
             for suffix in ("", "-wal", "-shm"):
@@ -308,20 +315,21 @@ class SqliteDatabase(Database):
 
 _POLL_SECONDS = 0.05
 _TRUSTED_SECONDS = 1
-# Both ends give up on a machine that has vanished within half a minute, which frees its locks.
+# Server and client each drop a dead connection within half a minute, which frees its locks.
 _KEEPALIVE = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
 _UNANSWERED = {"tcp_user_timeout": 25_000}  # keepalives pause while data is unacknowledged
 _SESSION = {
     **{f"tcp_{name}": value for name, value in _KEEPALIVE.items()},
     **_UNANSWERED,
-    # Tables fill faster than their statistics, and a plan made for an empty one is kept.
+    # Tables fill faster than their statistics are updated, and PostgreSQL would keep using a query
+    # plan that it made for an empty table.
     "enable_seqscan": "off",
     "jit": "off",
 }
 
 
 class PostgresDatabase(Database):
-    """A ledger that many machines share."""
+    """A ledger in a PostgreSQL database, which many machines can share."""
 
     NOW = "extract(epoch FROM clock_timestamp())::float8"
     ARRAY_OF = "coalesce(json_agg({}), '[]')::text"
@@ -348,7 +356,10 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def lock(self, name: Sequence[str], seconds: float) -> Iterator[bool]:
-        """Take the lock on the connection that records intents, so that losing it stops writes."""
+        """Take a PostgreSQL advisory lock, and yield whether it came within `seconds`.
+
+        The lock is on the connection that stores intents, so a run that loses it cannot write.
+        """
         number = sa.literal(int(digest(list(name))[:15], 16), sa.BigInteger)
         deadline = time.monotonic() + seconds
         take = sa.select(sa.func.pg_try_advisory_lock(number))
@@ -358,7 +369,7 @@ class PostgresDatabase(Database):
             yield taken
         finally:
             if taken:
-                with suppress(Fatal):  # then it has gone with the connection
+                with suppress(Fatal):  # the lock was lost with the connection
                     self.run(sa.select(sa.func.pg_advisory_unlock(number)))
 
     def check_locks(self) -> None:
@@ -404,7 +415,7 @@ class PostgresDatabase(Database):
         return engine.connect()
 
     def _insert(self, table: sa.Table) -> Any:
-        from sqlalchemy.dialects import postgresql  # it is slow to load, and SQLite needs none
+        from sqlalchemy.dialects import postgresql  # slow to import, and not needed for SQLite
 
         return postgresql.insert(table)
 
@@ -422,7 +433,7 @@ def _connect_to_session(_dialect: Any, _record: Any, arguments: Any, keywords: A
 
 @dataclass(frozen=True)
 class StreamScope:
-    """The rows of a ledger that belong to one stream of one sink, as one partition sees them."""
+    """The part of a ledger that belongs to one stream of one sink, as one partition sees it."""
 
     database: Database
     sink: str
@@ -455,10 +466,7 @@ def ledger_exists(url: str) -> bool:
 
 
 def absolute_url(url: str) -> str | None:
-    """Return the URL of a SQLite ledger that names the same file from any folder.
-
-    `None` for others.
-    """
+    """Return a SQLite ledger's URL with an absolute path, or `None` if `url` is not SQLite's."""
     try:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
@@ -472,7 +480,8 @@ def _database(url: str) -> Database:
     with suppress(sa.exc.ArgumentError, ValueError):
         parsed = sa.make_url(url)
         if parsed.get_backend_name() in ("postgresql", "postgres"):
-            if re.search("://[^:/]*:[^@]*@.*@", url):  # half the password would pass for the host
+            # part of the password would be read as the host
+            if re.search("://[^:/]*:[^@]*@.*@", url):
                 raise ConfigError("the password in `ledger` has an @. Write it as %40.")
             return PostgresDatabase(parsed)
         if parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:"):
@@ -491,8 +500,8 @@ class Budget:
     account: str
 
     def book(self, seconds: float, lane: str = "") -> float:
-        """Take the next `seconds` of the budget. Return how long it is until they begin."""
-        if lane:  # it has turns of its own, but a hold is for the whole account
+        """Reserve `seconds` of the rate limit, and return how long to wait before sending."""
+        if lane:  # a lane has its own limit, but a pause applies to the whole account
             own = Budget(self.database, f"{self.account}/{lane}")
             return max(own.book(seconds), self.book(0.0))
         return self._advance(take=seconds, hold=0.0) - seconds

@@ -21,14 +21,17 @@ from dlt_sinks.values import Unparsed, as_text, fingerprint
 KEYED = "k-"  # the row's idempotency key
 CONTENT = "c-"  # a digest of a row that has no key
 POSITION = "p-"  # a load, and a row's position in it
-UNKNOWN = "u-"  # a digest of the rest of a row whose key cannot be had
-FOREIGN = "f-"  # in the ledger alone: `<columns>/<key>`, for a key made of other columns than now
+UNKNOWN = "u-"  # a digest of the other values of a row whose key is missing or invalid
+FOREIGN = "f-"  # only in the ledger: `<columns>/<key>`, for a key made of the former key columns
 
 BEGUN = "begun"
-"""As a `SyncHash`'s content: the record's create is unfinished."""
+"""The `content` of a `SyncHash` whose record is only partly created."""
 
 Links = Mapping[str, Mapping[str, str]]
-"""By column: each linked key, with a digest of the link as written. Empty if it never was."""
+"""A record's links, as `{column: {linked key: digest of the link as it was written}}`.
+
+The digest is empty if the link has not been written yet.
+"""
 Slot = tuple[str, int]
 """A record's key, and its number among the records of that key."""
 
@@ -63,7 +66,7 @@ def foreign_key(by: str, key: str) -> str:
 
 
 def marked_key(key: str) -> str:
-    """Return the key that a record's marker has, given what it is filed under."""
+    """Return the key as a record's marker has it: the ledger's `key` without any `f-…/` prefix."""
     return key.partition("/")[2] if key.startswith(FOREIGN) else key
 
 
@@ -96,7 +99,10 @@ class Owner(NamedTuple):
         return f"{self.key_prefix(key)}{number}"
 
     def slot(self, sync_key: str) -> tuple[str, int] | None:
-        """Return the key and number in a marker, if it is ours. A filter may have let in others."""
+        """Return the key and number in a `sync_key` marker, or `None` if it has another owner.
+
+        A service's search may return other streams' records too.
+        """
         marker = read_sync_key(sync_key)
         return marker[1:] if marker and marker[0] == self else None
 
@@ -130,33 +136,51 @@ class SyncHash(NamedTuple):
     """
 
     content: str = ""
-    """A digest of the payload, the scope and the linked keys. If empty, it equals nothing."""
+    """A digest of the payload, the scope and the linked keys.
+
+    If empty, the row counts as changed.
+    """
     row: str = ""
-    """Under append, a digest of the source row, which outlasts a change of mapping."""
+    """Under append, a digest of the source row, which survives a change of field mapping."""
     group: str = ""
-    """Shared by the versions of a key that came together, so that a crash can be resumed."""
+    """An id that is shared by the versions of one key that were loaded together.
+
+    It lets a run resume after a crash.
+    """
     seen: str = ""
-    """A digest of what should read back, if that is not `content`."""
+    """A digest of the values that the record should read back as, if that is not `content`."""
     scope: str = ""
-    """Digests of the `merge_key`: eight digits for its columns' names, then one of its values."""
+    """Identifies the group of rows that share this row's `merge_key`.
+
+    It is an 8-digit digest of the merge key's column names, then a digest of their values.
+    """
     links: str = ""
     since: str = ""
-    """Under scd2, when the version became valid."""
+    """Under scd2, the time from which this version of the row is valid."""
     until: str = ""
-    """Under scd2, when it was retired."""
+    """Under scd2, the time at which this version of the row was retired."""
     by: str = ""
-    """The key's columns, so that a change of them shows without a ledger. Format 1 lacks it."""
+    """The names of the key's columns, so that a change of key is detected even with no ledger.
+
+    Markers of format 1 lack this part.
+    """
     fields: str = ""
-    """For a sink that patches: what each field was last given. Format 1 lacks it."""
+    """A digest of the last value sent to each field, so that an update sends only changed fields.
+
+    Only sinks with `patches` use it. Markers of format 1 lack it.
+    """
     src: str = ""
-    """For a notification: six digits of a digest of its source row, to outlast a new template."""
+    """For a notification, a 6-digit digest of its source row, which survives a new template."""
     fixed: str = ""
     """A digest of the sink's `constants`, if it has any. Formats 1 and 2 lack it."""
     marked: str = ""
-    """In the ledger alone: the `content` in the record's marker, if an edit has changed the digest
-    and cost no write."""
+    """The `content` that the record's marker still has, if the ledger's `content` is newer.
+
+    That happens when an edit of the sync changes the digest but needs no write. Only the ledger
+    holds this part.
+    """
     unsent: str = ""
-    """In the ledger alone: "1" if a baseline recorded the row, and so the target has no record."""
+    """"1" if a baseline recorded the row, so that the target has no record. Only in the ledger."""
     adopted: bool = False
 
     def __str__(self) -> str:
@@ -195,7 +219,8 @@ _PARTS = SyncHash._fields[1:-1]
 _PLACES = {name: SyncHash._fields.index(name) for name in _PARTS}
 
 
-@lru_cache(maxsize=512)  # a look reads a hundred hashes from the ledger, and then from markers
+# a run parses each hash twice in quick succession: from the ledger, and from its marker
+@lru_cache(maxsize=512)
 def _read_hash(text: str) -> SyncHash:
     content, *rest = text.strip().split(";")
     values: list[Any] = [content, *[""] * len(_PARTS), False]
@@ -212,18 +237,18 @@ class FieldDigest(NamedTuple):
     """A digest of the value last sent to one field, and of the name it was sent under."""
 
     column: str
-    """The `field_digest` of its `Column.field`, by which a renamed field is known again."""
+    """The `field_digest` of the `Column.field`, which recognises a field that has been renamed."""
     value: str = ""
-    """Ten hex digits, `DOUBTED`, or nothing for null."""
+    """The value's digest in ten hex digits. It is empty for null, and `DOUBTED` if unknown."""
 
 
 DOUBTED = "?"
-"""As a `FieldDigest`'s value: the field may hold anything, and so is written again."""
+"""A `FieldDigest.value` that means that the field's value is unknown, and must be rewritten."""
 _NAME = 6
 
 
 def spell_fields(fields: Mapping[str, FieldDigest]) -> str:
-    """Return the fields as a hash holds them: `<id><column><value>.` for each."""
+    """Serialise field digests for the `_sync_hash` marker, as `<id><column><value>.` for each."""
     return "".join(f"{id_}{one.column}{one.value}." for id_, one in fields.items()) or "."
 
 
@@ -262,15 +287,21 @@ def read_links(text: str) -> Links:
 
 
 class LedgerRecord(NamedTuple):
-    """A record that we believe the target holds."""
+    """A record that the target holds, according to the ledger."""
 
     number: int
     sync_hash: SyncHash
     remote_id: str | None = None
     key_values: str = "{}"
-    """As `dump_row` spells them. Only a write with no row needs them."""
+    """The values of the record's key columns, from `dump_row`.
+
+    Only a write with no row needs them.
+    """
     certain: bool = True
-    """False if a create or delete of it may or may not have arrived."""
+    """Whether the record surely exists.
+
+    It is false while a create or delete has an unknown outcome.
+    """
 
 
 class DeletedRecord(NamedTuple):
@@ -282,7 +313,7 @@ class DeletedRecord(NamedTuple):
 
 
 class Intent(NamedTuple):
-    """A write that was about to leave, and whose outcome was never recorded."""
+    """The ledger's note that a write was about to be sent. The write's outcome is not yet known."""
 
     op: Op
     sync_hash: SyncHash
@@ -307,8 +338,12 @@ _TEXT_TYPES: dict[str, tuple[type, Callable[[str], Any]]] = {
 
 
 def dump_row(row: Row) -> str:
-    """Return JSON that keeps the types. Below the row, every object is `{"<type>": value}`."""
-    if len(row) == 1:  # most keys, which every change stores
+    """Serialise a row as JSON that keeps its types, which `load_row` reads back.
+
+    A value that JSON has no type for is tagged, as in `{"date": "2024-03-05"}`. So is a nested
+    object.
+    """
+    if len(row) == 1:  # a fast path for one-column keys, which most changes store
         [(name, value)] = row.items()
         if type(value) in (str, int):
             return f"{{{_ascii_json(name)}: {value if type(value) is int else _ascii_json(value)}}}"

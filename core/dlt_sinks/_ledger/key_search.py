@@ -20,9 +20,10 @@ _MOST_VALUES = 40
 
 
 def may_have_key(database: Database, wanted: str) -> sa.ColumnElement[bool]:
-    """Return a condition that holds for every entry of which `wanted` is one of the `key_names`.
+    """Return a SQL condition that selects the change log's entries for the key `wanted`.
 
-    It holds for some others too, such as those that share the first value of a key of several.
+    `wanted` is the key as a user types it: see `key_names`. The condition also selects some other
+    entries, such as composite keys with the same first value, so the caller must check each.
     """
     values = set(_values_in(wanted))
     by_scan = may_hold(change_log.c.key_values, re.split("[=,]", wanted)[-1])
@@ -40,8 +41,11 @@ def may_have_key(database: Database, wanted: str) -> sa.ColumnElement[bool]:
 
 
 def may_hold(column: sa.Column[str], text: str) -> sa.ColumnElement[bool]:
-    """Return a condition that holds wherever a stored row has a value with this text. It scans."""
-    # JSON spells letters and digits as they are, but may give a very small number a power.
+    """Return a SQL condition that is true for every stored row that has `text` as a value.
+
+    It may be true for other rows too, and it uses no index.
+    """
+    # JSON leaves letters and digits unescaped, but may write a very small number with an exponent.
     words = [] if _HAS_POWER.search(text) else re.findall("[A-Za-z0-9]+", text)
     return column.contains(max(words, key=len, default=""))
 
@@ -55,7 +59,7 @@ def _values_in(wanted: str) -> Iterator[str]:
 
 
 def _spellings(value: str) -> Iterator[str]:
-    """Yield how the JSON of each value with this text starts. All of it is ASCII."""
+    """Yield the ASCII prefixes that the stored JSON of `value` can have, whatever its type."""
     quoted = json.dumps(value)
     yield quoted
     yield from (f'{{"{tag}": {quoted}' for tag in _TAGS)

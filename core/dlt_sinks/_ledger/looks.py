@@ -13,7 +13,7 @@ class FullLook(NamedTuple):
     address: str | None
     at: float
     requests: int | None
-    """What it cost. It is `None` if the target had no records to look up."""
+    """How many requests the full look took. It is `None` if there were no records to look up."""
 
     def is_recent(self, address: str | None, hours: float) -> bool:
         """Return whether this full look was at `address`, and less than `hours` ago."""
@@ -30,7 +30,7 @@ def save_look(stream: Stream, table: str, look: FullLook) -> None:
 
 
 def forget_look(stream: Stream, table: str) -> None:
-    """Have the table's next run take a full look."""
+    """Forget the table's last full look, so that its next run looks up every record."""
     if last_look(stream, table):
         stream.save_documents({f"looked/{table}": ""})
 

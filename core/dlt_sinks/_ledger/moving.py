@@ -1,4 +1,4 @@
-"""Give one stream's part of the ledger to another, as when a sync is renamed."""
+"""Move one stream's part of the ledger to another stream, as when a sync is renamed."""
 
 import sqlalchemy as sa
 
@@ -10,7 +10,8 @@ from dlt_sinks._ledger.stream import Stream
 def move_table(table: str, old: Stream, new: Stream, pipeline: str) -> None:
     """Move a table's records, quarantine and log to the stream `new`, and copy its cursor.
 
-    If `new` has sent the table too, both keep their ledgers, and the markers decide.
+    If `new` has already sent this table, nothing is moved. Each record's markers then decide which
+    stream owns it.
     """
     ledger, own = old.latest_tables()[table], new.latest_tables().get(table)
     with old.database.transaction():
@@ -32,7 +33,7 @@ def move_table(table: str, old: Stream, new: Stream, pipeline: str) -> None:
 
 
 def adopt_failed_runs(old: Stream, new: Stream) -> None:
-    """Move the runs of a stream that never delivered anything to the stream that carries on.
+    """Move the logged runs of `old`, if it never delivered anything, to its successor `new`.
 
     Otherwise the last failure under the old name would look like a sync that is still broken.
     """

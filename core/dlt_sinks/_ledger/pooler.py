@@ -15,18 +15,21 @@ import psycopg
 
 HEARTBEAT_SECONDS = 10.0
 SILENCE_SECONDS = 60.0
-"""The server ends a session that has been silent this long. Its keepalives would reach only the
-pooler, so this is what frees the locks of a machine that has vanished."""
+"""How long the server lets a silent session live.
+
+TCP keepalives reach only the pooler, so this timeout is what frees the locks of a client that has
+vanished.
+"""
 
 
 class SessionConnection(psycopg.Connection[Any]):
-    """Keeps its server session, with that session's locks and settings, until it is closed."""
+    """A connection that keeps one server session, with its locks and settings, until closed."""
 
     _begin: str | None = None
-    """Behind a pooler, the statements that begin each transaction."""
+    """The SQL that begins each transaction behind a pooler. It is `None` on a direct connection."""
 
     def start_session(self, settings: Mapping[str, object]) -> None:
-        """Apply the settings, in a way that no other client of a pooler inherits."""
+        """Apply PostgreSQL `settings`, without leaking them to a pooler's other clients."""
         if self._is_direct():
             self._send(";".join(f"SET {name} = {value}" for name, value in settings.items()))
             self.commit()
@@ -60,7 +63,7 @@ class SessionConnection(psycopg.Connection[Any]):
         super().close()
 
     def _is_direct(self) -> bool:
-        """Return whether the server itself greeted us. A pooler greets with an id of its own."""
+        """Return whether there is no pooler. A pooler reports a process id that is not real."""
         return self._send("SELECT pg_backend_pid()").fetchall() == [(self.info.backend_pid,)]
 
     def _restart(self, ending: str) -> None:

@@ -1,4 +1,4 @@
-"""Refused rows, kept so that later runs can try them again."""
+"""Store rejected rows in the ledger, so that later runs can retry them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
@@ -19,7 +19,7 @@ _LONGEST_REASON = 2000
 
 class QuarantinedRow(NamedTuple):
     id: str
-    """Sorts in the order that the rows came in."""
+    """The entry's id. Ids sort in the order in which the rows were loaded."""
     key: str
     row: Row | None
     key_values: Row
@@ -67,11 +67,11 @@ class Quarantine:
 
         If the user had dropped such a row and this run refuses it again, it stays dropped.
         """
-        self._dropped = dict(self._dropped)  # read while they are still there
+        self._dropped = dict(self._dropped)  # read the dropped rows before they are removed
         self.remove([row.id for row in self._select(sa.true()) if is_replaced(row.key)])
 
     def release_writes(self, keys: Iterable[str]) -> None:
-        """Remove the `rowless` entries of these keys, whose writes have now succeeded."""
+        """Remove the entries with no row, such as refused deletes, whose writes now succeeded."""
         if self._has_rowless:
             self.remove(map(_rowless_id, keys))
 
@@ -107,7 +107,7 @@ class Quarantine:
         self._by_id(quarantine.update().values(dropped=True), ids)
 
     def release_retried(self) -> None:
-        """Forget the rows that a full retry has not refused again."""
+        """After all rows have been retried, remove those that this run did not reject again."""
         retried = ~quarantine.c.dropped & quarantine.c.row.is_not(None)
         older = self._select(retried & (quarantine.c.attempt != self._attempt))
         self.remove([row.id for row in older])

@@ -1,4 +1,8 @@
-"""The intents of a sink that knows records by key alone: one for each batch, with its receipt."""
+"""Track the batches in flight to a sink with transactions, such as Kafka.
+
+Each batch has one intent in the ledger, with a receipt: a token that the target stores with the
+batch.
+"""
 
 import json
 import time
@@ -20,7 +24,8 @@ _PROGRESS_SECONDS = 30 * 86_400
 def new_receipt(load_id: str, sent: int) -> str:
     """Return a unique receipt, `<load id>/<sent>/<random>`. This is a stored format.
 
-    `sent` is how far the load has got through its rows with no key, so that it can resume there.
+    `sent` is the position that the load has reached in its keyless rows, so that it can resume
+    there.
     """
     return f"{load_id}/{sent}/{uuid4().hex}"
 
@@ -28,12 +33,12 @@ def new_receipt(load_id: str, sent: int) -> str:
 class BatchIntent(NamedTuple):
     receipt: str
     records: bytes | None
-    """What the batch leaves, as a packed page. The hash of a deleted record is null."""
+    """The keys and hashes of the batch's records, packed as bytes. A delete's hash is null."""
 
 
 @dataclass(frozen=True)
 class ReceiptLog:
-    """One writer's batches to one target."""
+    """The ledger's entries for the batches that one writer sends to one target."""
 
     database: Database
     place: int
@@ -61,7 +66,8 @@ class ReceiptLog:
         with self.database.transaction():
             self.database.put(logs, [row])
             if rest and not rest.startswith("0/"):
-                # Kept by load too, since another run may write before this load is resumed.
+                # The receipt is also stored under the load's id, since another run may write before
+                # this load is resumed.
                 long_ago = f"{self.name}@{time.time() - _PROGRESS_SECONDS}"
                 old = (logs.c.lane >= f"{self.name}@") & (logs.c.lane <= long_ago)
                 self.database.run(logs.delete().where(logs.c.place == self.place, old))
@@ -78,7 +84,10 @@ class ReceiptLog:
         return [BatchIntent(*row) for row in rows]
 
     def open(self, intent: BatchIntent, entries: Sequence[dict[str, Any]] = ()) -> None:
-        """Store an intent, in place of any that has its receipt, with its change log's entries."""
+        """Store a batch's intent and its `entries` for the change log.
+
+        An open intent with the same receipt is replaced.
+        """
         row = {**self._owner, "receipt": intent.receipt, "steps": intent.records, "arrived": False}
         row["entries"] = json.dumps(entries) if entries else None
         with self.database.transaction():

@@ -26,7 +26,7 @@ from sqlalchemy import (
 FORMAT = 3
 RUN_COUNTS = ("created", "updated", "deleted", "restored", "unchanged", "rejected", "requests")
 
-# Compared as bytes, which is fast, and the order that bulk writes come in.
+# Keys are compared as bytes. That is fast, and matches the order in which bulk writes arrive.
 Key = Text().with_variant(Text(collation="C"), "postgresql")
 
 metadata = MetaData()
@@ -42,12 +42,13 @@ places = Table(
     Column("stream", Text, nullable=False),
     Column("table_name", Text, nullable=False),
     Column("address", Text, nullable=False),  # empty until the target exists
-    Column("key_columns", Text),  # of the records whose markers do not say
+    Column("key_columns", Text),  # the key of the records whose markers name no key columns
     Column("last_key", Text),  # the key's columns in the last load that was delivered
     Column("origin", Text),  # the pipeline and the file that last wrote here, as JSON
     Column("definition", Text),  # what produced its records, as JSON: see `_definition/model.py`
-    Column("private", Text),  # the names of its `Mask`, as JSON
-    Column("older_copies_at", Double),  # its last delete before format 3, which has `restore_days`
+    Column("private", Text),  # the names whose values are shown as ***, as JSON
+    # the time of its last delete before format 3 added `restore_days`
+    Column("older_copies_at", Double),
     Column("bookmark", Text),  # how far the service's history has been read
     Column("opened_at", Double, nullable=False),
     Column("written_at", Double),  # null during writes, and so after a crash
@@ -68,7 +69,7 @@ records = Table(
     sqlite_with_rowid=False,
 )
 
-# More records, many to a row: see `segments.py`.
+# Records that are only a key and a hash, packed many to a row: see `segments.py`.
 segments = Table(
     "dlt_sinks_segments",
     metadata,
@@ -89,13 +90,13 @@ intents = Table(
     Column("stamp", Text, nullable=False),
     Column("delivery_id", Text, nullable=False),
     Column("key_values", Text, nullable=False),
-    # Its entry in the change log, which it enters if it arrives.
+    # The write's entry for the change log, which is added to the log if the write arrives.
     *(Column(name, Text) for name in ("run", "logged_op", "remote_id", "before", "after")),
     *(Column(name, Text) for name in ("read_by", "former")),
     sqlite_with_rowid=False,
 )
 
-# Keys to look up again, because a write that we gave up on may yet land.
+# Keys to look up again in later runs, because an abandoned write may still reach the target.
 watched = Table(
     "dlt_sinks_watched",
     metadata,
@@ -120,7 +121,7 @@ quarantine = Table(
     Column("dropped", Boolean, nullable=False),
 )
 
-# Records that are gone, to bring back if their rows return.
+# Deleted records, kept so that they can be restored if their rows return.
 deleted = Table(
     "dlt_sinks_deleted",
     metadata,
@@ -152,12 +153,13 @@ unmatched = Table(
     Column("row", Text, nullable=False),
 )
 
-# For sinks that work by column: each writer's last receipt, and batches not yet among the records.
+# For sinks that work by column, `lanes` holds each writer's last receipt. `shipments` holds the
+# batches that are in flight, or not yet merged into the records.
 lanes = Table(
     "dlt_sinks_lanes",
     metadata,
     Column("place", Integer, primary_key=True),
-    Column("lane", Key, primary_key=True),  # or `<lane>@<load id>`, for its last of that load
+    Column("lane", Key, primary_key=True),  # or `<lane>@<load id>`, for that load's last receipt
     Column("receipt", Text, nullable=False),
     Column("resynced_load", Text, nullable=False),
 )
@@ -174,7 +176,8 @@ shipments = Table(
     Column("entries", Text),  # for the change log, as JSON
 )
 
-# Rows that may have to be sent without their source: scd2 versions, and those of watched keys.
+# Copies of rows that may have to be sent again when the source no longer supplies them: scd2
+# versions, and the rows of watched keys.
 versions = Table(
     "dlt_sinks_versions",
     metadata,
@@ -194,7 +197,7 @@ memos = Table(
     Column("content", LargeBinary, nullable=False),
 )
 
-# Every partition that a stream has run as, so that a run knows whose locks to mind.
+# Every partition that a stream has run as, so that a run knows which locks to check.
 writers = Table(
     "dlt_sinks_writers",
     metadata,
@@ -237,8 +240,8 @@ loads = Table(
     Column("opened_at", Double, nullable=False),
 )
 
-# While an older load is unfinished: the keys on which a newer one has had its say. Beside keys
-# there are `s-<scope>` for a `merge_key` value, and `*<partition>` for all.
+# The keys that a newer load has covered while an older load is undelivered, so that the older one
+# skips them. `s-<scope>` stands for a `merge_key` value, and `*<partition>` for all keys.
 newer = Table(
     "dlt_sinks_newer",
     metadata,
@@ -258,7 +261,7 @@ run_log = Table(
     Column("pipeline", Text, nullable=False),
     Column("kind", Text, nullable=False),
     Column("undoes", Text),
-    Column("repeats", Text),  # a broken-off run whose very rows it read again
+    Column("repeats", Text),  # the id of an interrupted run whose rows this run read again
     Column("started_at", Double, nullable=False),
     Column("seconds", Double, nullable=False),
     Column("outcome", Text, nullable=False),
@@ -296,7 +299,10 @@ INDEXED_KEY = {
         f"""(substr(key_values, strpos(key_values, '": ') + 3, {KEY_CHARACTERS}) COLLATE "C")"""
     ),
 }
-"""By dialect, the start of a logged key's first value: see `key_search.py`."""
+"""The SQL, by dialect, that indexes the change log by the start of a key's first value.
+
+See `key_search.py`.
+"""
 
 # What users may query. The tables behind these may change.
 # A stored stream is `<project>::<name>`, or only a name.
@@ -314,8 +320,8 @@ VIEWS = {
             {{before}} AS "before", {{after}} AS "after", {_PROJECT}
         FROM dlt_sinks_change_log AS log JOIN dlt_sinks_places AS place ON place.id = log.place""",
 }
-# A JSON object of the change log, with `***` for each value that its table has as private.
-# PostgreSQL cannot read a NUL or half a surrogate pair in JSON.
+# SQL that returns one of the change log's JSON objects with `***` for each private value. NULs and
+# surrogate escapes are replaced first, because PostgreSQL cannot always read them in JSON.
 _MASKED = {
     "sqlite": """CASE WHEN place.private IS NULL THEN {0} WHEN json_valid({0}) THEN json_patch({0},
         (SELECT json_group_object(key, '***') FROM json_each({0})
@@ -359,7 +365,7 @@ def upgrade(connection: sa.Connection, version: int, to: int) -> None:
         connection.exec_driver_sql(f"CREATE VIEW {name} AS {query.format(**parts)}")
     if version == 1:
         _bind_cursors_to_targets(connection)
-    if version in (1, 2):  # only their places lack a definition
+    if version in (1, 2):  # tables last written in these formats have no definition
         last = sa.select(sa.func.max(deleted.c.deleted_at)).where(deleted.c.place == places.c.id)
         older = places.update().where(places.c.definition.is_(None))
         connection.execute(older.values(older_copies_at=last.scalar_subquery()))
@@ -379,7 +385,7 @@ def _add_missing_columns(connection: sa.Connection) -> None:
 
 
 def _bind_cursors_to_targets(connection: sa.Connection) -> None:
-    """Give format 1's one cursor of each pipeline to the targets that it last wrote to."""
+    """Migrate format 1's cursors, one for each pipeline, by tying each to its last targets."""
     tables: defaultdict[tuple[str, str], dict[str, object]] = defaultdict(dict)
     for place in connection.execute(places.select().order_by(places.c.used_at)):
         tables[place.sink, place.stream][place.table_name] = {"address": place.address or None}

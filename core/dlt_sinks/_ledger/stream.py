@@ -21,9 +21,12 @@ from dlt_sinks.partitions import WHOLE, Partition
 _LOCK_SECONDS = 5
 _TURN_SECONDS = 600
 _KEPT_SECONDS = 7 * 86_400
-"""After this long, an unfinished load is taken to have gone with its machine's disk."""
+"""The age at which an undelivered load is assumed lost, as when its machine's disk is gone."""
 OUTDATED = 0
-"""The number of a load that is older than some delivered one, and nobody knows which."""
+"""The sequence number of a load that is known to be older than some delivered load.
+
+Its exact place in the order is unknown.
+"""
 
 
 def lock_seconds() -> float:
@@ -36,10 +39,10 @@ class Stream(StreamScope):
 
     @contextmanager
     def queued(self, resources: Iterable[str], wait: Callable[[], None]) -> Iterator[None]:
-        """Wait behind the runs that read other resources, as an orchestrator's parallel tasks do.
+        """Wait for the stream's runs that read other dlt resources, such as parallel tasks.
 
-        A run that reads one of the same raises `Busy` instead, so that a schedule's slow runs
-        do not pile up. `wait` is called now and then while this one waits, and may raise.
+        If another run is reading one of the same `resources`, raise `Busy` instead, so that slow
+        scheduled runs do not pile up. `wait` is called periodically during the wait, and may raise.
         """
         with ExitStack() as held:
             for name in sorted(set(resources)):
@@ -56,11 +59,12 @@ class Stream(StreamScope):
         Workers of one split, such as partitions 0 and 1 of 2, may run at the same time.
         """
         with ExitStack() as held:
-            # All inside the gate, so that a run that will be turned away turns no other away.
+            # Take the locks while holding the "gate" lock, so that a run that is about to fail with
+            # `Busy` does not make another run fail too.
             with self._lock("gate", _TURN_SECONDS):
                 for other in self.other_splits():
                     with self._lock(other, lock_seconds()):
-                        pass  # it is free, and whoever takes it next must pass this gate
+                        pass  # the lock is free, and its next taker must first hold the gate
                 held.enter_context(self._lock(self.partition, lock_seconds()))
                 index, total = self.partition
                 self.database.put(writers, [{**self._owner, "total": total, "number": index}])
@@ -141,12 +145,12 @@ class Stream(StreamScope):
             self.database.run(places.update().where(ours, *unchanged).values(address=new))
 
     def table_ledger(self, table: str, address: str | None, now: float) -> TableLedger:
-        """Return a table's ledger at this address. A new one is noted as first seen `now`."""
+        """Return a table's ledger for the target at `address`. A new one gets the time `now`."""
         name = {**self._owner, "table_name": table, "address": address or ""}
         this = [places.c[column] == value for column, value in name.items()]
         with self.database.transaction():
             if not self.database.run(places.select().where(*this)):
-                # Nobody can have written to a place that does not exist.
+                # A target with no address does not exist yet, so nobody can have written to it.
                 times = {"opened_at": now if address else 0, "written_at": 0, "used_at": 0}
                 self.database.run(places.insert().values(**name, **times))
             self.database.run(places.update().where(*this).values(used_at=time.time()))
@@ -159,7 +163,7 @@ class Stream(StreamScope):
         return next((row.content for row in self.database.run(query)), None)
 
     def last_ids(self, table: str) -> dict[str, str] | None:
-        """Return what the `ids_by_name` hook last said of a table's target, if it ever has."""
+        """Return what the `ids_by_name` hook last returned for a table, or `None` if nothing."""
         text = self.document(f"names/{table}")
         return json.loads(text) if text else None
 
@@ -175,7 +179,7 @@ class Stream(StreamScope):
         self._set_shared_fact(f"former/{table}", [name for name in names if name != self.name])
 
     def first_stream(self, table: str) -> str:
-        """Return the name under which a table's ledger began, before any rename."""
+        """Return the name of the stream that first wrote this table, before any rename."""
         return str(self._shared_fact(f"first/{table}") or self.name)
 
     def set_first_stream(self, table: str, stream: str) -> None:
@@ -187,7 +191,7 @@ class Stream(StreamScope):
         return (found[0], found[1]) if found else None
 
     def successors(self) -> dict[str, str]:
-        """Return the stream that has taken over each table that this one has lost."""
+        """Return `{table: stream}` for each of this stream's tables that another has taken over."""
         query = sa.select(documents.c.name).where(
             self._ours(documents), documents.c.name.startswith("successor/")
         )
@@ -247,11 +251,14 @@ def streams_in(database: Database) -> list[Stream]:
 class OpenLoads(StreamScope):
     """The loads that were read and are not yet delivered, as one partition sees them.
 
-    Their order keeps one that is delivered late from undoing a newer one.
+    They are numbered in order, so that a load that is delivered late does not undo a newer one.
     """
 
     def open(self, load_id: str, tables: Collection[str], outdated: bool = False) -> None:
-        """Give a load the next number, unless it has one. Call it under the stream's lock."""
+        """Register a load under the next sequence number, unless it already has one.
+
+        The caller must hold the stream's lock.
+        """
         with self.database.transaction():
             if self.number(load_id) is not None:
                 return
@@ -266,7 +273,7 @@ class OpenLoads(StreamScope):
             self.database.put(loads, [row])
 
     def close(self, load_ids: Iterable[str]) -> None:
-        """Forget these loads, and all that was kept to protect newer records from them."""
+        """Forget these loads, and the keys that were kept to protect newer data from them."""
         over = loads.c.load_id.in_(list(load_ids)) & (loads.c.partition == str(self.partition))
         abandoned = loads.c.opened_at < time.time() - _KEPT_SECONDS
         oldest = sa.select(sa.func.min(loads.c.number)).where(self._ours(loads)).scalar_subquery()
@@ -292,7 +299,7 @@ class OpenLoads(StreamScope):
         return any(table in json.loads(row.tables) for row in older)
 
     def any_newer(self, load_ids: Collection[str]) -> bool:
-        """Return whether some other unfinished load was read after the first of these."""
+        """Return whether another undelivered load was read later than the oldest of `load_ids`."""
         rivals = self._rivals()
         first = min((row.number for row in rivals if row.load_id in load_ids), default=None)
         others = (row.number for row in rivals if row.load_id not in load_ids)

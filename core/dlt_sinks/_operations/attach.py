@@ -1,4 +1,4 @@
-"""Find a pipeline that has run, and give it its sink again."""
+"""Find a pipeline that has run on this machine, and rebuild its sink from the saved options."""
 
 from contextlib import nullcontext
 from copy import copy
@@ -47,9 +47,10 @@ class PastPipeline:
         memo = self.memo
         if memo.plugin is None:
             raise ConfigError(
-                f"The pipeline {self.name!r} has no installed sink as its destination. Make it "
-                "with dlt.pipeline() in Python, and pass that to the function of this name. "
-                "status, failed and log also take --ledger."
+                f"The pipeline {self.name!r} has no installed sink as its destination, so it "
+                "cannot be opened by name. In Python, make it with dlt.pipeline(), and pass it "
+                "to the dlt_sinks function that is named like this command. The commands status, "
+                "failed and log also take --ledger."
             )
         destination = sink(memo.plugin, **{"destination_name": memo.sink, **options})
         given = canonical(destination.arguments, destination.plugin.description)
@@ -61,13 +62,13 @@ class PastPipeline:
 def attach(
     name: str | None = None, /, *, pipelines_dir: str | None = None, **options: Any
 ) -> dlt.Pipeline:
-    """Return a pipeline that has loaded a sink, with that sink.
+    """Open a pipeline that has loaded a sink on this machine, with its sink set up again.
 
     Args:
-        name: The pipeline's. It is needed if there are several.
+        name: The pipeline's name. It is needed if there are several.
         pipelines_dir: The folder of its working directory, if that is not dlt's default.
-        **options: These win over those that its last load was given. Secrets were not recorded:
-            they come from here, the environment, or the `.dlt` of the folder in which it ran.
+        **options: Sink options that override those of the last run. Secrets are never saved, so
+            they come from here, the environment, or the `.dlt` folder where the pipeline ran.
     """
     found = past_pipelines(name, pipelines_dir)
     if len(found) > 1:
@@ -78,7 +79,10 @@ def attach(
 
 
 def past_pipelines(name: str | None, pipelines_dir: str | None) -> list[PastPipeline]:
-    """Return the pipelines that ran in this folder, or else in others. Raise if none has."""
+    """Return the pipelines that last ran in this folder or, failing that, in other folders.
+
+    If `name` is given, only pipelines of that name count. If there are none, raise `ConfigError`.
+    """
     homes = [Path(pipelines_dir)] if pipelines_dir else [Path(get_dlt_pipelines_dir())]
     if not pipelines_dir:
         homes += sorted(_runs_dir().glob("*"))
@@ -97,18 +101,18 @@ def past_pipelines(name: str | None, pipelines_dir: str | None) -> list[PastPipe
 
 
 def folder_pipelines_dir() -> Path:
-    """Return where `run` keeps this folder's pipelines.
+    """Return the `pipelines_dir` in which `run` keeps the current folder's pipelines.
 
-    dlt's own place is one for the whole machine, while the config and the default ledger are the
-    folder's. There, two projects with an `orders.csv` would finish each other's pending loads.
+    dlt's default is shared by the whole machine. In that one, two projects that both load an
+    `orders.csv` would finish each other's pending loads.
     """
     return _runs_dir() / digest(_folder())[:12]
 
 
 def setup_of(pipeline: dlt.Pipeline, leg: str | None = None, ledger_only: bool = False) -> Setup:
-    """Return the pipeline's sink, or a leg of its fan-out.
+    """Return the `Setup` of the pipeline's sink, or of the sink named `leg` if it has several.
 
-    With `ledger_only`, one sink needs no token.
+    With `ledger_only`, the credentials of a pipeline's only sink are not required.
     """
     if isinstance(destination := factory_of(pipeline), Sink) and leg is None:
         return _setup(destination, pipeline, ledger_only)
@@ -121,7 +125,7 @@ def setup_of(pipeline: dlt.Pipeline, leg: str | None = None, ledger_only: bool =
 
 
 def setups_of(pipeline: dlt.Pipeline, ledger_only: bool = False) -> dict[str, Setup]:
-    """Return each sink of the pipeline by name. With `ledger_only`, they need no tokens."""
+    """Return the `Setup` of each sink by name. With `ledger_only`, no credentials are required."""
     destination = factory_of(pipeline)
     if all(name == one.destination_name for name, one in destination.sinks.items()):
         return {name: _setup(one, pipeline, ledger_only) for name, one in destination.sinks.items()}
@@ -148,15 +152,17 @@ def _setup(destination: Sink, pipeline: dlt.Pipeline, ledger_only: bool) -> Setu
         plugin.description = needing_nothing(plugin.description)
     if (memo := _attached.get(destination)) is None:
         return set_up(plugin, name, name, arguments, pipeline, destination.listing)
-    # This folder's config may be that of another project, with another target.
+    # Read the config of the folder in which the pipeline ran. The current folder may hold another
+    # project, with another target.
     is_here = memo.folder == _folder()
     with nullcontext() if is_here else switched_run_context(RunContext(memo.folder)):
         setup = set_up(plugin, name, name, arguments, pipeline, destination.listing)
     for withheld in memo.withheld:
         if (withheld == "ledger" or not ledger_only) and not option_value(setup.settings, withheld):
             raise ConfigError(
-                f"{name}: the last run had the option {withheld!r}, which was not recorded. Pass "
-                f"--set {withheld}=..., or set DESTINATION__{name.upper()}__{withheld.upper()}."
+                f"{name}: the last run had the option {withheld!r}, which was not recorded and is "
+                f"needed again. Pass --set {withheld}=..., or set "
+                f"DESTINATION__{name.upper()}__{withheld.upper()}."
             )
     shared = setup.settings.shared
     if memo.ledger_file and shared.ledger in (None, memo.ledger_as_given):

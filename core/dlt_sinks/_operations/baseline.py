@@ -12,10 +12,10 @@ from dlt_sinks.reports import Report
 def baseline(pipeline: dlt.Pipeline, data: Any, **run_arguments: Any) -> Report:
     """Record rows as known and send nothing, so that later runs send only what is new.
 
-    That includes the rows of unfinished loads and those in quarantine.
+    Rows in pending loads and in quarantine are recorded as known too.
 
     Args:
-        pipeline: One whose sinks send messages, such as Slack and Kafka.
+        pipeline: A pipeline whose sinks send messages, such as Slack and Kafka.
         data: As for `pipeline.run`.
         **run_arguments: As for `pipeline.run`, such as `table_name` and `primary_key`.
     """

@@ -1,4 +1,4 @@
-"""`check()`: try a sink's options, ledger, credentials and target, and write nothing."""
+"""`check()`: test a sink's options, ledger, credentials and target, without writing anything."""
 
 import threading
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from dlt_sinks.errors import ConfigError, SinkError
 from dlt_sinks.model import GUARANTEES
 from dlt_sinks.secrets import wrap_errors
 
-_ATTEMPTS = 2  # someone is waiting for the answer
+_ATTEMPTS = 2  # few retries, because a person is waiting for the answer
 _ANY_TABLE = "dlt_sinks_check"
 _TARGET_STEP = "credentials and target"
 
@@ -29,7 +29,7 @@ _TARGET_STEP = "credentials and target"
 class Step:
     name: str
     problem: str | None
-    """What is wrong, and what to click or set."""
+    """What is wrong and how to fix it, or `None` if this step passed."""
 
 
 @dataclass
@@ -38,9 +38,9 @@ class Check:
 
     steps: list[Step] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    """What could not be tested, and what to expect."""
+    """Notes for the user, such as what could not be tested."""
     abilities: dict[str, str | None] = field(default_factory=dict)
-    """For each ability, such as "undo", what the plugin must add to have it. `None` if nothing."""
+    """Maps each ability, such as "undo", to what the plugin lacks for it, or else to `None`."""
 
     @property
     def ok(self) -> bool:
@@ -63,13 +63,13 @@ class Check:
 
 
 def check(destination: str | Sink, table: str | None = None) -> Check:
-    """Try a sink's options, ledger, credentials and target. What is wrong is in the result.
+    """Test a sink's options, ledger, credentials and target. Problems are returned, not raised.
 
     The result also has the sink's abilities, and the hook that would give it each missing one.
 
     Args:
         destination: The name of an installed sink, or a `sink(...)`.
-        table: The table whose target to try. By default, those in `tables`.
+        table: The table whose target to test. By default, those in the option `tables`.
     """
     result, setup = Check(), None
     with _step(result, "options"):
@@ -92,7 +92,8 @@ def _step(result: Check, name: str) -> Iterator[None]:
         yield
     except SinkError as error:
         if name == _TARGET_STEP and isinstance(error, ConfigError) and _ANY_TABLE in str(error):
-            # It may only be that the made-up table has no target, so the step proves nothing.
+            # The error may only mean that the placeholder table has no target, so it proves
+            # nothing.
             problem = str(error).replace(_ANY_TABLE, "<table>")
             result.remarks.append(f"The {name} were not tested. Pass --table. {problem}")
         else:
@@ -126,8 +127,9 @@ def target_remarks(setup: Setup, name: str) -> list[str]:
     ):
         service = connected.for_table(settings)
         remarks = service.check(service.prepare_bare(name, setup.stream, settings, None))
-    if settings.description.for_options:  # `dlt-sinks list` can show only the best
+    # the guarantee depends on the options, which `dlt-sinks list` does not know
+    if settings.description.for_options:
         remarks.append(f"Delivery is {GUARANTEES[service.plugin.roles.guarantee()]}.")
-    # What is said of the made-up table would only mislead.
+    # A remark about the placeholder table would mislead, so it is replaced.
     by_table = "Each table has a target of its own. Pass --table to test one."
     return [by_table if _ANY_TABLE in one else setup.secrets.hide(one) for one in remarks]

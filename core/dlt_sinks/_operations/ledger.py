@@ -1,17 +1,19 @@
-"""`Ledger`: name a ledger to read, where there is no pipeline."""
+"""`Ledger`: point `status` and similar functions at a ledger, without needing a pipeline."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Ledger:
-    """A ledger to read in place of a pipeline, as from another machine.
+    """A ledger that `status` and similar functions can read in place of a pipeline.
+
+    Use it on a machine on which the pipeline has not run.
 
     Args:
-        url: Its URL, or the path of a SQLite file.
+        url: The ledger's URL, or the path of a SQLite file.
         stream: The stream to read. By default, all.
         sink: The sink to read. By default, all.
-        is_in_file: False if its sync has left `syncs.yml`, for `status` to say so.
+        is_in_file: `False` makes `status` say that the sync is no longer in `syncs.yml`.
     """
 
     url: str

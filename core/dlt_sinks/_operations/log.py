@@ -1,4 +1,4 @@
-"""`runs()` and `change_log()`: what the ledger's log holds. They ask nothing of the service."""
+"""`runs()` and `change_log()`: read past runs and changes from the ledger, with no request."""
 
 import heapq
 from collections.abc import Iterator
@@ -16,8 +16,8 @@ def runs(pipeline: Past, *, sink: str | None = None) -> list[PastRun]:
     """Return the runs that the log has kept, newest first.
 
     Args:
-        pipeline: One that has loaded a sink, or a `Ledger`.
-        sink: For a fan-out, the name of one leg. By default, all.
+        pipeline: A pipeline that has loaded a sink, or a `Ledger`.
+        sink: If the pipeline has several sinks, the name of one. By default, all.
     """
     with open_streams(pipeline, sink) as streams:
         each = [stream.log.runs() for stream in streams]
@@ -36,12 +36,12 @@ def change_log(
     """Return the changes that the log has kept, newest first.
 
     Args:
-        pipeline: One that has loaded a sink, or a `Ledger`.
-        key: Only this row's: its key's value, or `{column: value}`.
-        run: Only those of the run with this id.
-        table: Only this table's.
-        limit: The most to return.
-        sink: For a fan-out, the name of one leg. By default, all.
+        pipeline: A pipeline that has loaded a sink, or a `Ledger`.
+        key: Return only one row's changes. Give the key's value, or `{column: value}`.
+        run: Return only the changes of the run with this id.
+        table: Return only this table's changes.
+        limit: The most changes to return.
+        sink: If the pipeline has several sinks, the name of one. By default, all.
     """
     with open_streams(pipeline, sink) as streams:
         each = [masked_changes(pipeline, stream, key, run, table) for stream in streams]

@@ -26,7 +26,7 @@ def plan(pipeline: dlt.Pipeline, data: Any, **run_arguments: Any) -> Plan:
     """Return what a run would do. It reads the source, writes nothing, and moves no cursor.
 
     Args:
-        pipeline: One whose destination is a sink or a fan-out.
+        pipeline: A pipeline whose destination is a sink or a fan-out.
         data: As for `pipeline.run`. With `None`, the plan is that of the unfinished loads.
         **run_arguments: As for `pipeline.run`, such as `table_name` and `primary_key`.
     """
@@ -38,9 +38,10 @@ def plan(pipeline: dlt.Pipeline, data: Any, **run_arguments: Any) -> Plan:
 def on_copies(
     pipeline: dlt.Pipeline, discards: bool = False, with_log: bool = False
 ) -> Iterator[Run]:
-    """Yield a run on copies of the working directory and the ledgers.
+    """Yield a run that works on temporary copies of dlt's working directory and of the ledgers.
 
-    With `discards`, the copy has no backlog. With `with_log`, it has the change log.
+    With `discards`, pending loads are dropped from the copy. With `with_log`, the change log is
+    copied too.
     """
     factory = factory_of(pipeline)
     legs = factory.legs(pipeline)
@@ -68,7 +69,7 @@ def on_copies(
 
 @contextmanager
 def scratch_ledger(setup: Setup) -> Iterator[Setup]:
-    """Yield a sink with an empty ledger of its own, to ask its service and change nothing."""
+    """Yield a copy of `setup` with an empty temporary ledger, so that the real one is untouched."""
     with TemporaryDirectory(prefix="dlt-sinks-") as folder:
         yield replace(setup, ledger=f"sqlite:///{folder}/ledger.db")
 

@@ -7,9 +7,10 @@ from dlt_sinks._privacy.masks import Mask
 
 
 def masks_of(source: Past, stream: Stream) -> dict[str, Mask]:
-    """Return the mask of each of a stream's tables.
+    """Return, for each of a stream's tables, the `Mask` that hides its private values.
 
-    It hides what the last run had as `private`, and what a pipeline's options have added since.
+    It covers the columns that were `private` in the last run, and any that the pipeline's options
+    have added since.
     """
     setup = None
     if not isinstance(source, Ledger):

@@ -1,4 +1,4 @@
-"""List the rows in quarantine, export them, and give up on chosen ones."""
+"""List the rows in quarantine, export them as CSV, and drop chosen ones."""
 
 import csv
 import re
@@ -25,7 +25,8 @@ from dlt_sinks.reports import key_names, spell_choice, texts
 from dlt_sinks.values import as_text, digest, similar_names
 
 _KEPT_NUMBER = re.compile(r"(?=.{1,15}$)-?(0|[1-9]\d*)(\.\d*[1-9])?")
-# A formula, also by its full-width signs; or what would be taken for a number, date or time.
+# Matches text that a spreadsheet would take for a formula (also with full-width signs), a number, a
+# date or a time.
 _INTERPRETED = re.compile(
     r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]|\s*[.(]?\d[\d\s.,:/%)eE+-]*$"
 )
@@ -37,15 +38,15 @@ class FailedRow:
 
     table: str
     ref: str
-    """Names the row even if it has no key."""
+    """A short id by which to choose this row, even if it has no key."""
     key: dict[str, str]
     column: str | None
     reason: str
     row: Row | None
-    """The columns that are sent or that options name. `None` for a refused delete."""
+    """The row's values for the columns that are sent or that options name. `None` for a delete."""
     stream: str = ""
     sink: str = ""
-    """With `stream`, whose quarantine has the row."""
+    """The name of the sink that rejected the row."""
 
 
 def failed(
@@ -58,11 +59,11 @@ def failed(
     """Return the rows in quarantine.
 
     Args:
-        pipeline: One that has loaded a sink, or a `Ledger`.
-        table: Only this table's.
-        rows: Only these. Each is a key's value, a `{column: value}` of the key, a `ref`, or a
-            `FailedRow`. One that matches nothing is an error.
-        sink: For a fan-out, the name of one leg. By default, all.
+        pipeline: A pipeline that has loaded a sink, or a `Ledger`.
+        table: Return only this table's rows.
+        rows: Return only these rows. Give each as its key's value, its key as `{column: value}`,
+            its `ref`, or a `FailedRow`. An entry that matches no row is an error.
+        sink: If the pipeline has several sinks, the name of one. By default, all.
     """
     with open_streams(pipeline, sink) as streams:
         if not streams:
@@ -77,9 +78,9 @@ def drop_quarantine(
     *,
     sink: str | None = None,
 ) -> int:
-    """Give up on the rows that `failed` lists, until they change. Return how many there were.
+    """Stop retrying quarantined rows until they change in the source, and return their number.
 
-    `pipeline`, `table`, `rows` and `sink` choose them, as they do for `failed`.
+    `pipeline`, `table`, `rows` and `sink` choose the rows, as they do for `failed`.
     """
     with open_streams(pipeline, sink) as streams, ExitStack() as locks:
         for stream in streams:
@@ -93,7 +94,8 @@ def drop_quarantine(
 def export_failed(rows: Sequence[FailedRow], path: str | Path) -> None:
     """Write `rows` from `failed`, with their reasons, as a CSV file at `path`.
 
-    A cell that a spreadsheet would change gets a `'` before it. Only its owner can read the file.
+    A cell that a spreadsheet would reinterpret, such as a formula, gets a leading `'`. Only the
+    file's owner can read the file.
     """
     cells = [row.row or row.key for row in rows]
     columns = list(dict.fromkeys(name for one in cells for name in one))
@@ -106,7 +108,9 @@ def export_failed(rows: Sequence[FailedRow], path: str | Path) -> None:
                 values = [row.table, row.ref, row.column, row.reason, *map(one.get, columns)]
                 writer.writerow(map(_as_shown, values))
     except OSError as error:
-        raise ConfigError(f"{path} cannot be written: {error.strerror}.") from error
+        raise ConfigError(
+            f"{path} cannot be written: {error.strerror}. Export to another path."
+        ) from error
 
 
 def _as_shown(value: Any) -> str:
@@ -121,7 +125,7 @@ class _Listed(NamedTuple):
 
     @property
     def names(self) -> set[str]:
-        """Each way to choose the row. A private key is given as it is, though it is not shown."""
+        """The texts by which a user can choose the row: its ref, and its key even if private."""
         return {self.shown.ref, *key_names(texts(self.held.key_values))}
 
 
@@ -153,8 +157,8 @@ def _chosen(
     wanted = set(map(_name_of_choice, [rows] if isinstance(rows, str | Mapping) else rows))
     if unknown := wanted.difference(*(one.names for one in every)):
         raise ConfigError(
-            f"no row in quarantine has the key or ref {min(unknown)!r}. "
-            "`dlt-sinks failed` lists them."
+            f"no row in quarantine has the key or ref {min(unknown)!r}. `dlt-sinks failed` lists "
+            "the rows, each with its ref."
         )
     return [one for one in every if wanted & one.names]
 

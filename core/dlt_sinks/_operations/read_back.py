@@ -1,4 +1,4 @@
-"""`read_back()`: a table's records as a dlt resource, each under its row's key."""
+"""`read_back()`: read a table's records from the target, as a dlt resource."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,15 +17,18 @@ from dlt_sinks.secrets import wrap_errors
 
 
 def read_back(pipeline: dlt.Pipeline, table: str, *, sink: str | None = None) -> DltResource:
-    """Return a resource of a table's records, with people's fields too, to load elsewhere.
+    """Return a dlt resource that reads a table's records back from the target.
+
+    Use it to load what people have entered into another destination, such as a warehouse.
 
     Each row has the source's key columns, every other field under its name in the target, and
-    `_record_id`. The resource replaces its table. Records that no row made or adopted are left out.
+    `_record_id`. The write disposition is `replace`. Records that the sync did not create or adopt
+    are left out.
 
     Args:
-        pipeline: One that has loaded the table into a sink.
+        pipeline: A pipeline that has loaded the table into a sink.
         table: The table's name.
-        sink: For a fan-out, the name of the leg.
+        sink: If the pipeline has several sinks, the name of the one to read.
     """
     load = empty_load(pipeline, setup_of(pipeline, sink))
     tables = {one.name: one for one in load.idle_tables}
@@ -40,7 +43,8 @@ def read_back(pipeline: dlt.Pipeline, table: str, *, sink: str | None = None) ->
     def records() -> Iterator[list[Row]]:
         yield from export_table(load, source.name)
 
-    # A key that is read from a text field gets the source's type back, so that the two join.
+    # A key that is read from a text field gets the source's type back, so that it joins to the
+    # source.
     types: Any = {n: {"data_type": kind} for n in key if (kind := source.columns[n].type)}
     made: DltResource = dlt.resource(
         records,

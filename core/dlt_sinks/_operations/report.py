@@ -10,11 +10,11 @@ from dlt_sinks.reports import Report
 
 
 def report(pipeline: dlt.Pipeline) -> Report:
-    """Return what the pipeline's last run did, also if it failed.
+    """Return the report of the pipeline's last run, even if that run failed.
 
     Args:
-        pipeline: One whose destination is a sink or a fan-out. The run may have been in another
-            process. If it stopped before its load step, the report is empty.
+        pipeline: A pipeline whose destination is a sink or a fan-out. The run may have been in
+            another process. If the run stopped before its load step, the report is empty.
     """
     path = Path(pipeline.working_dir, REPORT_FILE)
     return Report.from_dict(json.loads(path.read_bytes())) if path.exists() else Report()

@@ -36,11 +36,12 @@ def retire(
     """End a sync. Its pending loads, quarantine and unmatched rows are dropped. Its log stays.
 
     Args:
-        pipeline: One that has loaded a sink.
-        records: "keep" leaves them as they are. "release" clears their markers, so that they are
-            people's own. "delete" deletes those that the sync made, and releases the others.
+        pipeline: A pipeline that has loaded a sink.
+        records: What happens to the sync's records. "keep" leaves them as they are. "release"
+            clears their markers, so that no sync owns them. "delete" deletes those that the sync
+            created, and releases the others.
         dry_run: Return the `Plan`, and change nothing.
-        sink: For a fan-out, the name of the leg.
+        sink: If the pipeline has several sinks, the name of the one to retire.
     """
     if records not in ("keep", "release", "delete"):
         raise ConfigError(f'`records` is {records!r}. Pass "keep", "release" or "delete".')
@@ -52,7 +53,7 @@ def retire(
     with driver_of(pipeline).running() as run:
         load, progress = _last_load(run, name, records), Progress()
         with run.logged("retire", only=name):
-            if not run.legs.is_fanout:  # whose other legs may still need the pending loads
+            if not run.legs.is_fanout:  # in a fan-out, the other sinks may need the pending loads
                 discard_pending(pipeline)
             try:
                 sync_load(load, progress)
@@ -64,7 +65,10 @@ def retire(
 
 
 def _last_load(run: Run, sink: str, records: Records) -> Load:
-    """Return a load that releases or deletes every record, or has no tables if they stay."""
+    """Return the load that retires a sync, by releasing or deleting every record.
+
+    If the records are to be kept, the load has no tables.
+    """
     setup = run.legs.sinks[sink]
     load = replace(empty_load(run.pipeline, setup, with_left=True), to_finish=())
     with setup.open_stream() as stream:
@@ -100,13 +104,14 @@ def _check_successors(setup: Setup, stream: Stream) -> None:
         ):
             raise ConfigError(
                 f"{unqualified(successor)!r} has taken over the table {table!r} of "
-                f"{unqualified(stream.name)!r}, and its records still bear that name. Nothing was "
-                f"changed. To end those records' sync, retire {unqualified(successor)!r}."
+                f"{unqualified(stream.name)!r}, and its records still bear that older name in "
+                "their markers, so the older sync cannot be retired. Nothing was changed. To "
+                f"stop syncing those records, retire {unqualified(successor)!r}."
             )
 
 
 def _close(stream: Stream, pipeline: str, keeps_quarantine: bool) -> None:
-    """Forget what was still to be sent. If the sync ever runs again, it reads everything."""
+    """Drop a retired sync's unsent rows, and reset its cursors in case it ever runs again."""
     ledgers = stream.latest_tables()
     for ledger in () if keeps_quarantine else ledgers.values():
         ledger.quarantine.forget(lambda key: True)

@@ -1,4 +1,4 @@
-"""`run()`: from a file or a query to a sink, with no pipeline to write."""
+"""`run()`: load a file or a query into a sink, without writing a dlt pipeline."""
 
 import os
 import re
@@ -37,7 +37,7 @@ _LONGEST_NAME = 50
 
 
 class RunFailed(SinkError):
-    """A run that ended in `error`, and the `report` of what it did until then."""
+    """Raised when a run fails. `error` is the cause, and `report` shows what was done before it."""
 
     def __init__(self, pipeline: dlt.Pipeline, error: BaseException, report: Report) -> None:
         super().__init__(message_of(error))
@@ -74,7 +74,7 @@ def run(
         mode: By default `"merge"` if there is a key, and else `"append"`.
         table: The database table to read, or the name to give the rows.
         query: A SELECT to read in place of a table. It needs `table`.
-        cursor: The column from whose highest value the next run reads on.
+        cursor: A column, such as `updated_at`. The next run reads on from its highest value.
         refresh: With `cursor`, read the whole source again.
         dry_run: Return the `Plan`, and write nothing.
         baseline: Record the rows as known, and send nothing.
@@ -89,8 +89,10 @@ def run(
         RunFailed: The load failed. It holds the cause and the report.
     """
     if refresh and not cursor:
-        names = map(advice.source_key, ("refresh", "cursor"))
-        raise ConfigError("{} is for {}. Without one, every run reads all rows.".format(*names))
+        raise ConfigError(
+            f"{advice.source_key('refresh')} is for {advice.source_key('cursor')}. With no cursor, "
+            "every run already reads all rows, so leave it out."
+        )
     destination = sink(to) if isinstance(to, str) else copy(to)
     paths = _spellings(source) if table is None and "://" not in source else []
     table = table if table is not None else _table(source, query, reading.get("sheet"))
@@ -111,7 +113,7 @@ def run(
 
 @dataclass(frozen=True, kw_only=True)
 class RunFlags:
-    """What one run is asked to do, beside loading. `run` explains each."""
+    """The switches of one run, such as `dry_run`. The function `run` explains each."""
 
     refresh: bool = False
     dry_run: bool = False
@@ -121,7 +123,7 @@ class RunFlags:
 
 
 class ReadTable(NamedTuple):
-    """A source that has been read, and how it is to be loaded."""
+    """A source that has been opened, with the settings for reading and loading it."""
 
     source: str
     choices: Choices
@@ -133,13 +135,16 @@ def read_table(source: str, choices: Choices, mode: Disposition | None) -> ReadT
     if choices.cursor and mode == "replace":
         raise ConfigError(
             f"{advice.source_key('mode', mode)} would delete the rows that "
-            f"{advice.source_key('cursor')} skips. Drop one."
+            f"{advice.source_key('cursor')} skips. Remove one of the two settings."
         )
     return ReadTable(source, choices, mode, read_source(source, choices))
 
 
 def folder_pipeline(name: str, stream: str, to: Factory, progress: Any = None) -> dlt.Pipeline:
-    """Return this folder's pipeline of this name. `stream` is its sink's default one."""
+    """Return the current folder's dlt pipeline called `name`, with the destination `to`.
+
+    `stream` becomes the dataset's name, which is the sink's default stream.
+    """
     home = str(folder_pipelines_dir())
     return dlt.pipeline(name, home, destination=to, dataset_name=stream, progress=progress)
 
@@ -147,7 +152,8 @@ def folder_pipeline(name: str, stream: str, to: Factory, progress: Any = None) -
 def listed(read: ReadTable) -> ListedTable:
     """Describe a table's source and read settings, without credentials, for its `Definition`."""
     choices, source = asdict(read.choices), read.source
-    # The key is compared once it is known, and `table` is only a name unless it is a database's.
+    # The key is compared later, once it is known. `table` affects what is read only if it names a
+    # database's table.
     ignored = {"key", "repeat_last", *(() if _reads_table(read) else ["table"])}
     reading = {
         name: ", ".join(value) if isinstance(value, list) else str(value).strip()
@@ -170,7 +176,10 @@ def _reads_table(read: ReadTable) -> bool:
 def load_tables(
     pipeline: dlt.Pipeline, tables: Sequence[ReadTable], flags: RunFlags, paths: Sequence[str] = ()
 ) -> Report:
-    """Load these tables in one run. `paths` spell the file whose name named the table."""
+    """Load these tables in one run, and return the report.
+
+    If a table is named after its file, `paths` holds the file's relative and absolute path.
+    """
     setups, names = list(setups_of(pipeline).values()), [one.found.name for one in tables]
     resources = [_resource(one, setups) for one in tables]
     if flags.discard_pending and not flags.dry_run:
@@ -211,7 +220,8 @@ def _resource(read: ReadTable, setups: Sequence[Setup]) -> DltResource:
             "record a row updates."
         )
     mode = mode or ("merge" if has_key else "append")
-    # Only a table's primary key is surely unique.
+    # An append may have several rows for a key that the user chose. Only a database's primary key
+    # is surely unique.
     has_versions = mode == "append" and bool(choices.key or shared.key)
     gaps = {
         name: getattr(shared, name) for name in LOCALE_OPTIONS if getattr(choices, name) is None
@@ -225,7 +235,9 @@ def _check_limit(
 ) -> None:
     limit = advice.choose(python="`limit`", flags="--limit", yaml="--limit")
     if flags.baseline or (flags.limit or 0) < 1:
-        raise ConfigError(f"{limit} is a number from 1 up, and cannot go with a baseline.")
+        raise ConfigError(
+            f"{limit} must be 1 or more, and cannot go with a baseline. Correct or remove it."
+        )
     for rows in resources:
         table = str(rows.table_name)
         has_key = primary_key(rows.compute_table_schema()) or all(
@@ -275,7 +287,7 @@ def run_until_done(pipeline: dlt.Pipeline, data: Any, **run_arguments: Any) -> R
     """Call `pipeline.run` and return the `Report`. A failure raises `RunFailed`, not dlt's error.
 
     Args:
-        pipeline: One whose destination is a sink or a fan-out.
+        pipeline: A pipeline whose destination is a sink or a fan-out.
         data: As for `pipeline.run`.
         **run_arguments: As for `pipeline.run`.
     """
@@ -288,10 +300,12 @@ def run_until_done(pipeline: dlt.Pipeline, data: Any, **run_arguments: Any) -> R
 
 
 def discard_pending(pipeline: dlt.Pipeline) -> None:
-    """Drop the pipeline's unfinished loads. What they wrote stays, and the cursor goes back.
+    """Drop the pipeline's pending loads, and move the cursor back to before them.
+
+    Records that those loads have already written stay in the target.
 
     Args:
-        pipeline: One whose destination is a sink or a fan-out.
+        pipeline: A pipeline whose destination is a sink or a fan-out.
     """
     factory_of(pipeline)
     with lock_working_dir(pipeline):
@@ -304,7 +318,10 @@ def _run_failed(pipeline: dlt.Pipeline, failure: PipelineStepFailed, done: Repor
 
 
 def _forget_cursors(pipeline: dlt.Pipeline, only: str | None = None) -> None:
-    """Have every resource, or `only` one, read from its start. dlt's `refresh` is a replace."""
+    """Reset the cursor of every resource, or of `only` one, so that it reads all rows again.
+
+    dlt's own `refresh` is not used, because it would turn the load into a replace.
+    """
 
     def holders(state: Any) -> list[Any]:
         return [source.get("resources", {}) for source in state.get("sources", {}).values()]
@@ -317,7 +334,7 @@ def _forget_cursors(pipeline: dlt.Pipeline, only: str | None = None) -> None:
 
 
 def _forget_key(pipeline: dlt.Pipeline, table: str) -> None:
-    """Take a table's key out of the schema, where dlt keeps it until it is given another."""
+    """Remove a table's primary key from dlt's schema, which otherwise keeps a dropped key."""
     for name in pipeline.schema_names:
         schema = pipeline.schemas[name]
         for column in schema.tables.get(table, {}).get("columns", {}).values():
@@ -337,8 +354,10 @@ def _table(source: str, query: str | None, sheet: str | None) -> str | None:
     Two sources must not share a name, so a query, which has none of its own, raises `ConfigError`.
     """
     if files.is_database(source) and query is not None:
-        names = map(advice.source_key, ("query", "table"))
-        raise ConfigError("{} needs {}: the name under which it owns its records.".format(*names))
+        raise ConfigError(
+            f"{advice.source_key('query')} needs {advice.source_key('table')}: a name for the "
+            "query's rows, under which the sync tracks its records."
+        )
     if "://" not in source and sheet is not None:
         return f"{files.name_of(source)}_{re.sub(r'[ _]', '', sheet).casefold()}"
     return None
@@ -356,7 +375,7 @@ def _without_login(source: str) -> str:
 
 
 def _format_2_cursor_name(table: str, source: list[Any], setup: Setup, own_key: list[str]) -> str:
-    """Return the resource's name, under which format 2 kept its cursor. A stored format."""
+    """Return the resource name under which ledger format 2 kept a cursor. It must never change."""
     settings, shared = setup.settings, setup.settings.shared
     place = [
         settings.name,

@@ -27,10 +27,10 @@ _UNITS = {"day": 86_400, "hour": 3600, "minute": 60}
 class TableStatus:
     records: int
     open_intents: int
-    """Writes whose outcome the next run must find out."""
+    """The number of writes whose outcome is unknown. The next run checks whether they arrived."""
     quarantined: int
     is_in_file: bool = True
-    """False if it has left `syncs.yml`. Its records stay, and its quarantine waits."""
+    """Whether the table is still in `syncs.yml`. If not, its quarantined rows are not retried."""
 
 
 @dataclass(kw_only=True)
@@ -41,14 +41,14 @@ class Status:
     sink: str
     stream: str
     pending: bool
-    """A load is unfinished. The next run finishes it."""
+    """Whether a load is not yet delivered. The next run finishes it."""
     project: str | None = None
     sync: str | None = None
-    """The sync's name in `syncs.yml`, which also gives `env` and `owner`."""
+    """The sync's name in `syncs.yml`, or `None` if the pipeline does not come from that file."""
     env: str | None = None
     owner: str | None = None
     is_in_file: bool = True
-    """False if the sync has left `syncs.yml`."""
+    """Whether the sync is still in `syncs.yml`."""
     ledger: str | None = None
     """The ledger's name, with no password. `None` if there is no ledger."""
     tables: dict[str, TableStatus] = field(default_factory=dict)
@@ -74,11 +74,11 @@ class Status:
 
 
 def status(pipeline: Past, *, sink: str | None = None) -> Status:
-    """Return the records, open intents and quarantine of each table, and the last runs.
+    """Return a sync's last runs, and its counts of records, open intents and quarantined rows.
 
     Args:
         pipeline: A pipeline that has loaded a sink, or a `Ledger`.
-        sink: For a fan-out, the name of the leg.
+        sink: If the pipeline has several sinks, the name of the one to report on.
     """
     if len(found := statuses(pipeline, sink=sink)) != 1:
         names = ", ".join(f"{one.stream} of {one.sink}" for one in found) or "none"
@@ -123,7 +123,7 @@ def _named(stream: str) -> dict[str, Any]:
 
 def status_of(stream: Stream) -> Status:
     runs = stream.log.runs(_RUNS)
-    # A run that was killed is unfinished too, but has lost its lock.
+    # A killed run is also "unfinished", but no longer holds the stream's lock.
     if runs and runs[0].outcome == "unfinished" and stream.is_in_use():
         runs[0] = replace(runs[0], outcome="running")
     return Status(
@@ -150,7 +150,7 @@ class _Section:
 
 
 def status_page(*pipelines: Past) -> str:
-    """Return a page with each sync's freshness, runs, quarantine and recent changes.
+    """Return an HTML page with each sync's freshness, runs, quarantine and recent changes.
 
     The page shows row values, except in `private` columns, so share it as you would the data. It
     loads nothing and runs no script.

@@ -1,4 +1,7 @@
-"""Open the ledger streams that `status`, `runs` and the like read. A `Ledger` needs no dlt."""
+"""Open the ledger streams that `status`, `runs` and similar functions read.
+
+Reading through a `Ledger` does not import dlt.
+"""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -25,7 +28,10 @@ def as_url(ledger: str) -> str:
 
 @contextmanager
 def open_streams(source: Past, sink: str | None = None) -> Iterator[list[Stream]]:
-    """Yield the stream of each leg of a pipeline that has a ledger, or else those of a `Ledger`."""
+    """Yield the ledger streams of `source`: one for each sink of a pipeline, or a `Ledger`'s.
+
+    If `sink` is given, only that sink's streams are yielded.
+    """
     with _of_ledger(source) if isinstance(source, Ledger) else _of_pipeline(source) as streams:
         if sink and streams and all(one.sink != sink for one in streams):
             raise ConfigError(

@@ -1,4 +1,4 @@
-"""`undo()`: take back what a run changed, going by its entries in the change log."""
+"""`undo()`: revert what a run changed, using its entries in the change log."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -33,15 +33,15 @@ def undo(
 ) -> Undo:
     """Remove what a run created, put back what it changed, and restore what it deleted.
 
-    What has been edited since is left, and listed in the result's `left`. A repeated undo writes
-    only what is still to do. The next run reads the source from its start.
+    Values that people have edited since are kept, and listed in the result's `left`. A repeated
+    undo writes only what is still to do. The next run reads the source from its start.
 
     Args:
-        pipeline: One that has loaded a sink.
-        run: The run, or its id. By default the last that changed data and was not itself an
-            undo. If it repeated the very rows of a run that broke off, both are taken back.
+        pipeline: A pipeline that has loaded a sink.
+        run: The run, or its id. By default, the last that changed data and was not an undo.
+            If that run reread the rows of an interrupted run, both runs are undone.
         dry_run: Return the plan, and write nothing.
-        sink: For a fan-out, the name of the leg.
+        sink: If the pipeline has several sinks, the name of the one to undo in.
     """
     setup = setup_of(pipeline, sink)
     name, run_id = setup.settings.name, run.id if isinstance(run, PastRun) else run
@@ -88,7 +88,7 @@ def _undo(run: Run, name: str, run_id: str | None, ran_here: list[str], dry_run:
 
 
 def _runs_in_working_dir(pipeline: dlt.Pipeline, setup: Setup) -> list[str]:
-    """Return the ids of the runs that have written to this sink, as far as dlt's packages show."""
+    """Return the ids of the runs that wrote to this sink, according to dlt's local packages."""
     name, target = setup.settings.name, list(sync_target(setup))
     begun = (one.facts for one in pending_packages(pipeline) if one.has(name, "begun"))
     every = [*finished_facts(pipeline), *begun]
@@ -114,11 +114,15 @@ def _chosen(stream: Stream, run_id: str | None) -> RunSpan:
         )
     if span is None:
         which = f"no run {run_id!r}" if run_id else "no run that wrote anything"
-        raise ConfigError(f"the log of {stream.name!r} has {which}. `dlt-sinks status` lists them.")
+        raise ConfigError(
+            f"the log of {stream.name!r} has {which}. `dlt-sinks status` lists the runs and their "
+            "ids."
+        )
     if not span.has_changes:
         raise ConfigError(
-            f"the log does not have the changes of the run {span.ids[0]}, which are kept for "
-            "`keep_days`. Nothing was written. Correct the source and run again."
+            f"the log does not have the changes of the run {span.ids[0]}, so it cannot be undone. "
+            "Changes are kept only for `keep_days` days. Nothing was written. Correct the source "
+            "and run again."
         )
     return span
 

@@ -1,4 +1,4 @@
-"""`verify()` and `replay()`: put a target right between runs, without its source."""
+"""`verify()` and `replay()`: check or correct a target without reading the source."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -17,11 +17,11 @@ from dlt_sinks.reports import Kind, Report, Verification
 
 
 def replay(pipeline: dlt.Pipeline, *, sink: str | None = None) -> Report:
-    """Send the quarantined rows again. Those refused again stay, and the report lists them.
+    """Send the quarantined rows again. Rows that are rejected again stay there, and are reported.
 
     Args:
-        pipeline: One that has loaded a sink.
-        sink: For a fan-out, the name of the leg.
+        pipeline: A pipeline that has loaded a sink.
+        sink: If the pipeline has several sinks, the name of the one to send to.
     """
     with _logged(pipeline, sink, "replay") as (load, progress):
         sync_load(load, progress)
@@ -34,14 +34,15 @@ def verify(
     """List the records that people have deleted, duplicated or edited in mapped fields.
 
     Args:
-        pipeline: One that has loaded a sink.
-        repair: Put those records right, too.
-        sink: For a fan-out, the name of the leg.
+        pipeline: A pipeline that has loaded a sink.
+        repair: Whether to repair those records too.
+        sink: If the pipeline has several sinks, the name of the one to verify.
     """
     with _logged(pipeline, sink, "repair" if repair else None) as (load, progress):
         result = _verify_stream(load, repair, progress)
         if waiting := {one.table for one in result.drift if one.repair == "next run"}:
-            with load.open_stream() as stream:  # or a cursor would keep those rows away
+            # reset the cursor, so that the next run reads those rows
+            with load.open_stream() as stream:
                 rewind_tables(stream, pipeline.pipeline_name, waiting)
     return result
 
@@ -50,7 +51,10 @@ def verify(
 def _logged(
     pipeline: dlt.Pipeline, sink: str | None, kind: Kind | None
 ) -> Iterator[tuple[Load, Progress]]:
-    """Lock the stream, and note the work in its log if it has a `kind`."""
+    """Lock the stream, and yield an empty load to work with.
+
+    If `kind` is given, log it as a run.
+    """
     setup, progress = setup_of(pipeline, sink), Progress()
     entry, name = LoggedRun(pipeline.pipeline_name, kind or "run"), setup.settings.name
     with setup.holding() as held, entry.recording({name: held}) if kind else nullcontext():

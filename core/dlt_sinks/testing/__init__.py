@@ -1,4 +1,4 @@
-"""Local emulators that misbehave on demand, and the suite that every sink should pass."""
+"""Local emulators of services, with faults on demand, and the conformance suite for sinks."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,7 @@
-"""The conformance suite. Each check asks of a plugin only what its description and hooks claim."""
+"""The conformance suite.
+
+It tests only the abilities that a plugin's description and hooks claim.
+"""
 
 import shutil
 import time
@@ -48,17 +51,17 @@ _HURRIED = Clock(speed=10_000, longest_pause=0.002)
 
 
 class Trial:
-    """One table under test: its runs, and what the service should hold after them."""
+    """One test's table: it loads rows through the sink, and checks what the service then holds."""
 
     def __init__(self, service: Service, root: Path) -> None:
         if not isinstance(service, RecordStore | Log):
             raise TypeError("The `service` fixture must give a RecordStore or a Log.")
         self.service = service
         self.plugin = FaultyPlugin(service.sink)
-        # A name of its own, so that tests can share a real account.
+        # The table's name is random, so that tests can share a real account.
         self.table = f"conformance_{uuid4().hex[:12]}"
         self._root = root
-        # With a stream of its own too, its keys are not taken for those of a renamed table.
+        # The stream is unique too, so that the table is not mistaken for another that was renamed.
         own = {"stream": self.table, **({} if service.live else _UNPACED)}
         self._options = {**own, **service.options}
         self.columns = {"id", "name", *(TYPES if service.columns is None else service.columns)}
@@ -85,19 +88,19 @@ class Trial:
 
     @property
     def updates(self) -> bool:
-        """Whether the sink takes merge. One that does not is tested with appends."""
+        """Whether the sink accepts merge. A sink that does not is tested with appends."""
         return "merge" in self.settings.description.dispositions
 
     @property
     def in_pairs(self) -> dict[str, Any]:
-        """Sink options that send small batches one at a time, for scripted faults to hit."""
+        """Sink options that send batches of two, one at a time, so that faults hit known rows."""
         size = min(2, self.plugin.description.max_batch_size or 2)
         return {"batch_size": size, "concurrency": 1, "max_attempts": 20}
 
     def option(self, name: str) -> Any:
         return self._options.get(name, getattr(self.settings.description, name))
 
-    # Doing
+    # Running loads
 
     def load(
         self,
@@ -131,10 +134,11 @@ class Trial:
         self.plugin.played.append("a lost ledger")
 
     def pipeline(self, **options: Any) -> dlt.Pipeline:
-        """Return the pipeline of the loads so far, for `verify` and `undo`."""
+        """Return the pipeline that ran this trial's loads, for `verify` and `undo`."""
         return self._run((), "merge", "id", options).pipeline(self.plugin)
 
-    # Acting as a person. The suite has no other way to write than through the plugin.
+    # Imitating a person's edits. These go through the plugin, since the suite has no other way to
+    # write to the service.
 
     def edit_by_hand(self, rows: Sequence[Row], **options: Any) -> None:
         """Change or delete records, and leave their markers and the ledger as they were."""
@@ -162,7 +166,7 @@ class Trial:
     # Checking
 
     def skip_without(self, ability: AbilityName) -> None:
-        """End a test of an ability that the plugin lacks, and say what would give it that."""
+        """Skip the test if the plugin lacks `ability`, and say which hook would provide it."""
         suits = ability in (one.name for one in self.roles.abilities())
         if not (suits and self.updates and isinstance(self.service, RecordStore)):
             pytest.skip(f"This kind of sink has no {ability}.")
@@ -202,10 +206,14 @@ class Trial:
             raise AssertionError("\n  ".join([*lines, claim, *played]))
 
     def _skip_unless_taken(self, rows: Sequence[Row], disposition: str) -> None:
-        """End a test of a disposition that the sink says it lacks, once it has refused that."""
+        """If the sink does not accept `disposition`, check that it refuses the load, and skip."""
         if disposition not in self.settings.description.dispositions:
             run = self._run(rows, disposition, "id", {})
-            self.require(_failure(lambda: run.here(self.plugin)), f"It took a {disposition}.")
+            self.require(
+                _failure(lambda: run.here(self.plugin)),
+                f"The sink accepted a {disposition} load, though its description does not list "
+                "that disposition.",
+            )
             self.expect()
             pytest.skip(f"The sink takes no {disposition}, and refused it.")
 
@@ -238,7 +246,10 @@ _SEND_FAULTS = [SendFault.LOST_RESPONSE, SendFault.THROTTLE, SendFault.LOST_REQU
 
 
 class Conformance:
-    """Subclass it as `Test…`, with a fixture `service` that gives a `RecordStore` or a `Log`."""
+    """The tests that every sink should pass. Subclass it under a name that starts with `Test`.
+
+    The subclass needs a fixture `service` that returns a `RecordStore` or a `Log`.
+    """
 
     @pytest.fixture
     def trial(self, service: Service, tmp_path: Path) -> Iterator[Trial]:
@@ -247,7 +258,7 @@ class Conformance:
             yield made
 
     def test_append(self, trial: Trial) -> None:
-        """Every row of every load arrives, equal ones too."""
+        """In an append with no key, every row of every load arrives, even identical rows."""
         rows = items(3, 1, 1, 2)
         for _ in range(2):
             trial.load(rows, "append", key=None)
@@ -256,14 +267,14 @@ class Conformance:
             trial.require(trial.held() == list(map(entry, rows * 2)), "Rows are out of order.")
 
     def test_append_with_a_key(self, trial: Trial) -> None:
-        """A row that was delivered is skipped, and its next version is another record."""
+        """An append with a key skips a delivered row, and gives a changed row a new record."""
         trial.load(items(1, 2), "append")
         trial.expect(created=items(1, 2))
         trial.load(items(1) + items(2, name="second"), "append")
         trial.expect(created=items(2, name="second"))
 
     def test_merge(self, trial: Trial) -> None:
-        """A plan writes nothing. Then a change, a null, a new column and a hard delete."""
+        """A merge handles updates, nulls, new columns and hard deletes. A plan writes nothing."""
         text = "note" if "note" in trial.columns else "name"
         rows = [{**row, text: "a note", "gone": False} for row in items(1, 2, 3, 4, 5)]
         trial.require(trial.plan(rows).created == len(rows), "The plan miscounts the new rows.")
@@ -275,15 +286,15 @@ class Conformance:
         trial.expect(created=items(6), updated=changed, deleted=rows[4:])
         lets_go = trial.deletes or trial.plugin.roles.sending.notifies  # a release is sent too
         trial.require(trial.plugin.sent == 3 + lets_go, "An unchanged row was sent again.")
-        # Alone, because a payload may spell out nulls, and a new column then changes every row's.
-        # A notification that cannot be edited is not posted again for a new column.
+        # The new column gets a load of its own: if payloads include nulls, it changes every row's
+        # payload. A notification that cannot be edited is not posted again for it.
         cannot_edit = isinstance(trial.service, Log) and trial.roles.sending.notifies
         if "whole" in trial.columns and not cannot_edit:
             trial.load(wider := [rows[3] | {"whole": 7}])
             trial.expect(updated=wider)
 
     def test_replace(self, trial: Trial) -> None:
-        """The target mirrors the load, and keys that look alike stay apart."""
+        """A replace makes the target match the load, and similar keys get separate records."""
         trial.load(items(*KEYS), "replace")
         trial.expect(created=items(*KEYS))
         kept, changed = items(*KEYS[1::3]), items(*KEYS[2::3], name="second")
@@ -306,7 +317,7 @@ class Conformance:
         )
 
     def test_faults(self, trial: Trial) -> None:
-        """Creates, updates and deletes meet throttles, lost requests and lost responses."""
+        """Creates, updates and deletes survive rate limits, lost requests and lost responses."""
         _churn(trial, 0, lambda rows: trial.load(rows, script=_SEND_FAULTS * 8, **trial.in_pairs))
         if emulator := trial.service.emulator:
 
@@ -318,7 +329,7 @@ class Conformance:
             _churn(trial, 100, load)
 
     def test_late_commit(self, trial: Trial) -> None:
-        """A write times out, and lands a moment later. It needs an emulator or a `Proxy`."""
+        """A write that times out but arrives later is not doubled. It needs an emulator."""
         if not (emulator := trial.service.emulator):
             pytest.skip(
                 "Give the service an `emulator`, such as a Proxy, to have writes land late."
@@ -326,13 +337,13 @@ class Conformance:
         trial.load(items(1))
         emulator.fail(CommitLate(_LATE_SECONDS), lambda request: request.is_write)
         trial.plugin.played.append(f"a write that landed {_LATE_SECONDS} seconds after its 504")
-        # As long as the sink would wait by itself, if that is not much longer than it takes.
+        # Wait as long as the sink would by default, but not much longer than the write takes.
         trial.load(items(2), settle_seconds=min(trial.settings.doubt_seconds, 5 * _LATE_SECONDS))
         time.sleep(2 * _LATE_SECONDS)
         trial.expect(created=items(1, 2), may_repeat=_repeats(trial))
 
     def test_many_pages(self, trial: Trial) -> None:
-        """A table outgrows a page of the service's listings, and then its ledger is lost."""
+        """A table longer than one page of a listing is not doubled after its ledger is lost."""
         rows = items(*range(trial.service.page_size + 10))
         trial.load(rows)
         trial.expect(created=rows)
@@ -362,7 +373,7 @@ class Conformance:
         trial.expect(created=items(1, 2, 3))
 
     def test_kills(self, trial: Trial) -> None:
-        """One load gets kill -9 after a send, within one and before one, and still ends right."""
+        """A load ends correctly though its process is killed after, during and before a send."""
         trial.load(items(1, 2, 3))
         trial.expect(created=items(1, 2, 3))
         new, changed, gone = items(*range(4, 10)), items(1, 2, name="second"), items(3)
@@ -402,7 +413,8 @@ class Conformance:
             trial.load(rows + items("new"))
             trial.expect(created=items("new"), may_repeat=True)
             if isinstance(trial.service, RecordStore) and len(trial.held()) == len(rows) + 1:
-                trial.lose_disk()  # its ids follow from the rows, so no name should change them
+                # record ids come from the rows, so a new stream must not change them
+                trial.lose_disk()
                 trial.load(rows, stream=f"{trial.table}_renamed")
                 is_same = len(trial.held()) == len(rows) + 1
                 trial.require(
@@ -411,7 +423,7 @@ class Conformance:
                 )
 
     def test_adoption(self, trial: Trial) -> None:
-        """A row takes the record that a person made for its key, and leaves it when it goes."""
+        """A row adopts a person's record with its key, and deleting the row keeps that record."""
         trial.skip_without("adoption")
         if trial.roles.once.has_markers and not trial.roles.sharing.patches:
             pytest.skip("The suite cannot make a record with no markers through this sink.")
@@ -442,12 +454,14 @@ class Conformance:
         refused = {row.key["id"] for row in done.tables[trial.table].rejected_rows}
         trial.expect(created=[row for row in rows if row["id"] not in refused] + items(1, 2))
         found = verify(trial.pipeline())
-        trial.require(not found.drift, "It reports changes that nobody made.", str(found))
+        trial.require(not found.drift, "`verify` reports changes that nobody made.", str(found))
         changes = [*items(1, name="by hand"), *items(2)]
         trial.edit_by_hand([changes[0], changes[1] | {"gone": trial.deletes}], on_reject="warn")
         expected = ["deleted"] * trial.deletes + ["edited"] * (not found.uncompared)
         kinds = sorted(one.kind for one in verify(trial.pipeline(), repair=True).drift)
-        trial.require(kinds == expected, f"It found {kinds}, and should have found {expected}.")
+        trial.require(
+            kinds == expected, f"`verify` found {kinds}, and should have found {expected}."
+        )
         trial.expect(updated=changes[:1] if found.uncompared else ())
 
     def test_undo(self, trial: Trial) -> None:
@@ -457,7 +471,7 @@ class Conformance:
         trial.load([*items(1, name="wrong"), {**items(2)[0], "gone": True}, *items(3)])
         done = undo(trial.pipeline())
         stays = [one for one in done.left if one.key == {"id": "3"}]
-        trial.require(stays == done.left, "It left more than the new record.", str(done))
+        trial.require(stays == done.left, "`undo` left more than the new record.", str(done))
         trial.expect(created=items(1, 2, *[3] * bool(stays or not trial.deletes)))
 
 
@@ -508,7 +522,7 @@ def _repeats(trial: Trial) -> bool:
 
 
 def _failure(run: Callable[[], object]) -> str:
-    """Return why the run failed. Empty if it did not."""
+    """Call `run`, and return its error message, or "" if it did not fail."""
     try:
         run()
     except PipelineStepFailed as error:
@@ -516,8 +530,8 @@ def _failure(run: Callable[[], object]) -> str:
     return ""
 
 
-# Faults on an emulator's HTTP requests, which also test how a plugin reads its SDK's errors.
-# The first may be spent on making the table, so it comes again.
+# Faults on an emulator's HTTP requests, which also test how a plugin reads its SDK's errors. The
+# first may hit the request that creates the table, so it is repeated at the end.
 _ON_WRITES = (
     Drop(),
     FailAfterCommit(504),

@@ -33,7 +33,10 @@ class Fault(ABC):
 
 @dataclass(frozen=True)
 class Refuse(Fault):
-    """Answer with an error and apply nothing. `code` and `message` default to the service's."""
+    """A fault that answers with an error status, and does not apply the request.
+
+    `code` and `message` default to what the real service would send.
+    """
 
     status: int
     retry_after: int | None = None
@@ -49,7 +52,7 @@ class Refuse(Fault):
 
 @dataclass(frozen=True)
 class FailAfterCommit(Fault):
-    """Apply the request, then answer with an error."""
+    """A fault that applies the request, and then answers with an error status."""
 
     status: int
 
@@ -60,7 +63,7 @@ class FailAfterCommit(Fault):
 
 @dataclass(frozen=True)
 class Drop(Fault):
-    """Close the connection without a response, having applied the request or not."""
+    """A fault that closes the connection with no response. If `commit`, the request is applied."""
 
     commit: bool = True
 
@@ -71,7 +74,7 @@ class Drop(Fault):
 
 @dataclass(frozen=True)
 class CommitLate(Fault):
-    """Answer with an error now, and apply the request `seconds` later."""
+    """A fault that answers with an error at once, but applies the request `seconds` later."""
 
     seconds: float
     status: int = 504
@@ -83,7 +86,7 @@ class CommitLate(Fault):
 
 @dataclass(frozen=True)
 class Stall(Fault):
-    """Wait, then handle the request as usual, even if the client has given up."""
+    """A fault that waits `seconds`, and then applies the request even if the client has gone."""
 
     seconds: float
 
@@ -93,7 +96,7 @@ class Stall(Fault):
 
 @dataclass(frozen=True)
 class Reply(Fault):
-    """Apply nothing and answer with exactly this."""
+    """A fault that answers with exactly this `response`, and does not apply the request."""
 
     response: Response
 
@@ -118,7 +121,7 @@ class _Rule:
 
 
 class Emulator(ABC):
-    """A service on 127.0.0.1, running for the length of a `with` block.
+    """The base class of fake HTTP services. One runs on 127.0.0.1 within a `with` block.
 
     A subclass supplies `handle` and `error_body`. These attributes may be set at any time:
 
@@ -216,26 +219,26 @@ class Emulator(ABC):
         skip: int = 0,
         times: int | None = 1,
     ) -> None:
-        """Make some coming requests go wrong.
+        """Make upcoming requests fail with `fault`.
 
-        If several faults are due, the oldest plays and the others wait their turn. Requests over
-        the rate limit do not count.
+        If several faults match a request, the one added first is used, and the others wait for
+        later requests. Requests over the rate limit do not count.
 
         Args:
-            fault: What happens to them.
-            when: Which requests it applies to. By default, all.
-            skip: How many of those pass first.
-            times: How many then go wrong. `None` means all.
+            fault: What happens to the requests.
+            when: A function that chooses the requests to fail. By default, all.
+            skip: How many matching requests succeed before the first failure.
+            times: How many requests then fail. `None` means all.
         """
         with self.lock:
             self._rules.append(_Rule(fault, when, skip, times))
 
     def clear_faults(self) -> None:
-        """Have no more requests go wrong."""
+        """Remove all faults, so that later requests are handled normally."""
         with self.lock:
             self._rules.clear()
 
-    # What faults are made of
+    # Building blocks for faults
 
     def apply(self, request: Request) -> Response:
         """Handle `request` as if nothing were wrong."""
@@ -256,7 +259,7 @@ class Emulator(ABC):
         """Sleep for `seconds`. Return False, early, if the emulator stops meanwhile."""
         return not self._stopped.wait(seconds)
 
-    # One exchange
+    # Handling one request
 
     def _respond(self, request: Request) -> Response | None:
         with self._noting_crashes():
@@ -289,7 +292,8 @@ class Emulator(ABC):
 
     @contextmanager
     def _noting_crashes(self) -> Iterator[None]:
-        # To a client that retries, a bug here looks like one more fault. Raise it on exit instead.
+        # To a client that retries, a bug in the emulator looks like one more fault. So the error is
+        # kept, and raised when the `with` block ends.
         try:
             yield
         except Exception as error:
@@ -297,7 +301,7 @@ class Emulator(ABC):
 
 
 class TokenBucket:
-    """Admits a burst, then a steady rate. Rate and burst may change between calls."""
+    """A rate limiter that allows a burst of requests, and then a steady rate."""
 
     def __init__(self) -> None:
         self._spent = 0.0
@@ -324,9 +328,10 @@ class _Write(Generic[T]):
 
 
 class LaggingStore(Generic[T]):
-    """Immutable items by id: as they truly are, and as a reader who lags behind sees them.
+    """A store of immutable items by id, which imitates a service whose reads lag behind writes.
 
-    `lag` gives the delay in seconds. When it falls, writes that are already waiting show sooner.
+    `current` has the true state, and `visible()` what a reader sees. `lag` returns the delay in
+    seconds. If that is lowered, waiting writes appear sooner.
     """
 
     def __init__(self, lag: Callable[[], float]) -> None:
@@ -372,7 +377,7 @@ def _assign(items: dict[str, T], id: str, item: T | None) -> None:
 
 
 class Proxy(Emulator):
-    """Passes each request on to a server, so that any fault can be played in front of it.
+    """A proxy in front of a real server, which lets a test inject faults into its requests.
 
     Point the sink at its `url`. It takes one request at a time. If the service reads by POST,
     override `is_write`.
@@ -397,7 +402,8 @@ class Proxy(Emulator):
             reply = connection.getresponse()
             body = reply.read()
         theirs = f"{server.scheme}://{server.netloc}{server.path.rstrip('/')}"
-        # A link to the next page must lead here too. Only that: a record may hold the address.
+        # Rewrite next-page links to point at the proxy. Other occurrences of the server's address
+        # are left alone, since they may be a record's data.
         link = rb'(?i)("[\w@.]*next[\w]*"\s*:\s*")' + re.escape(theirs.encode())
         body = re.sub(link, lambda found: found[1] + self.url.encode(), body)
         headers = {

@@ -47,28 +47,28 @@ class SendFault(Enum):
 
 
 Script = Iterable[SendFault | None]
-"""What happens to each send in turn. `None`, or the script's end, lets it be."""
+"""The fault for each call of `send`, in order. `None`, or the script's end, means no fault."""
 
 
 class FaultyPlugin(Plugin):
-    """A plugin whose sends go as a script says."""
+    """A plugin whose calls of `send` fail as a `Script` says."""
 
     def __init__(self, source: object, script: Script = ()) -> None:
         super().__init__(source)
         self.script = deque(script)
         self.played: list[str] = []
         self.sent = 0
-        """How many changes the core has handed over."""
+        """How many changes the core has passed to `send`."""
         self.hashes: dict[str, str] = {}
         """The `sync_hash` that was last sent under each `sync_key`."""
         self.keeps_markers = False
-        """An update leaves its record's markers as they were, as a person's edit does."""
+        """Whether updates leave each record's markers unchanged, to imitate a person's edit."""
         self.blind = False
-        """The plugin has said that it cannot read its history or its receipts."""
+        """Whether the plugin has said that it cannot read its history or its receipts."""
 
     @contextmanager
     def without(self, hook: str) -> Iterator[None]:
-        """Have the core do without a hook, so that it must rely on another."""
+        """Hide one of the plugin's hooks within a `with` block, so that the core uses another."""
         hooks = self._hooks
         self._hooks = {name: one for name, one in hooks.items() if name != hook}
         try:
@@ -174,7 +174,7 @@ def _die() -> NoReturn:
 
 @contextmanager
 def isolated(root: Path) -> Iterator[None]:
-    """Have dlt work under `root`, read no secrets.toml, and send no telemetry."""
+    """Within a `with` block, make dlt work under `root`, with no secrets.toml or telemetry."""
     kept = {name: value for name, value in os.environ.items() if "DESTINATION__" not in name}
     own = {
         "DLT_DATA_DIR": str(root),
@@ -245,7 +245,7 @@ class Run:
         child.join(_LONGEST_CHILD)
         exit_code = child.exitcode
         child.kill()
-        # As if it had been printed here: pytest shows it, and a console sink can be read.
+        # Copy the child's output to stdout, so that pytest shows it and a console sink can be read.
         sys.stdout.write(output.read_text("utf-8", "replace"))
         if exit_code != -signal.SIGKILL:
             raise AssertionError(
@@ -258,7 +258,7 @@ def _processes(source: object) -> multiprocessing.context.ForkServerContext:
     """Return a fork server. A plain fork would copy an emulator's locks, and a spawn is slow."""
     context = multiprocessing.get_context("forkserver")
     plugin = [installed()[source].module] if isinstance(source, str) else []
-    # There is one list for the whole process, and no public way to add to it.
+    # The preload list is shared by the whole process, and has no public way to add to it.
     others = getattr(getattr(forkserver, "_forkserver", None), "_preload_modules", [])
     context.set_forkserver_preload(list(dict.fromkeys([*others, __name__, *plugin])))
     return context
@@ -271,7 +271,7 @@ def _in_child(
     environment: dict[str, str],
     output: Path,
 ) -> None:
-    os.environ.clear()  # it is the fork server's, from whichever test came first
+    os.environ.clear()  # the environment is the fork server's, from the first test that used it
     os.environ.update(environment)
     sys.stdout = sys.stderr = output.open("w", buffering=1, encoding="utf-8")
     run = replace(run, source=import_module(module)) if module else run

@@ -1,4 +1,4 @@
-"""A loopback HTTP server, with its requests, their checks, and its responses."""
+"""The emulators' HTTP server on 127.0.0.1, its requests and responses, and JSON validation."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _MISSING = object()
 
 @dataclass(eq=False)
 class Request:
-    """One request, as the log and fault predicates see it."""
+    """One HTTP request, as an emulator's log and the `when` function of a fault see it."""
 
     method: str
     path: str
@@ -36,7 +36,7 @@ class Request:
     content: bytes = field(default=b"", repr=False)
     at: float = field(default_factory=time.monotonic)
     is_write: bool = False
-    status: int | None = None  # None until answered, and for good if dropped
+    status: int | None = None  # None until answered, or if the connection was dropped
     target: str = field(default="", repr=False)  # the path and query, as they were sent
 
     @cached_property
@@ -57,7 +57,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Response:
-    """An answer. A str or bytes body is sent as it is, anything else as JSON."""
+    """An HTTP response. A str or bytes body is sent as it is, and any other as JSON."""
 
     status: int = 200
     body: Any = b""
@@ -78,7 +78,10 @@ def _reject_constant(name: str) -> NoReturn:
 
 
 class Server(ThreadingHTTPServer):
-    """Serves from construction until `close`. When `respond` returns None, it hangs up."""
+    """An HTTP server that runs from its construction until `close`.
+
+    `respond` handles each request. If it returns `None`, the connection is closed with no response.
+    """
 
     request_queue_size = 128  # the default of 5 stalls a burst of new connections for a second
 
@@ -112,7 +115,7 @@ class Server(ThreadingHTTPServer):
         super().shutdown_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        # Tests kill clients on purpose, so a broken connection is not news.
+        # Tests kill clients on purpose, so broken connections are not reported.
         if not isinstance(sys.exc_info()[1], OSError):
             super().handle_error(request, client_address)
 
@@ -161,12 +164,12 @@ def _serialise(response: Response) -> bytes:
 
 
 class ShapeError(ValueError):
-    """Part of a request is not what it should be. The message says which part, and why."""
+    """Part of a request's JSON is missing or invalid. The message says which part, and why."""
 
 
 @dataclass(frozen=True)
 class JsonValue:
-    """A value from a request, and the path that leads to it."""
+    """A value in a request's JSON, with methods that validate it and a path for error messages."""
 
     raw: Any
     path: str
@@ -235,7 +238,7 @@ class JsonValue:
         return str(self.raw)
 
     def should_be(self, expected: str) -> ShapeError:
-        """Return the error that this is missing, or is not the `expected` thing."""
+        """Return a `ShapeError` that says that this value is missing, or is not as `expected`."""
         problem = "is missing" if self.raw is _MISSING else f"should be {expected}"
         return ShapeError(f"{self.path} {problem}")
 

@@ -1,4 +1,4 @@
-"""A service under the conformance suite: how to read it, and the rows that it must hold."""
+"""Describe a service to the conformance suite, and compare its records with the rows sent."""
 
 import json
 import os
@@ -30,17 +30,17 @@ TYPES = {
     "blob": "binary",
     "nested": "json",
 }
-"""Every column that is sent, with its dlt type."""
+"""Every column that the conformance suite sends, with its dlt type."""
 
 KEYS = ("1", "10", "01", "a", "A", "a/b", "a%2Fb", 'it\'s "x" \\ {y}', "鍵 🔑", "k" * 200)
-"""Each is another row, whatever the service does with case, prefixes and quotes."""
+"""Keys that a sink must keep distinct, however its service treats case, prefixes and quotes."""
 
 ORDINARY: dict[str, tuple[str, Any]] = {
     "plain text": ("note", "plain"),
     "plain number": ("whole", 42),
     "null": ("note", None),
 }
-"""These must arrive."""
+"""Test values, as `{name: (column, value)}`, that every sink must deliver."""
 
 AWKWARD: dict[str, tuple[str, Any]] = {
     "empty text": ("note", ""),
@@ -72,12 +72,12 @@ AWKWARD: dict[str, tuple[str, Any]] = {
     "bytes": ("blob", b"\x00\xff\xfe"),
     "nested": ("nested", {"a": [1, None, {"b": "ü"}], "c": True}),
 }
-"""Each must arrive as it is, or be rejected."""
+"""Difficult test values, as `{name: (column, value)}`. Each must arrive intact or be rejected."""
 
 
 @dataclass(frozen=True)
 class Deleted:
-    """In a log: the message that says that the row with this `id` has gone."""
+    """In what a `Log` reads, the message that says that the row with this `id` was deleted."""
 
     id: str
 
@@ -89,32 +89,44 @@ class Service:
     sink: object
     """The plugin's installed name, or a module or class that another process can import."""
     read: Callable[[str], Iterable[Row | Deleted]]
-    """Given a dlt table's name, what the service holds for it. Nothing, if it has no target."""
+    """A function that takes a dlt table's name, and returns the rows that the service holds.
+
+    It returns no rows if the table's target does not exist.
+    """
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     emulator: Emulator | None = None
-    """With one, faults are also played on HTTP requests."""
+    """The service's emulator or `Proxy`, if any.
+
+    With one, the suite also makes HTTP requests fail.
+    """
     ordered: bool = False
     """Whether `read` shows appended rows in the order of the source."""
     columns: Collection[str] | None = None
-    """For a service with fixed fields, the suite's columns to send. `id` and `name` always are."""
+    """The suite's columns to send, if the service has fixed fields.
+
+    `id` and `name` are always sent.
+    """
     page_size: int = 100
     """The most records in one page of a listing. One test loads more than that."""
     live: bool = False
-    """A real account: keep the plugin's pace, its pauses and its `settle_seconds`."""
+    """Whether this is a real account. If so, the suite keeps the plugin's rate limit and waits."""
     alters: Mapping[str, Callable[[Any], bool]] = field(default_factory=dict)
-    """The awkward values that the sink is documented to change, each with a test of the result."""
+    """The awkward values that the sink is documented to change, by their names in `AWKWARD`.
+
+    Each has a function that returns whether the stored value is acceptable.
+    """
 
 
 class RecordStore(Service):
-    """Updates and deletes act in place. `read` gives the records as they now are."""
+    """A service that updates and deletes records in place. `read` returns the current records."""
 
 
 class Log(Service):
-    """Every change is one more message. `read` gives them all, each key's oldest first."""
+    """A service that appends a message for each change. `read` returns all, oldest first by key."""
 
 
 def live_options(sink: str) -> dict[str, str]:
-    """Return the options in the variables `DLT_SINKS_LIVE_<SINK>_<OPTION>`.
+    """Return a sink's options for live tests, from `DLT_SINKS_LIVE_<SINK>_<OPTION>` variables.
 
     They are not dlt's own variables, so that no test finds a production token by accident.
 
@@ -131,7 +143,10 @@ def items(*ids: object, name: str = "first") -> list[Row]:
 
 
 def value_cases(columns: Collection[str]) -> dict[str, tuple[str, Any]]:
-    """Return the values that these columns can hold. With no `note`, texts go in `name`."""
+    """Return the test values that fit these `columns`.
+
+    With no `note` column, texts go in `name`.
+    """
     text = "note" if "note" in columns else "name"
     cases = {
         n: (text if c == "note" else c, value) for n, (c, value) in (ORDINARY | AWKWARD).items()
@@ -140,7 +155,7 @@ def value_cases(columns: Collection[str]) -> dict[str, tuple[str, Any]]:
 
 
 Entry = tuple[tuple[str, str], ...]
-"""A row or a delete, with one spelling for each value."""
+"""A row or a delete as `(column, text)` pairs, normalised so that equal values compare equal."""
 
 _MOST_LISTED = 8
 
@@ -174,7 +189,7 @@ def entry(item: Row | Deleted) -> Entry:
 
 def _normalize(value: Any, kind: str) -> str:
     if value is not None and kind in _READERS:
-        with suppress(Rejected, ValueError):  # then it shows as the difference that it is
+        with suppress(Rejected, ValueError):  # an unreadable value is reported as a difference
             value = _READERS[kind](value)
     return as_text(value)
 
@@ -191,7 +206,7 @@ def differences(held: Sequence[Entry], wanted: Sequence[Entry], spare: set[Entry
 
 
 def out_of_date(held: Sequence[Entry], wanted: Sequence[Entry]) -> list[str]:
-    """Return the keys of a log whose last message is not their last change."""
+    """List the keys for which the last message in `held` is not the last change in `wanted`."""
     last = {one[:1]: one for one in held}
     final = {one[:1]: one for one in wanted}
     return _listed(
@@ -204,4 +219,4 @@ def _listed(problem: str, entries: Iterable[Entry]) -> list[str]:
         f"{problem}: " + ", ".join(f"{name}={shown(text)}" for name, text in one) for one in entries
     ]
     more = len(lines) - _MOST_LISTED
-    return lines[:_MOST_LISTED] + [f"{problem}: {more} more"] * (more > 0)
+    return [*lines[:_MOST_LISTED], f"{problem}: {more} more"] if more > 0 else lines
