@@ -33,7 +33,7 @@ def describe() -> Description:
         enriches=True,
         batch_size=writes.BATCH_SIZE,
         max_batch_size=writes.BATCH_SIZE,
-        requests_per_second=4.8,  # the limit is 5, and jitter that passes it costs 30 seconds
+        requests_per_second=4.8,  # the limit is 5, and passing it by chance costs a 30-second pause
         concurrency=4,
         settle_seconds=5,
     )

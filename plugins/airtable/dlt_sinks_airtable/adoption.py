@@ -1,4 +1,4 @@
-"""Find the records that people made for rows that we are about to create."""
+"""Find existing records, made by people, that new rows can adopt because their keys match."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -20,7 +20,7 @@ Key = tuple[Any, ...]
 
 def match(api: Api, target: Target, changes: Sequence[Change]) -> Iterator[tuple[Change, Record]]:
     table = target.table
-    # If the key is not sent, a label may show it.
+    # If no field holds the key's columns, the primary field "Key" may hold the key as text.
     label = [target.label] if target.label and not table.match else []
     fields = key_fields(table, target.by_field) or label
     if not fields or not all(field.id for field in fields):
@@ -61,7 +61,10 @@ def _candidates(api: Api, target: Target, fields: list[Field], keys: list[Key]) 
 
 
 def _equality_tests(target: Target, field: Field, values: Sequence[Any]) -> list[str]:
-    """Return a formula for each value, or none if a formula could miss a matching record."""
+    """Return a formula that tests `field` for each of `values`.
+
+    The list is empty if such formulas could miss a matching record.
+    """
     name, distinct = field_name(field.name), sorted(set(values))
     if not field.is_nameable:
         return []
@@ -71,6 +74,6 @@ def _equality_tests(target: Target, field: Field, values: Sequence[Any]) -> list
         return []
     if not _is_loose(target, field):
         return [f"TRIM({name})={quoted(value)}" for value in distinct]
-    # Beyond ASCII, LOWER may fold other letters than Python does.
+    # Outside ASCII, Airtable's LOWER may not agree with Python's case folding.
     is_ascii = all(value.isascii() for value in distinct)
     return [f"LOWER(TRIM({name}))={quoted(value)}" for value in distinct] if is_ascii else []

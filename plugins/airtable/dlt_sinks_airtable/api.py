@@ -1,4 +1,4 @@
-"""Requests through pyairtable, with its retries off and its errors translated."""
+"""Make requests through pyairtable, with its retries off and its errors translated."""
 
 import threading
 from typing import Any
@@ -23,7 +23,8 @@ def lost_files(reply: Json) -> list[str]:
 class Api:
     """The client for Airtable, which paces each request and translates its errors.
 
-    It uses only the SDK's `request`: its other methods make requests that would go unpaced.
+    It uses only the SDK's `request`, because its other methods make requests that would bypass the
+    rate limit.
     """
 
     def __init__(
@@ -38,9 +39,9 @@ class Api:
         self.adoption = Adoption()
         self.directories: dict[object, Directory] = {}
         self.must_stay: dict[str, bool] = {}
-        """For each record that is about to be deleted, whether it must be kept instead."""
+        """By record id, whether a record that is due for deletion has files or comments to keep."""
         self.synced_links: set[str] = set()
-        """The ids of the link fields that columns fill, in all the tables that were prepared."""
+        """The ids of the link fields that this run's columns fill, in any of its tables."""
 
     def close(self) -> None:
         for client in list(self._clients.values()):
@@ -60,7 +61,7 @@ class Api:
         return self._requests.write(lambda: self._request(method, path, body, query))
 
     def upload(self, path: str, body: Json) -> Json:
-        """Update records with files, and repeat that while Airtable says they come too fast."""
+        """Update records that have attachments, retrying while Airtable throttles the uploads."""
 
         def attempt() -> Json:
             reply = self._request("PATCH", path, body, None)

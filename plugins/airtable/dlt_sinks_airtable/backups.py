@@ -1,4 +1,4 @@
-"""Copy a record before it is deleted, and refill a new one from that copy."""
+"""Back up a record before it is deleted, and fill a new record from it if its row returns."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from dlt_sinks_airtable.target import Payload, Target
 
 
 def read(api: Api, target: Target, ids: Sequence[str]) -> dict[str, Payload]:
-    """Return, by id, the cells that can be written of each of these records that exists."""
+    """Return the writable cells of each record in `ids` that still exists, by record id."""
     fields, backups = _backed_up_fields(target), {}
     for id_, record in reads.whole_records(api, target, ids).items():
         cells = record["fields"].items()

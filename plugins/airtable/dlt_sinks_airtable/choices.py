@@ -1,4 +1,4 @@
-"""The choices of select fields, as a run adds to them."""
+"""Track the choices of select fields, including those that the current run adds."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Find the records that `lookups` link to."""
+"""Find linked records by a field's value, for the option `lookups`."""
 
 from collections.abc import Iterator
 from dataclasses import replace

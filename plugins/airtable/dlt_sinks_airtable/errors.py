@@ -1,11 +1,11 @@
-"""What each of Airtable's failures means for the run."""
+"""Translate Airtable's error responses into `Retry`, `Rejected`, `Fatal` and the like."""
 
 from requests import Response
 
 from dlt_sinks import Fatal, Rejected, Retry, SinkError, http
 
 THROTTLE_PAUSE = 30.0
-"""Airtable sends no `Retry-After`, and refuses every request for this long."""
+"""The seconds to wait after a 429. Airtable sends no `Retry-After`, and blocks for this long."""
 
 TOKENS = "https://airtable.com/create/tokens"
 _ROLES = {"data.records:write": "an Editor or a Creator", "schema.bases:write": "a Creator"}
@@ -27,7 +27,7 @@ class Unreachable(Refused):
 
 
 def grant_advice(scope: str) -> str:
-    """Return the sentences that tell a user how to give the token a scope, and its role."""
+    """Return advice on giving the token a `scope`, and its owner the role that the scope needs."""
     steps = f"Open the token at {TOKENS}, and add the scope {scope} and, under Access, this base."
     role = _ROLES.get(scope)
     return f"{steps} Under the base's Share, the token's owner must be {role}." if role else steps
@@ -63,8 +63,11 @@ def from_response(response: Response) -> SinkError:
             f"{TOKENS}."
         )
     if code in ("UNKNOWN_FIELD_NAME", "INVALID_FILTER_BY_FORMULA"):
-        return Fatal(f"a field was renamed or deleted during the run ({message}). Run again.")
-    # With no code, the answer is a proxy's, and says nothing of what Airtable holds.
+        return Fatal(
+            f"a field was renamed or deleted during the run ({message}). Run again, so that the "
+            "table's fields are read anew."
+        )
+    # A response with no error code comes from a proxy, so it does not show that anything is gone.
     if code == "ROW_DOES_NOT_EXIST" or (code and status in (403, 404)):
         return Unreachable(code, message)
     if status == 413:
@@ -72,11 +75,14 @@ def from_response(response: Response) -> SinkError:
     if code and status == 422:
         return Refused(code, message)
     detail = f" ({message or code})" if code else ""
-    return Fatal(f"the answer was {status}{detail}. Check `base_url`, and any proxy on the way.")
+    return Fatal(
+        f"the answer was {status}{detail}, which this sink does not expect from Airtable. "
+        "Check `base_url`, and any proxy on the way."
+    )
 
 
 def _parse_error(response: Response) -> tuple[str, str]:
-    """The code and the message, from any of Airtable's three shapes of error."""
+    """Return an error response's code and message. Airtable has three formats for errors."""
     try:
         body = response.json()
     except ValueError:

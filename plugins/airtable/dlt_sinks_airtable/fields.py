@@ -1,4 +1,4 @@
-"""Airtable's fields: those that a table has, and those that we make for columns."""
+"""Describe Airtable fields: a table's existing ones, and the new ones to create for columns."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ class Field:
     type: str
     options: Mapping[str, Any] = field(default_factory=dict)
     id: str | None = None
-    """`None` until it exists."""
+    """The field's id in Airtable, or `None` if the field is not created yet."""
 
     @property
     def ref(self) -> str:
@@ -63,7 +63,7 @@ def for_column(column: Column, *, as_line: bool) -> Field:
     if as_line:
         return Field(column.field, LINE)
     if column.type in ("double", "decimal"):
-        # Precision is only what the app shows, so show all that it can.
+        # Precision affects only what Airtable displays, so display as many places as possible.
         places = _MOST_PLACES if column.scale is None else min(column.scale, _MOST_PLACES)
         return Field(column.field, "number", {"precision": places})
     return Field(column.field, *_NEW.get(column.type or "", (LONG_TEXT, {})))

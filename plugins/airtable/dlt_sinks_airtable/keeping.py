@@ -1,8 +1,8 @@
-"""Keep a record that has people's files or comments, since no copy could bring those back.
+"""Avoid deleting a record that has people's files or comments, which no backup could restore.
 
-Airtable's API cannot undelete a record, the address of a file expires within hours, and a comment
-cannot be written in its author's name. So when its row leaves, such a record only loses its
-markers. If the row returns, it gets the same record again.
+Airtable's API cannot undelete a record, the URL of a file expires within hours, and a comment
+cannot be written in its author's name. So when its row leaves the source, such a record only loses
+its markers. If the row returns, it gets the same record again.
 """
 
 import logging
@@ -15,7 +15,7 @@ from dlt_sinks_airtable.fields import ATTACHMENTS
 from dlt_sinks_airtable.target import Target
 
 KEPT_RECORD = "kept_record"
-"""The entry of a backup that holds the record's id, if the record was kept. A stored format."""
+"""The key under which a backup holds the id of a record that was kept. It must never change."""
 
 log = logging.getLogger("dlt_sinks")
 

@@ -1,4 +1,4 @@
-"""Decide which field each column goes to, and which fields to make. Pure."""
+"""Decide which field each column goes to, and which fields to create. No request is made here."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -70,7 +70,7 @@ def _add_missing(table: Table, base: str, by_field: dict[str, Field], fields: li
 
 
 def _new_primary(table: Table) -> Field:
-    """Choose the primary field of a new table, which names a record wherever the app shows it."""
+    """Choose the primary field of a new table, which Airtable shows as each record's name."""
     columns = [c for c in table.columns if not c.link and folded(c.field) not in MARKERS]
     text = [column for column in columns if column.type == "text"]
     candidates = [
@@ -138,6 +138,7 @@ def _marker_field(name: str, fields: Sequence[Field]) -> Field:
     if marker.type not in (LINE, LONG_TEXT):
         raise ConfigError(
             f"the field {marker.name!r} is of the type {marker.type}, and this sink keeps text in "
-            "it. In Airtable, rename it or make it Single line text."
+            "it: the marker that tracks each record. In Airtable, rename the field or make it "
+            "Single line text."
         )
     return marker

@@ -1,4 +1,4 @@
-"""A real Airtable base, as the conformance suite needs it. Reads with the SDK alone."""
+"""Set up a real Airtable base for the conformance suite, and read it back with the SDK alone."""
 
 import re
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from dlt_sinks.testing import RecordStore
 
 _MILLISECONDS = datetime(2024, 3, 5, 6, 7, 8, 123000, timezone.utc)
 ALTERS = {"microseconds": lambda held: as_moment(held) == _MILLISECONDS}
-"""Airtable keeps milliseconds."""
+"""The test values that Airtable changes: it cuts a timestamp's microseconds to milliseconds."""
 
 
 def service(options: Mapping[str, Any]) -> RecordStore:

@@ -22,7 +22,7 @@ def estimate(work: Work) -> int:
 def check(api: Api, target: Target) -> list[str]:
     if target.id:
         reads.check_readable(api, target)
-    # Airtable tells no personal access token its scopes, so only a write could test these.
+    # Airtable does not reveal a personal access token's scopes, so only a write could test these.
     remarks = ["Writing records was not tested. If it fails: " + grant_advice("data.records:write")]
     if target.missing:
         names = ", ".join(repr(field.name) for field in target.missing)

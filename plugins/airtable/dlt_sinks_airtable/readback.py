@@ -1,4 +1,4 @@
-"""Turn cells into row values, and into a form that compares equal as written and as read. Pure."""
+"""Convert Airtable cells back to row values, and to a form in which they can be compared."""
 
 import re
 from datetime import date
@@ -31,12 +31,12 @@ def to_value(cell: Any, field: Field) -> Any:
 
 def comparable(cell: Any, field: Field) -> Any:
     """Return a cell in a hashable form, without the details that Airtable may change on saving."""
-    # Airtable fetches an attachment in its own time, and serves a copy under another address.
+    # Airtable fetches an attachment later, and serves its copy under another URL.
     if cell is None or field.type == ATTACHMENTS:
         return None
     if field.type in PLAIN_TEXT:
         return cell.strip() or None
-    if field.type == "richText":  # comes back as Airtable's own spelling of the Markdown
+    if field.type == "richText":  # Airtable rewrites the Markdown
         return " ".join(re.sub(r"[\\*_`~-]", "", cell).split()) or None
     if field.type == "singleSelect":
         return _choice(cell, field)
@@ -44,7 +44,7 @@ def comparable(cell: Any, field: Field) -> Any:
         return tuple(sorted({_choice(name, field) for name in cell}))
     if field.type in COLLABORATORS:
         return tuple(sorted(email.lower() for email in to_value(cell, field)))
-    if field.type == LINK:  # a write at the other end may reorder it
+    if field.type == LINK:  # a write to the linked table may reorder the links
         return tuple(sorted(cell))
     return cell.get("text") if field.type == "barcode" else cell
 

@@ -90,24 +90,25 @@ def find_renamed(api: Api, target: Target) -> dict[str, str]:
 def fetch(api: Api, target: Target, ids: Sequence[str], *, values: bool) -> list[Record]:
     if len(ids) <= _MOST_READ_SINGLY:
         return list(read_by_id(api, target, ids, values=values).values())
-    # One listing saves calls. If it lags and misses a record, an upsert finds that record again.
+    # One listing saves requests. If it lags and misses a record, the upsert on the marker still
+    # finds that record.
     found = list_records(api, target.address, with_ids(ids), ())
     return [_to_record(api, target, one, values) for one in found]
 
 
 def read_by_id(api: Api, target: Target, ids: Sequence[str], *, values: bool) -> dict[str, Record]:
-    """Return the records with these ids that exist. Each takes a request, since listings lag."""
+    """Return the records with these ids that exist, reading each singly because listings lag."""
     found = {}
     for id_ in ids:
         with suppress(Unreachable):
             found[id_] = _to_record(api, target, api.record(target.address, id_), values)
     if len(found) < len(ids):
-        check_readable(api, target)  # a token that has lost its access gets the same answer
+        check_readable(api, target)  # a token that lost its access makes records look deleted
     return found
 
 
 def whole_records(api: Api, target: Target, ids: Sequence[str]) -> dict[str, Json]:
-    """Return, by id, those of these records that exist, with all cells and their comment counts."""
+    """Return the records in `ids` that exist, by id, with all cells and their comment counts."""
     found = {one["id"]: one for one in list_records(api, target.address, with_ids(ids), ())}
     for id_ in set(ids) - found.keys():  # a record that was just made may not be listed yet
         with suppress(Unreachable):
@@ -126,7 +127,8 @@ def _has_additions(api: Api, target: Target, found: Json) -> bool | None:
 
     Return `None` if that depends on its comments, and `found` has no count of them.
     """
-    # Airtable fills the other end of a link by itself, so that of a synced link is no addition.
+    # Airtable itself fills the inverse field of a link that the sync wrote, so that is not a
+    # person's addition.
     if any(
         ref in found["fields"] and one.options.get("inverseLinkFieldId") not in api.synced_links
         for ref, one in target.unmapped.items()
@@ -146,7 +148,8 @@ def missing_ids(api: Api, address: str, ids: set[str]) -> set[str]:
     for id_ in sorted(unlisted):  # a record that was just made may not be listed yet
         with suppress(Unreachable):
             found = api.record(address, id_)
-            # Airtable finds the id in any table of the base. Only its fields show which.
+            # Airtable finds a record by id in any table of the base. Only the record's fields show
+            # which table it is in.
             if field_ids() & found["fields"].keys():
                 unlisted.discard(id_)
     return unlisted
@@ -194,7 +197,8 @@ def _read_page(api: Api, address: str, body: Json) -> Json:
         ) from error
     except Refused as error:
         if error.code == "LIST_RECORDS_ITERATOR_NOT_AVAILABLE":
-            # Raised out here, so that the core repeats the whole listing and not this page.
+            # Raised outside `api.read`, so that the core repeats the whole listing, not only this
+            # page.
             raise Retry(reason="Airtable let a listing expire") from error
         raise Fatal(f"Airtable would not list the records ({error}). Run again.") from error
 

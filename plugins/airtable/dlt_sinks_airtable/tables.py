@@ -1,4 +1,4 @@
-"""Find the Airtable table for a dlt table, and make it or its missing fields."""
+"""Find the Airtable table for a dlt table, and create the table or its missing fields."""
 
 import re
 
@@ -90,7 +90,7 @@ def _choose_table(
     last_id = (last_address or "").removeprefix(f"{base}/")
     if table.last_ids is not None:
         meant = table.last_ids.get(name)
-    else:  # without `table`, the user has no name to edit
+    else:  # with no option `table`, the user cannot have edited the name
         meant = None if table.options.table else last_id
     names = {id_: schema["name"] for id_, schema in by_id.items()}
     if followed := renames.follow(name, meant, holders, names, kind="table", option="table"):
@@ -139,7 +139,8 @@ def _create(api: Api, path: str, body: Json, kind: str) -> Json:
             f"Or create the {kind} yourself."
         ) from error
     except Refused as error:
-        if error.code.startswith("DUPLICATE"):  # made since we looked, so the core looks again
+        # just created by someone else, so the core looks again
+        if error.code.startswith("DUPLICATE"):
             raise Uncertain(f"the name of {what} is empty or taken") from error
         raise Fatal(
             f"Airtable would not create {what} ({error}). Create it yourself, or choose other "

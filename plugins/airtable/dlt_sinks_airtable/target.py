@@ -1,4 +1,4 @@
-"""An Airtable table with its planned fields, which converts between rows and cells. Pure."""
+"""`Target`: an Airtable table and its planned fields, for converting between rows and cells."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from dlt_sinks_airtable.readback import comparable, to_value
 from dlt_sinks_airtable.values import to_cell
 
 Payload = dict[str, Any]
-"""Cells by field id. A field that is made anew has a new id, so its rows are resent."""
+"""A record's cells by field id. A field that is recreated has a new id, so rows are sent again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,19 +22,19 @@ class Target:
     base: str
     name: str
     id: str | None
-    """`None` until it exists."""
+    """The table's id in Airtable, or `None` if the table is not created yet."""
     by_field: Mapping[str, Field]
-    """Where each column goes, by `Column.field`."""
+    """The Airtable field that each column is written to, by `Column.field`."""
     sync_key: Field
     sync_hash: Field
     label: Field | None
-    """A primary field that no column fills, and that shows a new record's key."""
+    """The primary field "Key", if no column fills it. A new record gets its row's key there."""
     renamed: Mapping[str, str]
     """The new name of each marker field that someone has renamed."""
     unmapped: Mapping[str, Field]
-    """By id, the writable fields that no column fills. They are people's."""
+    """The writable fields that no column fills, by id. Their values belong to people."""
     missing: tuple[Field, ...]
-    """What is yet to be made. For a new table, the primary field comes first."""
+    """The fields that are yet to be created. For a new table, the primary field comes first."""
     directories: Mapping[str, Directory] = field(default_factory=dict)
     choices: Choices = field(default_factory=Choices, compare=False)
 

@@ -1,4 +1,4 @@
-"""Turn a value into the cell that a field of a given type holds. Pure. `None` means empty."""
+"""Convert a row's value to the cell for an Airtable field's type. `None` is an empty cell."""
 
 import re
 from collections.abc import Callable
@@ -23,8 +23,8 @@ def to_cell(value: Any, field: Field, locale: Locale) -> Any:
 
     Args:
         value: The row's value. From a file, it is the cell as written.
-        field: The field. Its options settle what the text leaves open.
-        locale: The column's.
+        field: The Airtable field. Its options, such as its time zone, resolve ambiguous text.
+        locale: The column's locale, which says how numbers and dates are written.
     """
     is_text = field.type in (*PLAIN_TEXT, "richText")
     if value is None or (isinstance(value, str) and not (value if is_text else value.strip())):
@@ -34,9 +34,9 @@ def to_cell(value: Any, field: Field, locale: Locale) -> Any:
             cell = _BY_OPTIONS[field.type](value, field, locale)
         else:
             cell = _CONVERTERS[field.type](value)
-    except OverflowError as error:  # a zone has moved it past an end of the calendar
+    except OverflowError as error:  # a time zone has moved the date out of range
         raise Rejected(f"{shown(value)} does not fit a {field.type} field") from error
-    # Airtable keeps none of these: each is an empty cell.
+    # Airtable stores false, "" and [] as an empty cell.
     return None if cell is False or cell in ("", []) else cell
 
 
@@ -45,9 +45,15 @@ def _text(value: Any) -> str:
     try:
         length = len(text.encode("utf-16-le")) // 2  # as JavaScript counts
     except UnicodeError as error:
-        raise Rejected("the text has half of a surrogate pair. Fix its encoding") from error
+        raise Rejected(
+            "the text has half of a surrogate pair, which is not valid Unicode. Fix its encoding "
+            "in the source"
+        ) from error
     if length > _LONGEST_TEXT:
-        raise Rejected(f"the text has {length:,} characters, and a cell holds 100,000")
+        raise Rejected(
+            f"the text has {length:,} characters, and a cell holds 100,000 at most. Shorten it, "
+            "or leave the column out with `fields`"
+        )
     return text
 
 
@@ -95,7 +101,7 @@ def _date_time(value: Any, field: Field, locale: Locale) -> str:
 
 def _scalar_text(value: Any, what: str) -> str:
     if isinstance(value, list | tuple | dict):
-        raise Rejected(f"{shown(value)} is nested. Give {what}")
+        raise Rejected(f"{shown(value)} is nested, that is, a list or an object. Give {what}")
     return _text(value).strip()
 
 
@@ -119,7 +125,10 @@ def _collaborators(value: Any, field: Field, locale: Locale) -> Any:
     if field.type == "multipleCollaborators" or not people:
         return people
     if len(people) > 1:
-        raise Rejected(f"{shown(value)} has {len(people)} people, and this field holds one")
+        raise Rejected(
+            f"{shown(value)} has {len(people)} people, and this field holds one. Send one, or let "
+            "the field take several in Airtable"
+        )
     return people[0]
 
 
@@ -135,7 +144,9 @@ def _attachment(item: Any) -> dict[str, str]:
     given = item if isinstance(item, dict) else {"url": item}
     url = _text(given.get("url")).strip()
     if not re.fullmatch(r"https?://[^\s/?#]+\S*", url):
-        raise Rejected(f"{shown(item)} is not the web address of a file")
+        raise Rejected(
+            f"{shown(item)} is not the web address of a file. Give a URL that starts with https://"
+        )
     name = _text(given.get("filename") or given.get("name"))
     return {"url": url, "filename": name} if name else {"url": url}
 

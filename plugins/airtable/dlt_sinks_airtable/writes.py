@@ -1,4 +1,7 @@
-"""Write a batch. Airtable takes or refuses a request whole, so a refusal is traced to its rows."""
+"""Write a batch to Airtable, which accepts or refuses each request as a whole.
+
+After a refusal, this module finds out which rows caused it.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -46,12 +49,13 @@ class _Writer:
         body: Json = {"records": self._records(cells), "returnFieldsByFieldId": True}
         if any("id" not in record for record in body["records"]):
             body["performUpsert"] = {"fieldsToMergeOn": [target.sync_key.ref]}
-        # Only typecast adds a choice. It is otherwise off, because it also guesses at values,
-        # and makes a new record for a link that leads nowhere.
+        # Only `typecast` can add a choice. It is otherwise off, because it also guesses at values,
+        # and creates a record for a link to one that does not exist.
         if new_choices := self._new_choices(cells):
             self._reject_and_resend(self._broken_links())
             body["typecast"] = True
-        # Typecast would also drop a stranger's address in silence, so people are sent after it.
+        # `typecast` would also silently drop an address that is not a collaborator's, so
+        # collaborators are sent in a second request.
         people = {field.ref for field in target.of_type(*COLLABORATORS).values()}
         defers_people = new_choices and any(
             one.get(ref) for one in cells.values() for ref in people
@@ -93,7 +97,7 @@ class _Writer:
         target = self._target
         cells = target.label_cell(change.key) if change.op == "create" else {}
         cells |= change.payload | self._backups.get(change, {})
-        if change in self._kept:  # the record still has what the backup would have refilled
+        if change in self._kept:  # the kept record still holds the backed-up values
             cells = {ref: cell for ref, cell in cells.items() if ref not in (change.backup or ())}
         for field in self._selects.values():
             if field.ref in cells:
@@ -227,7 +231,8 @@ class _Writer:
     def _rejection(self, error: Refused) -> Rejected:
         if "more than one record" in error.reason:
             return Rejected(
-                f"several records have this row's {self._target.sync_key.name}. Delete all but one"
+                f"several records have this row's {self._target.sync_key.name}. Delete all but "
+                "one of them in Airtable"
             )
         fields = self._target.by_field.items()
         column = next((name for name, f in fields if error.blames(f.name)), None)

@@ -15,7 +15,8 @@ def describe() -> Description:
 
 @hookimpl
 def idempotency_key(row: Row, table: Table) -> str | None:
-    if len(table.key) == 1:  # plain, so that `Partition.owns` agrees
+    # the bare value, so that `Partition.owns` gives the same partition for it
+    if len(table.key) == 1:
         text = as_text(row[table.key[0]])
     else:
         text = ", ".join(f"{name}={as_json(as_text(row[name]))}" for name in table.key)

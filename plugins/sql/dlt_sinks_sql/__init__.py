@@ -1,4 +1,4 @@
-"""A row for each row, in a table that an application owns on PostgreSQL, MySQL or SQLite."""
+"""Sync rows into a table that an application owns, on PostgreSQL, MySQL or SQLite."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, closing
@@ -33,7 +33,7 @@ def describe() -> Description:
         mapping_basis=Target.mapping_basis,
         batch_size=1000,
         max_batch_size=2000,
-        settle_seconds=0,  # a look-up waits for the transactions that are still open
+        settle_seconds=0,  # no lag: a look-up waits for open transactions to end
     )
 
 

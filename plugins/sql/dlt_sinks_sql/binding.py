@@ -1,4 +1,4 @@
-"""Find the table, and decide which of its columns each column of the source goes to."""
+"""Find the target table, and decide which of its columns each source column is written to."""
 
 from collections.abc import Mapping
 
@@ -57,8 +57,9 @@ def _check_writable(table: Table, schema: Schema, column: Column, field: Field) 
     is_key = column.name in (table.match or table.key)
     if not (is_key and (table.update_only or field.refuses_values)):
         raise ConfigError(
-            f"the database generates {field.name!r} of {schema.name}, so {column.name!r} cannot go "
-            "there. Leave that column out of `fields`, or send it to another."
+            f"the database generates {field.name!r} of {schema.name}, so {column.name!r} cannot "
+            "go there. Leave that column out of `fields`, or send it to another column of the "
+            "table."
         )
 
 

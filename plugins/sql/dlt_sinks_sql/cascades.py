@@ -1,4 +1,4 @@
-"""Find the rows that refer to a row, since deleting it may delete or change them too."""
+"""Check whether deleting a row would cascade to other rows, through their foreign keys."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -10,7 +10,7 @@ from dlt_sinks_sql.target import Target
 
 
 class Cascades:
-    """The foreign keys to a table, as one transaction sees them."""
+    """The foreign keys that refer to the target table, for checking deletes in one transaction."""
 
     def __init__(self, session: Session, target: Target) -> None:
         self._session, self._target = session, target
@@ -27,7 +27,8 @@ class Cascades:
     def doubt(self) -> str | None:
         """Return an error message if the role lacks the rights to check for cascades.
 
-        No row may be deleted then. Return `None` if it can check, or need not.
+        If there is a message, no row may be deleted. Return `None` if the role can check, or need
+        not.
         """
         if not self._is_allowed and (grant := self._session.grant_to_see_referrers()):
             return (
@@ -53,7 +54,7 @@ class Cascades:
         }
 
     def parents(self, rows: Mapping[str, Values]) -> set[str]:
-        """Return the ids of those rows to which other rows of the same table refer."""
+        """Return the ids of the `rows` that other rows of the same table refer to."""
         return {id_ for key in self._own for id_ in self._referred_to(key, list(rows.values()))}
 
     def _referred_to(self, key: ForeignKey, rows: Sequence[Values]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What `check` and `plan` say about a table, without writing to it."""
+"""Produce what `check` and a dry run say about a table, without writing to it."""
 
 from collections.abc import Sequence
 

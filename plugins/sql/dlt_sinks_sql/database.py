@@ -29,9 +29,9 @@ class Database:
             )
         self._dialect, self._timeout = _DIALECTS[backend], timeout
         self.place = f"{backend}:{self._dialect.place(parsed)}"
-        """Names the database, with no secret."""
+        """Identifies the database in messages and addresses. It holds no password."""
         self.memory: dict[Any, Any] = {}
-        """What is read only once in a run."""
+        """A cache of what is read only once in a run, such as the tables for `lookups`."""
         self._engine = self._make_engine(parsed)
 
     def _make_engine(self, url: sa.URL) -> sa.Engine:
@@ -54,7 +54,10 @@ class Database:
 
     @contextmanager
     def session(self, table: Name, rights: str = "SELECT") -> Iterator[Session]:
-        """Lend a connection. If the role is denied something, it needs `rights` on `table`."""
+        """Yield a session on a pooled connection, and translate the driver's errors.
+
+        If the database denies access, the error advises granting `rights` on `table`.
+        """
         try:
             with self._engine.connect() as connection:
                 session = self._dialect(connection, self._timeout)
@@ -68,7 +71,7 @@ class Database:
 
     @contextmanager
     def reading(self, table: Name) -> Iterator[Session]:
-        """Lend a connection on which to read `table`, with a limit on the wait for its locks."""
+        """Yield a session for reading `table`, in which a wait for a lock times out."""
         with self.session(table) as session:
             session.begin_reading()
             yield session
@@ -99,7 +102,7 @@ class Database:
             return ConfigError(f"{self.place} refuses the login: {_one_line(error)}. Check `url`.")
         if isinstance(ours, Fatal):
             return Fatal(
-                f"{table}: {ours}. Nothing of this batch was written. Mend that in the database, "
+                f"{table}: {ours}. Nothing of this batch was written. Fix that in the database, "
                 "and run again."
             )
         return ours
@@ -116,7 +119,7 @@ def _tidy(session: Session, connection: sa.Connection) -> None:
     if not connection.invalidated:
         try:
             session.end()
-        except Exception:  # the outcome of the work is known, and this must not hide it
+        except Exception:  # a failed rollback must not hide the outcome of the work
             connection.invalidate()
 
 

@@ -1,4 +1,4 @@
-"""Spell the values that identify a row of the table as a record's id, and read them back."""
+"""Convert between the values that identify a table's row and the text of a record's id."""
 
 import json
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Any
 from dlt_sinks_sql.schema import Field
 
 Values = tuple[Any, ...]
-"""Some columns of one row, as the driver takes and returns them."""
+"""The values of some columns of one row, in the types that the driver takes and returns."""
 
 
 def spell_id(fields: Sequence[Field], values: Values) -> str:
@@ -19,7 +19,7 @@ def spell_id(fields: Sequence[Field], values: Values) -> str:
 
 
 def read_id(fields: Sequence[Field], text: str) -> Values | None:
-    """Return the values in an id, or `None` if it was made of other columns than these."""
+    """Parse a record's id into values for `fields`, or return `None` if it does not fit them."""
     try:
         if len(fields) == 1 and (kind := fields[0].codec.id_type):
             return (kind(text),)

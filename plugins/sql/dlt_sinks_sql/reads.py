@@ -14,11 +14,14 @@ from dlt_sinks_sql.target import Payload, Slot, Target, values_in
 from dlt_sinks_sql.values import Array, Text
 
 _AT_ONCE = 2000
-"""The keys in one statement. SQLite takes 32,766 parameters."""
+"""The most keys in one statement. SQLite accepts up to 32,766 parameters."""
 
 
 def get(database: Database, target: Target, keys: Sequence[Row]) -> list[Record]:
-    """Return the records of these keys. Python compares them, since a collation may ignore case."""
+    """Return the records with these keys.
+
+    Python makes the final comparison, since the database's collation may ignore letter case.
+    """
     if lacking := [name for name in keys[0] if name not in target.key] if keys else ():
         raise ConfigError(
             f"a row finds its record by {lacking[0]!r}, which is not sent. Add that column to "
@@ -84,7 +87,7 @@ def _select_ids(database: Database, target: Target, remote_ids: Sequence[str]) -
 
 
 def backups(database: Database, target: Target, remote_ids: Sequence[str]) -> dict[str, Payload]:
-    """Return, by id, every value that an insert would need to make these rows again."""
+    """Return, by id, every value that an insert would need to restore these rows."""
     stored = _select_ids(database, target, remote_ids)
     slots = [slot for slot in target.slots.values() if not slot.field.is_computed]
     return {
@@ -100,7 +103,7 @@ def select_by(
     wanted: Sequence[Values],
     lock: str = "",
 ) -> list[Any]:
-    """Return the stored rows in which these columns have one of the `wanted` values."""
+    """Return the table's rows in which the columns `slots` have one of the `wanted` values."""
     fields, stored = [slot.field for slot in slots], list[Any]()
     for start in range(0, len(wanted), _AT_ONCE):
         where = session.among(fields, wanted[start : start + _AT_ONCE])
@@ -114,13 +117,14 @@ def _as_written(slot: Slot, stored: Any) -> Any:
 
 
 def _key_values(target: Target, key: Row) -> Values | None:
-    """Return a key as its record would hold it, or `None` if no record can have it."""
+    """Convert a source's key to the table's column types, or return `None` if it cannot be."""
     values, is_loose = [], target.table.match
     try:
         for name, slot in target.key.items():
             value = key[name]
             if is_loose and slot.codec.is_text and isinstance(value, str):
-                value = Text().write(value, slot.style)  # its outer spaces may make it too long
+                # no length limit, as outer spaces don't count
+                value = Text().write(value, slot.style)
             elif value is not None:
                 value = slot.codec.write(value, slot.style)
             values.append(value)

@@ -1,4 +1,4 @@
-"""Fill a foreign key: with the id of a row that `links` names, or of one that `lookups` finds."""
+"""Fill foreign key columns with the id of the row that `links` names or `lookups` finds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from dlt_sinks_sql.values import Codec, Style
 
 
 def codec_for(database: Database, schema: Schema, column: Column, field: Field) -> Codec:
-    """Return the codec of a link or a lookup, or else the field's own."""
+    """Return the codec that converts a column's values: a `Link`, a `Lookup` or the field's own."""
     key = schema.foreign_key_of(field.name)
     if column.link:
         if key:
@@ -36,7 +36,7 @@ def codec_for(database: Database, schema: Schema, column: Column, field: Field) 
 
 @dataclass(frozen=True)
 class Link(Codec):
-    """The codec of a foreign key in `links`. A row's value is a list of the linked record's id."""
+    """Converts a foreign key column in `links`. A row's value is a list of one record id."""
 
     field: Field
     is_plain = False
@@ -44,11 +44,16 @@ class Link(Codec):
     def write(self, value: Any, style: Style) -> Any:
         ids = value if isinstance(value, list) else [value]
         if len(ids) > 1:
-            raise Rejected(f"it links to {len(ids)} rows, and a foreign key holds one")
+            raise Rejected(
+                f"it links to {len(ids)} rows, and a foreign key holds one. Give the column one key"
+            )
         if not ids:
             return None
         if (values := read_id([self.field], str(ids[0]))) is None:
-            raise Rejected(f"the linked row's id {shown(ids[0])} is no {self.field.type}")
+            raise Rejected(
+                f"the linked row's id {shown(ids[0])} is no {self.field.type}, which is this "
+                "column's type. Check that `links` names the table that the column refers to"
+            )
         return values[0]
 
     def read(self, stored: Any, style: Style) -> Any:
@@ -57,9 +62,9 @@ class Link(Codec):
 
 @dataclass(frozen=True)
 class Lookup(Codec):
-    """The codec of a foreign key in `lookups`. A row's value is a parent's, such as its name.
+    """Converts a foreign key column in `lookups`, given a parent row's value, such as its name.
 
-    When read back, a parent row that no such value would find is given as `{"id": ...}`.
+    When a row is read back, a parent that no value identifies uniquely is given as `{"id": ...}`.
     """
 
     link: Link

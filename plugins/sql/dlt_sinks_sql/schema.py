@@ -1,4 +1,4 @@
-"""What a database's catalog says about a table."""
+"""A table's name, columns and keys, as read from the database's catalog."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -23,7 +23,7 @@ class Name(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Name":
-        """Read `table` or `schema.table`. A part that holds a dot is in quotes."""
+        """Parse `table` or `schema.table`. A part that holds a dot must be in quotes."""
         if "\0" in text or not (parts := _NAME.fullmatch(text)):
             raise ConfigError(
                 f"`table` is {text!r}. Write it as name or schema.name, with double quotes around "
@@ -43,18 +43,18 @@ class Field:
 
     name: str
     type: str
-    """As the database spells it."""
+    """The column's SQL type, as the database writes it."""
     codec: Codec
     selected_as: str = "{}"
-    """The SQL that reads it in a form which can be written again. `{}` stands for the column."""
+    """The SQL that reads the column in a form that can be written back. `{}` is the column."""
     is_nullable: bool = True
     has_default: bool = False
     is_computed: bool = False
-    """It is a generated column, which no statement may write."""
+    """Whether this is a generated column, which no statement may write."""
     is_serial: bool = False
-    """The database numbers it."""
+    """Whether the database numbers this column automatically, as with AUTO_INCREMENT."""
     refuses_values: bool = False
-    """It is GENERATED ALWAYS AS IDENTITY, and takes a value only when a row is restored."""
+    """Whether the column is GENERATED ALWAYS AS IDENTITY. Only a restore writes a value to it."""
 
     @property
     def is_made(self) -> bool:
@@ -71,7 +71,7 @@ class ForeignKey:
     parent: Name
     parent_columns: tuple[str, ...]
     on_delete: str
-    """As in SQL, such as "SET NULL"."""
+    """The ON DELETE action, as in SQL, such as "SET NULL"."""
 
     @property
     def cascades(self) -> bool:
@@ -87,17 +87,17 @@ class Schema:
     fields: Mapping[str, Field]
     primary_key: tuple[str, ...]
     unique_keys: Collection[tuple[str, ...]]
-    """The columns of each unique index that covers all rows, the primary key's too."""
+    """The columns of each unique index, including the primary key. Partial indexes are left out."""
     foreign_keys: Collection[ForeignKey]
-    """Those of which it is the child."""
+    """The foreign keys from this table to others."""
     has_triggers: bool = True
-    """Whether a row may change again after the statement that wrote it."""
+    """Whether the table may have triggers, which can change a row after it is written."""
     resolves_conflicts: bool = False
-    """A constraint says ON CONFLICT, so SQLite would skip or replace a row in silence."""
+    """Whether a constraint has ON CONFLICT, so that SQLite would silently skip or replace a row."""
 
     @property
     def row_key(self) -> tuple[str, ...]:
-        """The primary key, or else a unique key that has no nulls. It may be empty."""
+        """The columns of the primary key, or else of a NOT NULL unique key. It may be empty."""
         whole = (k for k in self.unique_keys if not any(self.fields[n].is_nullable for n in k))
         return self.primary_key or min(whole, key=lambda key: (len(key), key), default=())
 

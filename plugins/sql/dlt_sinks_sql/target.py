@@ -1,4 +1,4 @@
-"""A table of the database with the columns that go to it: rows to payloads, and back."""
+"""`Target`: a database table and its mapped columns, for converting rows to payloads and back."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -14,24 +14,24 @@ from dlt_sinks_sql.schema import Field, Schema
 from dlt_sinks_sql.values import Codec, Style
 
 Payload = dict[str, Any]
-"""By the name of the table's column, the parameter to write."""
+"""The values to write to one row, as statement parameters, by the name of the table's column."""
 
 
 @dataclass(frozen=True)
 class Slot:
-    """A column of the table, with the conversion of its values in this sync."""
+    """A column of the target table, with how this sync converts its values."""
 
     field: Field
     label: str
-    """Its name in a row: the `Column.field` that fills it, or else its own."""
+    """The column's name in a source-style row: the `Column.field` that fills it, or its own."""
     codec: Codec
-    """The field's own codec, or that of a link or a lookup."""
+    """What converts the column's values: the field's own codec, or that of a link or a lookup."""
     style: Style
     index: int
-    """Its place in a stored row, which has all of the table's columns as the driver gives them."""
+    """The column's position in a row that the driver returns, which has all the table's columns."""
 
     def comparable(self, stored: Any) -> Any:
-        """Return a stored value as a payload would spell it."""
+        """Convert a value read from the table to the form that it would have in a payload."""
         codec = self.field.codec
         if stored is not None and not codec.is_plain:
             with suppress(Rejected):
@@ -43,15 +43,15 @@ class Slot:
 class Target:
     address: str
     speller: Session
-    """A closed session, which can still spell statements."""
+    """A closed session, kept to build SQL text in the right dialect for previews."""
     table: Table
     schema: Schema
     slots: Mapping[str, Slot]
     """Every column of the table, by name and in order."""
     mapped: Mapping[str, Slot]
-    """Those that the sync fills, by `Column.field`."""
+    """The table's columns that the sync fills, by `Column.field`."""
     key: Mapping[str, Slot]
-    """Those by which a row finds its record, by the name of the source's column."""
+    """The table's columns by which a row finds its record, by the name of the source's column."""
 
     @cached_property
     def fields(self) -> list[Field]:
@@ -59,7 +59,7 @@ class Target:
 
     @cached_property
     def identity(self) -> list[Slot]:
-        """The columns that make a record's id. A table with no key of its own uses the sync's."""
+        """The columns that make up a record's id: the table's own key, or else the sync's key."""
         return [self.slots[name] for name in self.schema.row_key] or list(self.key.values())
 
     @cached_property
@@ -106,7 +106,7 @@ class Target:
         return [spell_id(fields, tuple(row[at] for at in places)) for row in stored]
 
     def rows(self, stored: Iterable[Any]) -> list[Row]:
-        """Return stored rows with the names and values that `payload` takes."""
+        """Convert rows from the driver to source-style rows, which `payload` would take."""
         labels = [slot.label for slot in self.slots.values()]
         rows = [dict(zip(labels, one, strict=True)) for one in stored]
         for slot in self.slots.values():
@@ -123,7 +123,7 @@ class Target:
 
 
 def values_in(stored: Sequence[Any], slots: Sequence[Slot]) -> list[Values]:
-    """Return some columns of each stored row, as a payload would spell them."""
+    """Return the values of the columns `slots` in each stored row, in their payload form."""
     columns = []
     for slot in slots:
         index = slot.index

@@ -1,6 +1,6 @@
-"""Convert a row's values to what a column holds, and a column's values back.
+"""Convert a row's values to what a SQL column holds, and a column's values back.
 
-Databases cut, round and coerce values without a word. Whatever would not be stored as it is meant
+Databases silently truncate, round and coerce values. A value that would be altered in that way
 raises `Rejected` here.
 """
 
@@ -33,7 +33,7 @@ _ENDLESS = ("infinity", "-infinity")
 
 @dataclass(frozen=True)
 class Style:
-    """The options that bear on one column's values."""
+    """The options that affect how one column's values are converted."""
 
     locale: Locale = _NO_OPTIONS
     may_round: bool = False
@@ -53,24 +53,24 @@ class Style:
 
 @dataclass(frozen=True)
 class Codec:
-    """Converts the values of one type of column. None of its methods is given a null.
+    """Converts values between a row and one type of SQL column. It is never given a null.
 
-    This class serves the types that the database parses from text, such as an IP address.
+    This base class sends values as text, for types that the database parses, such as an IP address.
     """
 
     is_text: ClassVar[bool] = False
-    """Any text is a value, so `match` ignores its case and outer spaces."""
+    """Whether the column holds text, so that `match` ignores its letter case and outer spaces."""
     is_plain: ClassVar[bool] = True
-    """What the driver returns needs no `read`, and equals what `write` gave."""
+    """Whether the driver returns exactly what `write` gave, so that `read` can be skipped."""
     id_type: ClassVar[type | None] = str
-    """Makes a value of its own text in a record's id. With `None`, the id is JSON."""
+    """The type that parses a value from a record's id, such as `int`. With `None`, ids are JSON."""
 
     def write(self, value: Any, style: Style) -> Any:
-        """Return the statement's parameter for a row's value."""
+        """Convert a row's value to a statement's parameter."""
         return None if value == "" else _storable(as_text(value))
 
     def read(self, stored: Any, style: Style) -> Any:
-        """Return the row's value for what the driver returned."""
+        """Convert a value that the driver returned to a row's value."""
         return stored
 
 
@@ -79,7 +79,10 @@ def _storable(text: str) -> str:
         try:
             text.encode()
         except UnicodeEncodeError:
-            raise Rejected("the text has half of a surrogate pair, and is no Unicode") from None
+            raise Rejected(
+                "the text has half of a surrogate pair, and is no Unicode. Fix its encoding in "
+                "the source"
+            ) from None
     return text
 
 
@@ -106,7 +109,10 @@ def _unit(scale: int) -> Decimal:
 
 
 def _at_scale(value: Any, scale: int, style: Style) -> Decimal:
-    """Return a number with `scale` decimal places. A float's error, as in 0.1 + 0.2, is no loss."""
+    """Round a number to `scale` decimal places, or raise `Rejected` if that is not allowed.
+
+    Removing a float's own error, as in 0.1 + 0.2, is always allowed.
+    """
     number = _exact(value, style)
     if number.adjusted() > 1000:
         raise Rejected(f"{shown(value)} is too large for the column")
@@ -120,7 +126,7 @@ def _at_scale(value: Any, scale: int, style: Style) -> Decimal:
 class Text(Codec):
     length: int | None = None
     is_padded: bool = False
-    """It is a CHAR, to which spaces at the end mean nothing."""
+    """Whether the column is a fixed-length CHAR, which ignores trailing spaces."""
     is_text = True
 
     def write(self, value: Any, style: Style) -> Any:
@@ -129,7 +135,8 @@ class Text(Codec):
             text = text.rstrip(" ")
         if self.length is not None and len(text) > self.length:
             raise Rejected(
-                f"{shown(text)} has {len(text)} characters, and the column holds {self.length}"
+                f"{shown(text)} has {len(text)} characters, and the column holds {self.length}. "
+                "Shorten the value, or widen the column"
             )
         return text if text.isascii() else _storable(text)
 
@@ -181,7 +188,10 @@ class Integer(Codec):
         else:
             number = int(_at_scale(value, 0, style))
         if not self.least <= number <= self.most:
-            raise Rejected(f"{shown(value)} is not between {self.least} and {self.most}")
+            raise Rejected(
+                f"{shown(value)} is not between {self.least} and {self.most}, the range of this "
+                "column. Correct the value, or widen the column"
+            )
         return number
 
 
@@ -218,7 +228,10 @@ class Numeric(Codec):
             return _exact(value, style)
         number = _at_scale(value, self.scale, style)
         if number and number.adjusted() >= (digits := self.precision - self.scale):
-            raise Rejected(f"{shown(value)} has more than {digits} digits before the point")
+            raise Rejected(
+                f"{shown(value)} has more than {digits} digits before the point, which is all "
+                "that the column holds. Correct the value, or widen the column"
+            )
         return number
 
 
@@ -289,7 +302,10 @@ class Binary(Codec):
         if not isinstance(value, bytes | bytearray):
             raise Rejected(f"{shown(value)} is not binary. Give bytes, or hex digits after 0x")
         if self.length not in (None, len(value)):
-            raise Rejected(f"the value has {len(value)} bytes, and the column has {self.length}")
+            raise Rejected(
+                f"the value has {len(value)} bytes, and the column has {self.length}. Give "
+                "exactly that many"
+            )
         return bytes(value)
 
     def read(self, stored: Any, style: Style) -> Any:
@@ -377,7 +393,7 @@ class Date(Codec):
 
 @dataclass(frozen=True)
 class Timestamp(Codec):
-    """A column with no zone gets the time in the option `timezone`, or else in UTC."""
+    """A timestamp column. One with no zone stores the time in the option `timezone`, or UTC."""
 
     places: int = 6
     has_zone: bool = False
@@ -397,7 +413,10 @@ class Timestamp(Codec):
         try:
             moment = (value if value.tzinfo else value.replace(tzinfo=style.zone)).astimezone(zone)
         except (OverflowError, ValueError):
-            raise Rejected(f"{value} is at the end of the calendar") from None
+            raise Rejected(
+                f"{value} is at the end of the calendar, and converting its time zone takes it "
+                "outside the years 1 to 9999. Correct the value"
+            ) from None
         if extra := moment.microsecond % 10 ** (6 - self.places):
             style.check_rounding(value, f"{self.places} decimal places of a second")
             moment = moment.replace(microsecond=moment.microsecond - extra)
@@ -417,7 +436,7 @@ class Timestamp(Codec):
 
 def _moment(value: Any, style: Style) -> date:
     if isinstance(value, str) and value[4:5] == "-" == value[7:8]:
-        with suppress(ValueError):  # many times faster than the whole grammar
+        with suppress(ValueError):  # many times faster than `convert.as_moment`
             if len(value) == len("2024-01-31"):
                 return date.fromisoformat(value)
             if value[13:14] == ":" == value[16:17]:

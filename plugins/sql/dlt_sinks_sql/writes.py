@@ -28,7 +28,7 @@ _SKIPPED = "a trigger or a row policy kept the database from {} it"
 
 @dataclass
 class Outcome:
-    """What a transaction has done, to be told to the core once it is committed."""
+    """The result of one transaction's changes, which is reported to the core after the commit."""
 
     stored: dict[Change, Any] = field(default_factory=dict)
     missing: list[Change] = field(default_factory=list)
@@ -133,7 +133,7 @@ def _new_row(target: Target, change: Change, dropped: Collection[str]) -> Payloa
 def _groups(
     target: Target, rows: Mapping[Change, Payload]
 ) -> Iterator[tuple[list[Field], dict[Change, Values]]]:
-    """Yield the rows that have the same columns together, since they can share a statement."""
+    """Group rows by the columns that they have, since each group can share one statement."""
     groups: defaultdict[tuple[str, ...], dict[Change, Values]] = defaultdict(dict)
     for change, row in rows.items():
         groups[tuple(row)][change] = tuple(row.values())
@@ -146,7 +146,8 @@ def _insert(
     session: Session, target: Target, rows: Mapping[Change, Payload], outcome: Outcome
 ) -> None:
     slots, unread = list(target.key.values()), {}
-    # A key that the database parses may be stored in another spelling, which would find nothing.
+    # The database may reformat a key that it parses from text, and then no later look-up would find
+    # the row. So such rows are read back by key, to check.
     is_sure = not any(type(slot.codec) in (Codec, Interval) for slot in slots)
     for fields, group in _groups(target, rows):
         stored = session.insert(target.schema, fields, list(group.values()))
@@ -157,11 +158,14 @@ def _insert(
     found = _index(select_by(session, target, slots, list(unread.values())), slots)
     for change, key in unread.items():
         if len(stored := found.get(key) or _respelt(session, target, key)) > 1:
-            raise Rejected("another row with this key has just been made. Run again")
+            raise Rejected(
+                "another row with this key has just been made by some other writer. Run again"
+            )
         if not stored:
             raise Rejected(
                 f"after the insert, no row has the key {shown(list(key))}. The database has "
-                "respelt it, or a trigger has dropped the row. Send the key as the table stores it"
+                "reformatted the key, or a trigger has dropped the row. Send the key as the "
+                "table stores it"
             )
         outcome.stored[change] = stored[0]
 
@@ -208,7 +212,7 @@ def _present(
     if len(existing := set(found)) < len(found):
         raise Rejected(
             f"several rows have this key, and {target.schema.name} has no primary key to tell "
-            "them apart. Delete the spare ones"
+            "them apart. Delete all but one of them from that table"
         )
     outcome.missing += [change for change in changes if change.remote_id not in existing]
     return {c: values for c, values in ids.items() if values and c.remote_id in existing}
@@ -249,7 +253,10 @@ def _differs(target: Target, change: Change, stored: Any) -> bool:
 
 def _check_count(count: int, meant: int) -> None:
     if count > meant:
-        raise Rejected("the database matches several rows to this row's key. Add a primary key")
+        raise Rejected(
+            "the database matches several rows to this row's key, so the write was rolled back. "
+            "Add a primary key to the table"
+        )
 
 
 def _delete(session: Session, target: Target, changes: Sequence[Change], outcome: Outcome) -> None:
@@ -259,7 +266,7 @@ def _delete(session: Session, target: Target, changes: Sequence[Change], outcome
     if doubt := cascades.doubt():
         outcome.refused = dict.fromkeys(ids, doubt)
         return
-    if cascades.are_guarded:  # while the rows are locked, nobody can give them a child
+    if cascades.are_guarded:  # lock the rows, so that no child row is added after the check
         select_by(session, target, target.identity, list(rows.values()), session.row_lock)
     refusals = _delete_leaves_first(session, target, cascades, rows)
     gone = [values for id_, values in rows.items() if id_ not in refusals]

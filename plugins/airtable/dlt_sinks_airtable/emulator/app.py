@@ -1,4 +1,4 @@
-"""What a person does and sees in the Airtable app."""
+"""Let a test read and edit the emulated bases directly, as a person would in Airtable's app."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -19,8 +19,8 @@ FieldSpec = str | Mapping[str, Any]
 class App:
     """Direct access to the bases: no HTTP, no log and no lag. Changes are made as a creator.
 
-    Tables and fields go by name or id. What the app would not allow raises `ValueError`.
-    Cells are plain values, both ways:
+    Name a table or field by its name or id. An action that the app would not allow raises
+    `ValueError`. Cells are written and read as plain values:
 
     - text of any kind: a string, "" when empty
     - checkbox: a boolean
@@ -85,7 +85,7 @@ class App:
             self._locate(row)[1].comments.setdefault(row, []).append(text)
 
     def comments(self, row: str) -> list[str]:
-        """A record's comments, oldest first. They go with the record when it is deleted."""
+        """Return a record's comments, oldest first. Deleting the record deletes them."""
         with self._acting():
             return list(self._locate(row)[1].comments.get(row, ()))
 
@@ -103,22 +103,22 @@ class App:
     # What the bases hold
 
     def tables(self, base: str) -> dict[str, str]:
-        """The id of each table, by name."""
+        """Return the id of each of the base's tables, by name."""
         with self._acting():
             return {table.name: table.id for table in self._base(base).tables}
 
     def fields(self, base: str, table: str) -> dict[str, str]:
-        """The type of each field, by name, the primary field first."""
+        """Return the type of each field, by name, with the primary field first."""
         with self._acting():
             return {field.name: field.type for field in self._table(base, table).fields}
 
     def field_options(self, base: str, table: str, name: str) -> Json:
-        """A field's precision, choices and so on, as the schema shows them."""
+        """Return a field's options, such as its precision or choices, as in the schema."""
         with self._acting():
             return dict(render.field(self._table(base, table).find(name)).get("options", {}))
 
     def records(self, base: str, table: str) -> dict[str, Json]:
-        """The cells of each row, by record id, oldest first."""
+        """Return the cells of each record, by record id, oldest first."""
         with self._acting():
             found = self._table(base, table)
             return {

@@ -1,4 +1,4 @@
-"""From the records in a request to the changes they ask for. One bad record fails them all."""
+"""Turn the records in a write request into changes. One bad record fails the whole request."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -94,5 +94,6 @@ def _wanted_key(item: JsonValue, fields: Sequence[Field], parser: CellParser) ->
 
 
 def _key(cells: Sequence[Hashable], parser: CellParser) -> Hashable:
-    # A blank key matches blank cells. That is unconfirmed, and the reading that can do harm.
+    # A blank key matches blank cells. That is unconfirmed for Airtable, but it is the more harmful
+    # possibility, so the sink must cope with it.
     return tuple(parser.settings.fold_case(c) if isinstance(c, str) else c for c in cells)

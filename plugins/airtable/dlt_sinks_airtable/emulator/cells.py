@@ -1,4 +1,4 @@
-"""Checking the cells of a write. Nothing here changes the base."""
+"""Validate the cell values in a write request. Nothing here changes the base."""
 
 import re
 from dataclasses import dataclass
@@ -17,12 +17,12 @@ MAX_TEXT = 100_000
 _URL = re.compile(r"https?://[^\s/?#]+(?P<path>[^\s?#]*)\S*")
 
 Cells = dict[Field, Any]
-"""Checked values. None clears a cell."""
+"""Validated cell values, by field. None clears a cell."""
 
 
 @dataclass(frozen=True)
 class NewRecord:
-    """A link's target that typecast will create, because no record has its name."""
+    """A record that `typecast` will create, because a link names one that does not exist."""
 
     table: Table
     name: str
@@ -36,7 +36,7 @@ class CellParser:
     adds_choices: bool = False
 
     def parse(self, fields: JsonValue, record: Record | None = None) -> Cells:
-        """Check a write's cells. They may keep attachments of `record`, the one being updated."""
+        """Validate a write's cells. They may name attachments of `record`, which is updated."""
         values = {self.table.find(key): value for key, value in fields.members().items()}
         return {field: self.parse_cell(field, value, record) for field, value in values.items()}
 
@@ -52,7 +52,7 @@ class CellParser:
             cell = self._check(field, JsonValue(value, "the value"), record)
         except ShapeError as error:
             if self.typecast and field.type not in field_types.TEXT:
-                return None  # the worst that "best-effort" can mean: a 200 and a blank cell
+                return None  # the worst case of "best-effort": a 200 and a blank cell
             attachment = field.type == "multipleAttachments"
             code = "INVALID_ATTACHMENT_OBJECT" if attachment else "INVALID_VALUE_FOR_COLUMN"
             message = f'Field "{field.name}" cannot accept the provided value: {error}'

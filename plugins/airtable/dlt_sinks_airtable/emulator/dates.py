@@ -1,4 +1,4 @@
-"""Dates, times and zones."""
+"""Validate and format dates, times and time zones as Airtable does."""
 
 import re
 from contextlib import suppress

@@ -171,6 +171,6 @@ class Endpoints:
 
 
 def _single(reply: Json) -> Json:
-    """The reply to a write of one record, which is not wrapped in a list."""
+    """Turn a batch's response into that of a one-record write, which has no `records` list."""
     (record,) = reply.pop("records")
     return {**record, **reply}

@@ -1,4 +1,4 @@
-"""Airtable's errors, in their three shapes."""
+"""Build the errors that Airtable returns, in its three formats of response body."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ _BY_STATUS = {
 
 
 class ApiError(Exception):
-    """Airtable would refuse this. Always raised before anything has changed."""
+    """Raised for a request that Airtable would refuse, always before anything has changed."""
 
     def __init__(self, refusal: Refuse) -> None:
         super().__init__(refusal.message or refusal.code or refusal.status)
@@ -35,7 +35,7 @@ def invalid(code: str, message: str) -> ApiError:
 
 
 def forbidden() -> ApiError:
-    """Return the 403 that Airtable gives both for a missing thing and for one out of reach."""
+    """Return the 403 that Airtable gives both for a missing thing and for a lack of access."""
     return ApiError(Refuse(403))
 
 

@@ -3,7 +3,7 @@
 from dlt_sinks.testing import Refuse, Request
 
 THROTTLED = Refuse(429)
-"""Too many requests a second. Airtable sends no `Retry-After`."""
+"""The fault for too many requests a second. Airtable sends no `Retry-After`."""
 
 QUOTA_SPENT = Refuse(
     429,
@@ -11,10 +11,10 @@ QUOTA_SPENT = Refuse(
     message="API billing plan limit exceeded. You've reached the maximum number of requests "
     "allowed this month.",
 )
-"""The month's calls are used up. Only the body tells this from throttling."""
+"""The fault for a spent monthly quota of calls. Only its body tells it from throttling."""
 
 EXPIRED_ITERATOR = Refuse(422, code="LIST_RECORDS_ITERATOR_NOT_AVAILABLE")
-"""The listing must start again. Use it as `fail(EXPIRED_ITERATOR, when=has_offset)`."""
+"""The fault for a listing that has expired. Use `fail(EXPIRED_ITERATOR, when=has_offset)`."""
 
 
 def has_offset(request: Request) -> bool:

@@ -25,7 +25,7 @@ WRITABLE = (
 PRIMARY = {*TEXT, *NUMERIC, *DATES, "barcode", "formula", "autoNumber"} - {"richText"}
 MERGEABLE = ("singleLineText", "multilineText", "number", "date", *SELECTS)
 
-# Only the app makes these. Each comes with the least options that its schema entry has.
+# The types that only Airtable's app can create, each with the minimal options of its schema entry.
 READ_ONLY: dict[str, Json] = {
     "formula": {"isValid": True, "formula": "BLANK()"},
     "rollup": {"isValid": True},
@@ -41,7 +41,7 @@ READ_ONLY: dict[str, Json] = {
     "externalSyncSource": {"choices": []},
 }
 
-# What the app fills in. The API fills in nothing.
+# The default options of a field that is created in the app. The API has no defaults.
 APP_DEFAULTS: dict[str, Json] = {
     "number": {"precision": 1},
     "percent": {"precision": 0},
@@ -74,7 +74,7 @@ _COLORS = tuple(f"{hue}Bright" for hue in _HUES)
 
 
 def parse_options(type: str, given: JsonValue) -> Json:
-    """The options of a writable field, as the schema will show them."""
+    """Validate a writable field's options, and return them as the schema will show them."""
     options = _options(type, given)
     given.only(*options)
     if type == "multipleRecordLinks":

@@ -1,4 +1,4 @@
-"""What every request must pass before it reaches an endpoint."""
+"""Route a request to its endpoint, after checking its URL, token, quota and scope."""
 
 import re
 from collections.abc import Callable

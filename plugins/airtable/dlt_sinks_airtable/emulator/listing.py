@@ -1,4 +1,4 @@
-"""Listing records. A query is run once, and its offsets point into the kept result."""
+"""List records by page. A query runs once, and later pages are read from its saved result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ class Lister:
         self._offsets: dict[str, _Position] = {}
 
     def page(self, table: Table, params: JsonValue) -> tuple[list[Record], str | None]:
-        """The records that `params` asks for, and the offset of the next page."""
+        """Return the page of records that `params` asks for, and the next page's offset."""
         size = params.get("pageSize", MAX_PAGE_SIZE).integer(1, MAX_PAGE_SIZE)
         most = params["maxRecords"].integer(1) if "maxRecords" in params else None
         query = _Query(table, params.get("filterByFormula", "").string(), most)
@@ -49,7 +49,8 @@ class Lister:
         return records, self._issue(replace(at, start=end)) if end < len(at.ids) else None
 
     def _run(self, query: _Query) -> list[str]:
-        # Airtable promises no order. Newest first shows up a client that counts on creation order.
+        # Airtable promises no order. Listing the newest first exposes a client that relies on
+        # creation order.
         records = list(query.table.records.visible().values())[::-1]
         if query.formula.strip():
             passes = compile_formula(query.formula, query.table, self._settings)

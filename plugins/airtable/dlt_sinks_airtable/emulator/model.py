@@ -1,4 +1,4 @@
-"""What a base is made of."""
+"""The emulator's data model: bases, tables, fields and records."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Record:
 
 @dataclass(frozen=True)
 class Link:
-    """Where a link field points, and the field there that points back."""
+    """The table that a link field points to, and the inverse link field in that table."""
 
     table: Table
     mirror: Field
@@ -62,7 +62,7 @@ class Field:
         return [choice["name"] for choice in self.options["choices"]]
 
     def read(self, record: Record) -> Any:
-        """The cell, or None if it is empty."""
+        """Return this field's value in `record`, or None if the cell is empty."""
         return self.compute(record) if self.compute else record.cells.get(self.id)
 
 
@@ -82,7 +82,7 @@ class Table:
         return self.fields[0]
 
     def find(self, key: str) -> Field:
-        """The field with this id or exactly this name."""
+        """Return the field whose id or exact name is `key`, or raise Airtable's error."""
         for candidate in self.fields:
             if key in (candidate.id, candidate.name):
                 return candidate
@@ -99,7 +99,7 @@ class Base:
         return sum(len(table.records.current) for table in self.tables)
 
     def find(self, key: str) -> Table:
-        """The table with this id or exactly this name."""
+        """Return the table whose id or exact name is `key`, or raise Airtable's 403."""
         for table in self.tables:
             if key in (table.id, table.name):
                 return table

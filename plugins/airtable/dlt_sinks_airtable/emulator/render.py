@@ -1,4 +1,4 @@
-"""Tables, fields and records as the API shows them, and cells as plain values."""
+"""Format tables, fields and records as API responses, and cells as plain values for tests."""
 
 from collections.abc import Iterable
 from copy import deepcopy

@@ -1,4 +1,4 @@
-"""Making and changing tables and fields."""
+"""Create, rename and delete the emulator's tables and fields."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, count

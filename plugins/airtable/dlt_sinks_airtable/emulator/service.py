@@ -1,4 +1,4 @@
-"""The emulator itself: the API, the app and the settings around some bases."""
+"""`AirtableEmulator`, which combines the HTTP API, a person's actions and the settings."""
 
 import time
 from collections.abc import Hashable

@@ -1,4 +1,4 @@
-"""Limits and quirks that a test may change."""
+"""The emulated limits and quirks of Airtable, which a test may change."""
 
 import math
 from collections.abc import Callable
@@ -33,7 +33,7 @@ class Settings:
     """The source of created and modified times. A naive result counts as UTC."""
 
     scopes: set[str] = field(default_factory=lambda: set(SCOPES))
-    """What the token was granted."""
+    """The scopes that the token has been granted."""
 
     collaborators: set[str] = field(default_factory=set)
     """The e-mail addresses of the people who may be put in a collaborator field."""
@@ -42,40 +42,49 @@ class Settings:
     """The token owner's role. Editors cannot change the schema, which includes select choices."""
 
     plan: Literal["free", "team", "business", "enterprise"] = "team"
-    """Sets the most records in a base and the most calls in a month."""
+    """The workspace's plan, which sets the most records in a base and the most calls in a month."""
 
     record_limit: int | None = None
-    """The most records in a base, if not the plan's."""
+    """The most records in a base. `None` means the plan's limit."""
 
     monthly_call_limit: int | None = None
-    """The most calls in a month, if not the plan's."""
+    """The most calls in a month. `None` means the plan's limit."""
 
     calls_this_month: int = 0
-    """Counts authenticated calls. Set it to 0 to start a new month."""
+    """The number of authenticated calls so far. Set it to 0 to start a new month."""
 
     lockout: float = 30.0
     """Seconds for which a base refuses everything once `requests_per_second` is exceeded."""
 
     case_sensitive: bool = False
-    """Whether upserts, typecast, comparisons and SEARCH tell "a" from "A". It is undocumented."""
+    """Whether upserts, typecast, comparisons and SEARCH tell "a" from "A".
+
+    Airtable does not document this.
+    """
 
     vanished_delete_status: Literal[403, 404] = 404
-    """The answer to deleting a batch in which a record is already gone. Reports disagree."""
+    """The HTTP status for deleting a batch in which a record is already gone.
+
+    Reports of what the real Airtable answers disagree.
+    """
 
     max_batch: int = 100
     """The most records in one page. Lower it to get pages shorter than `pageSize`."""
 
     unreachable_urls: set[str] = field(default_factory=set)
-    """Attachments that fail to download. The write succeeds without them."""
+    """The attachment URLs that fail to download. A write succeeds without those files."""
 
     attachment_urls_expired: bool = False
     """Whether the addresses that Airtable gave for files have expired, as after two hours."""
 
     attachments_per_write: float = math.inf
-    """The files that one request may bring. The rest are lost, for too high an upload rate."""
+    """The most files in one request. Further files are dropped, as uploaded too fast."""
 
     echoes_lost_attachments: bool = False
-    """Whether the reply to a write still shows the files that were lost. It is undocumented."""
+    """Whether a write's response still lists the files that were dropped.
+
+    Airtable does not document this.
+    """
 
     @property
     def allowance(self) -> Allowance:

@@ -1,4 +1,4 @@
-"""What `typecast` does to a value before it is checked."""
+"""Imitate Airtable's `typecast` option, which converts a value before it is validated."""
 
 import re
 from typing import Any
@@ -11,7 +11,7 @@ _DURATION = re.compile(r"(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?")
 
 
 def convert(value: Any, field_type: str) -> Any:
-    """The nearest value of the right kind, or the value itself if there is none."""
+    """Convert `value` for a field of this type, or return it unchanged if that is not possible."""
     if field_type in field_types.LISTS:
         items = value.split(",") if isinstance(value, str) else value
         items = items if isinstance(items, list) else [items]

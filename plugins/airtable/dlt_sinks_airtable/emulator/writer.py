@@ -1,4 +1,4 @@
-"""Applying checked changes, and keeping both ends of every link in step."""
+"""Apply validated changes to a base, and keep each link and its inverse consistent."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -1,1 +1,1 @@
-"""What PostgreSQL, MySQL and SQLite each do in their own way."""
+"""The SQL and the error codes that differ between PostgreSQL, MySQL and SQLite."""

@@ -1,4 +1,4 @@
-"""A connection to a database, and the statements that most databases spell alike.
+"""The base class for a database connection, with the SQL that most databases share.
 
 Every name goes through `quote`, and every value is a parameter.
 """
@@ -26,20 +26,20 @@ class Condition(NamedTuple):
 class Statement(NamedTuple):
     sql: str
     parameters: Sequence[Any]
-    """Its parameters, or a list of them for each time that it runs."""
+    """The statement's parameters, or a list of them to run it once for each."""
 
 
 class Denied(ConfigError):
-    """The role lacks a right."""
+    """The database denied a statement because the role lacks a privilege."""
 
 
 class Session(ABC):
-    """One connection. It commits each statement, except between `begin` and `commit`."""
+    """One connection to a database. It autocommits, except between `begin` and `commit`."""
 
     drivers: ClassVar[Sequence[str]]
     default_port: ClassVar[int | None] = None
     mark: ClassVar[str] = "%s"
-    """What stands for a parameter."""
+    """The driver's placeholder for a parameter."""
     unusual_text: ClassVar[str]
     """SQL that is true if the text `{}` has a character that is not printable ASCII."""
     row_lock: ClassVar[str] = " FOR UPDATE"
@@ -49,7 +49,7 @@ class Session(ABC):
         self._timeout = timeout
         self.quote = connection.dialect.identifier_preparer.quote_identifier
 
-    # What each database has to say for itself
+    # What each dialect implements
 
     @classmethod
     @abstractmethod
@@ -65,7 +65,7 @@ class Session(ABC):
     @classmethod
     @abstractmethod
     def translate(cls, error: Any) -> SinkError | None:
-        """Return our error for the driver's, or `None` if the connection is lost."""
+        """Translate a driver's error into a `SinkError`, or `None` if the connection is lost."""
 
     @abstractmethod
     def describe(self, name: Name) -> Schema:
@@ -77,20 +77,20 @@ class Session(ABC):
 
     @abstractmethod
     def begin(self, table: Name) -> None:
-        """Start a transaction that writes to a table, and for which `wait_for_writes` waits."""
+        """Start a transaction that writes to `table`. `wait_for_writes` blocks until it ends."""
 
     def wait_for_writes(self, table: Name) -> None:  # noqa: B027
-        """Wait until the transactions of every sync to a table have ended, a dead run's too."""
+        """Wait for every sync's open transactions on `table` to end, including a killed run's."""
 
     def begin_reading(self) -> None:  # noqa: B027
-        """Have the reads that follow give up after the timeout, if the session does not already."""
+        """Apply the timeout to the reads that follow, if the session does not already."""
 
     def grant_to_see_referrers(self) -> str | None:
         """Return the GRANT that the role still needs to see all foreign keys to a table, if any."""
         return None
 
     def grant_to_read(self, key: ForeignKey) -> str | None:
-        """Return the statement without which the role cannot see all rows of a child table."""
+        """Return the SQL that the role still needs to read all rows of `key`'s child table."""
         return None
 
     def missing_rights(self, schema: Schema) -> list[str]:
@@ -118,7 +118,7 @@ class Session(ABC):
         return self._connection.exec_driver_sql(sql, tuple(parameters)).fetchall()
 
     def run(self, sql: str, parameters: Sequence[Any] = ()) -> int:
-        """Run a statement, once for each tuple if given a list. Return how many rows it found."""
+        """Run a statement, once for each tuple if given a list. Return the rows it matched."""
         return self._connection.exec_driver_sql(sql, parameters).rowcount
 
     def commit(self) -> None:
@@ -175,7 +175,7 @@ class Session(ABC):
     def insert(
         self, schema: Schema, fields: Sequence[Field], rows: list[Values]
     ) -> Sequence[Any] | None:
-        """Insert rows. Return them as stored, in order, or `None` if the dialect cannot."""
+        """Insert rows, and return them as stored, in order, if the dialect can. Else `None`."""
         self.run(*self.insertion(schema, fields, rows))
         return None
 
@@ -198,12 +198,12 @@ class Session(ABC):
 
 
 def choose_table(name: Name, visible: Iterable[Name], hint: str = "") -> Name:
-    """Return the table that a name means: as it is spelt, or else in any letter case.
+    """Return the table that `name` refers to: an exact match, or else one in any letter case.
 
     Args:
         name: The option `table`.
-        visible: The tables that it may mean. With no schema in `name`, the first of a name wins.
-        hint: What else the error should say.
+        visible: The tables to choose from. If `name` has no schema, the first match wins.
+        hint: Extra advice for the error that is raised if no table matches.
     """
     spelt: dict[str, Name] = {}
     for one in visible:

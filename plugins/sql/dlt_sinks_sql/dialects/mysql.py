@@ -1,4 +1,4 @@
-"""MySQL. The session is made strict, and its time zone is left to the application's defaults."""
+"""The MySQL dialect. Sessions use strict mode, and keep the server's default time zone."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from dlt_sinks_sql import values
 from dlt_sinks_sql.dialects.base import Denied, Session, choose_table, grouped, not_a_table
 from dlt_sinks_sql.schema import Field, ForeignKey, Name, Schema
 
-# By the server's error number.
+# These sets classify errors by MySQL's error number.
 _ROW_FAULTS = {
     *(1048, 1062, 1169, 1216, 1217, 1263, 1364, 1451, 1452, 1586, 1761, 1762, 3819, 4025),  # rules
     *(1264, 1265, 1292, 1300, 1365, 1366, 1367, 1406, 1411, 1416, 1690, 3854),  # values
@@ -95,7 +95,8 @@ class MySQL(Session):
             return None
         if number in _PASSING:
             return Retry(reason=said)
-        is_servers = 1000 <= number < 5000 or 6000 <= number < 10_000  # or else a trigger's choice
+        # other numbers come from a trigger's SIGNAL
+        is_servers = 1000 <= number < 5000 or 6000 <= number < 10_000
         if number in _ROW_FAULTS or not is_servers or getattr(error, "sqlstate", "") == "45000":
             column = re.search(r"(?:[Cc]olumn|Field) '(.+?)'", said)
             return Rejected(said, column[1] if column else None)
@@ -141,7 +142,8 @@ class MySQL(Session):
         ]
 
     def grant_to_see_referrers(self) -> str | None:
-        # A child table may be in any database. REFERENCES shows its definition, and not its rows.
+        # A child table may be in any database. REFERENCES lets the role see its definition, but not
+        # its rows.
         grants = [row[0] for row in self.rows("SHOW GRANTS")]
         is_partial = any(line.startswith("REVOKE") for line in grants)
         if any(map(_SEES_EVERY_TABLE.match, grants)) and not is_partial:
@@ -204,7 +206,7 @@ def _number(
         return values.Integer.of(precision, is_signed=False), "{} + 0"
     if kind == "decimal":
         return values.Numeric(precision, scale or 0), "{}"
-    if kind == "float":  # as a FLOAT, the server would print only six digits
+    if kind == "float":  # read as a FLOAT, it would be cut to six digits
         return values.Single(scale, has_infinity=False), "CAST({} AS DOUBLE)"
     return (values.Double(scale, has_infinity=False), "{}") if kind == "double" else None
 

@@ -1,4 +1,4 @@
-"""PostgreSQL. A batch travels as one JSON parameter, from which the server makes typed rows.
+"""The PostgreSQL dialect. A batch is sent as one JSON parameter, which the server unpacks.
 
 Unlike a cast, `json_to_recordset` refuses a text that is too long. The session's time zone is left
 alone, because the application's defaults and triggers depend on it.
@@ -30,11 +30,12 @@ from dlt_sinks_sql.schema import Field, ForeignKey, Name, Schema
 _LOCK_CLASS = 0x646C7473  # "dlts": the first half of our advisory locks' keys
 _ACTIONS = {"a": "NO ACTION", "r": "RESTRICT", "c": "CASCADE", "n": "SET NULL", "d": "SET DEFAULT"}
 _NOT_TABLES = {"v": "a view", "m": "a materialized view", "f": "a foreign table"}
-# By the start of the SQLSTATE.
+# These tuples classify errors by the start of their SQLSTATE.
 _ROW_FAULTS = ("22", "23", "27", "44", "54000", "54001", "P0")
 _PASSING = ("40", "53", "55P03", "57014")
 _LOST = ("08", "57P", "25P03")
-# The server's functions that raise a trigger's own exception, and a breach of a row policy.
+# The server's internal functions that report a trigger's RAISE, and a row policy's violation. Both
+# mean that the row is at fault.
 _JUDGES_OF_ROWS = ("exec_stmt_raise", "ExecWithCheckOptions")
 _BAD_LOGIN = re.compile(
     r"authentication failed|no password|pg_hba|does not exist|permission denied"
@@ -46,7 +47,7 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname NOT IN ('pg_catalog')
   AND coalesce(lower(n.nspname) = lower(%s::text), pg_table_is_visible(c.oid))
 """
-# Each column with the type under its domains and, for an array, under its brackets.
+# Each column with its base type, after resolving domains and array element types.
 _COLUMNS = """
 WITH RECURSIVE under(attnum, type, modifier, is_array, is_required, has_default) AS (
   SELECT attnum, atttypid, atttypmod, false, attnotnull, atthasdef
@@ -86,7 +87,7 @@ _FAMILY = """WITH RECURSIVE family(oid) AS (
   WHERE n.nspname = %s AND c.relname = %s
   UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid
 )"""
-# A key to or from a partitioned table has a copy for each partition, which says nothing new.
+# A foreign key to or from a partitioned table is copied to each partition. Skip those copies.
 _TO_FAMILY = """f.confrelid IN (TABLE family) AND NOT EXISTS (
   SELECT FROM pg_constraint o WHERE o.oid = f.conparentid AND o.confrelid IN (TABLE family))"""
 _TRIGGERS = (
@@ -112,7 +113,7 @@ class Postgres(Session):
             "application_name": "dlt-sinks",
             "client_encoding": "utf8",
             "connect_timeout": seconds,
-            # These end the wait for a server that has vanished.
+            # These settings end the wait for a server that has stopped responding.
             "keepalives_idle": seconds,
             "keepalives_interval": 5,
             "tcp_user_timeout": 2000 * seconds,
@@ -194,7 +195,8 @@ class Postgres(Session):
 
     def grant_for(self, denial: str, rights: str, table: Name) -> str | None:
         for schema, name in self.rows(f"{_SEQUENCES} {_OF_TABLE})", table):
-            if denial.endswith(f" {name}"):  # a serial column's. An identity needs no right.
+            # a serial column's sequence; an identity needs no grant
+            if denial.endswith(f" {name}"):
                 sequence = self.table(Name(schema, name))
                 return self.readable(f"GRANT USAGE ON SEQUENCE {sequence} TO {self.role()}")
         return super().grant_for(denial, rights, table)
@@ -271,11 +273,11 @@ class Postgres(Session):
         )
 
     def _rows(self, fields: Sequence[Field]) -> tuple[str, list[str]]:
-        """Return the FROM item that unpacks what `_json` makes, and the SQL of each value in it."""
+        """Return the FROM clause that unpacks `_json`'s rows, and the SQL for each value."""
         declared, given = [], []
         for index, field in enumerate(fields):
             kind = field.type.replace("%", "%%")
-            is_json = isinstance(field.codec, values.Json)  # it comes as text, inside the JSON
+            is_json = isinstance(field.codec, values.Json)  # sent as a string inside the JSON
             declared.append(f'"{index}" {"text" if is_json else kind}')
             given.append(f'v."{index}"::{kind}' if is_json else f'v."{index}"')
         return f"json_to_recordset(%s::json) AS v({', '.join(declared)})", given

@@ -1,4 +1,4 @@
-"""SQLite. A column takes any value there, so its declared type says what this sink lets in."""
+"""The SQLite dialect. SQLite stores any value in any column, so the sink enforces the types."""
 
 import re
 import sqlite3
@@ -86,7 +86,7 @@ class SQLite(Session):
         key = tuple(row[0] for row in sorted(columns, key=lambda row: row[4]) if row[4])
         indexes = grouped(self.rows(_UNIQUE_KEYS, [name.table])).values()
         unique = {tuple(part[0] for part in parts) for parts in indexes}
-        row_id = key if key not in unique else ()  # only the rowid's alias needs no index
+        row_id = key if key not in unique else ()  # a key with no index is an alias of the rowid
         return Schema(
             name=Name(None, name.table),
             fields={row[0]: _field(row_id == (row[0],), *row) for row in columns},
@@ -123,7 +123,8 @@ class SQLite(Session):
         return Condition(sql, parameters)
 
     def _verb(self, verb: str, schema: Schema) -> str:
-        # Not always, because it also overrides an OR IGNORE in the application's triggers.
+        # Add OR ABORT only if needed, because it also overrides an OR IGNORE in the application's
+        # triggers.
         return f"{verb} OR ABORT" if schema.resolves_conflicts else verb
 
 
@@ -143,10 +144,10 @@ class _Number(values.Numeric):
 
 @dataclass(frozen=True)
 class _Untyped(values.Codec):
-    """A column that keeps numbers, text and bytes as they come."""
+    """A SQLite column with no known type, which keeps numbers, text and bytes as they come."""
 
     makes_numbers: bool = False
-    """Its type is one that SQLite does not know, so that "007" would become 7."""
+    """Whether SQLite converts numeric text here, as in a column of an unknown type: "007" to 7."""
     is_text = True
     id_type = None
 
@@ -164,7 +165,7 @@ class _Untyped(values.Codec):
 
 
 def _codec(declared: str) -> values.Codec:
-    """Return the codec of a declared type. The first four rules are SQLite's own, in its order."""
+    """Return the codec for a declared type. The first four rules are SQLite's affinity rules."""
     kind, sizes = declared.upper(), [int(size) for size in re.findall(r"\d+", declared)]
     rules: list[tuple[str, values.Codec]] = [
         ("INT", _INTEGER),

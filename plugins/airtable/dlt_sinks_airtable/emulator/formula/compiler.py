@@ -1,4 +1,4 @@
-"""From the tree of a formula to a function of a record, built once for a whole query."""
+"""Compile a formula's syntax tree into a function of a record, once for a whole query."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -38,7 +38,10 @@ def compile_formula(source: str, table: Table, settings: Settings) -> Evaluator:
 
 
 def cell_reader(field: Field) -> Evaluator:
-    """Reads a cell as formulas see it. A link is the names of its records, not their ids."""
+    """Return a function that reads `field` from a record, as formulas see it.
+
+    A link reads as the names of the linked records, not their ids.
+    """
     if field.link:
         records, name = field.link.table.records.current, cell_reader(field.link.table.primary)
         return lambda record: ", ".join(
@@ -75,7 +78,7 @@ class _Compiler:
             case Call("OR", arguments) if arguments:
                 return _any(self._alternatives(arguments))
             case Call("REGEX_MATCH", (_, Constant(source))):
-                functions.pattern(source)  # a bad one fails the query, not each record
+                functions.pattern(source)  # a bad pattern fails the query, not each record
         return self._call(node)
 
     def _reference(self, name: str) -> Evaluator:

@@ -1,4 +1,4 @@
-"""What formulas compute. A value is text, a number or blank, and truth is 1 or 0."""
+"""The operators and functions of formulas. A value is text, a number or blank; true is 1."""
 
 import math
 import operator

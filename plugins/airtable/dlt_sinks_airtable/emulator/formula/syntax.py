@@ -1,4 +1,4 @@
-"""From the text of a formula to its tree."""
+"""Parse the text of a formula into a syntax tree."""
 
 from __future__ import annotations
 
