@@ -404,3 +404,16 @@ def test_rows_with_no_key_and_a_position_of_their_own_are_not_read_twice(machine
     machine.pipeline(service.sink(**{} if event == "undo" else {"where": "n < 9"})).run(t(4))
     held = sorted(int(one["n"]) for one in service.records("t").values())
     assert held == ([0, 1, 3] if event == "undo" else [0, 1, 2, 3])
+
+
+def test_undo_warns_that_another_machine_may_have_deleted_records(sync, pipeline, machine, caplog):
+    sync(GOOD, "replace")
+    sync([GOOD[0] | {"size": 9}, *GOOD[1:]], "replace")
+    undo(pipeline(), dry_run=True)
+    assert "the target lacks" not in caplog.text
+    with machine.ledger_rolled_back():
+        sync([GOOD[0] | {"size": 9}, GOOD[1], GOOD[2]], "replace")
+    machine.wipe_working_dir()
+    pipeline().sync_destination()
+    undo(pipeline(), dry_run=True)
+    assert "the target lacks 1 of the records in this ledger" in caplog.text

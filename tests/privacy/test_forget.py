@@ -1,7 +1,11 @@
 """`forget` erases a row that has left its source from all that we store."""
 
+import os
+import signal
 import sqlite3
+import tempfile
 from contextlib import closing
+from pathlib import Path
 
 import dlt
 import pytest
@@ -9,6 +13,7 @@ import pytest
 import dlt_sinks
 from dlt_sinks import Busy, ConfigError, Fatal, Ledger, fanout, forget, sink
 from dlt_sinks._ledger import database
+from dlt_sinks._privacy.temporary import TemporaryFolder
 from tests.keyed.crm import KeysOnly, WithIds
 from tests.privacy.support import files_with, refusing, sql, tables_with, write_file
 from tests.sheets.support import Site
@@ -293,3 +298,50 @@ def test_a_tab_and_an_applications_table(machine, sheets, tmp_path, name):
     forget(machine.pipeline(destination), GRETA["id"])
     assert machine.run(destination, rows[:2], "replace", "id").unchanged == 2
     assert not files_with("GRETA", machine.root)
+
+
+def test_a_large_append_is_run_again_before_a_row_is_forgotten(machine, monkeypatch):
+    monkeypatch.setattr("dlt_sinks._dlt.unsent._SMALL_BYTES", 0)
+    destination = sink(log := Log(), fields={"id": "id", "name": "name"})
+    rows = [{"id": 1, "name": "Ada", "ssn": "078"}, {"id": 7, "name": "Greta", "ssn": "457"}]
+    machine.run(destination, rows, "append", "id")
+    for advice in ("Run the sync again", "still sends"):
+        with pytest.raises(ConfigError, match=advice):
+            forget(machine.pipeline(destination), 7)
+        machine.run(destination, rows, "append", "id")
+    machine.run(destination, rows[:1], "append", "id")
+    assert forget(machine.pipeline(destination), 7).erased
+    machine.run(destination, rows[:1], "append", "id")
+    assert len(log.changes) == 2
+    assert not files_with("Greta", machine.root) + files_with("Ada", machine.root / "data")
+
+
+def test_a_cursor_that_has_stopped_at_the_row_is_listed(machine):
+    def run(*ids):
+        rows = dlt.resource([{"id": id_} for id_ in ids], name="items")
+        rows.apply_hints(incremental=dlt.sources.incremental("id"))
+        machine.run(destination, rows, "append", "id")
+
+    destination = sink(Store())
+    run(1, 7), run()
+    assert "cursor" not in str(forget(machine.pipeline(destination), 1))
+    assert "its cursor has stopped" in str(forget(machine.pipeline(destination), 7))
+
+
+def die_with_a_folder(machine, temporary):
+    tempfile.tempdir = temporary
+    with TemporaryFolder() as folder:
+        Path(folder, "rows").write_text("GRETA")
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_the_temporary_folder_of_a_killed_command_is_removed(machine, tmp_path, monkeypatch):
+    (temporary := tmp_path / "tmp").mkdir()
+    monkeypatch.setattr("dlt_sinks._privacy.temporary.gettempdir", lambda: str(temporary))
+    destination = sink(Store())
+    machine.run(destination, [ADA], "replace", "id")
+    with TemporaryFolder() as in_use:
+        machine.spawn(die_with_a_folder, str(temporary)).join()
+        assert files_with("GRETA", temporary)
+        forget(machine.pipeline(destination), "GRETA@x")
+        assert list(temporary.iterdir()) == [Path(in_use)]

@@ -19,6 +19,8 @@ from dlt_sinks._ledger.formats import dump_row, load_row
 from dlt_sinks.model import Row
 
 _FOLDER = "sent_rows"
+_TO_KEEP = "keep_sent_rows"
+"""A folder in the working directory, with a file for each table that `forget` has to search."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ class DeliveredTable:
     @property
     def is_rewritten(self) -> bool:
         return self._own_file.exists()
+
+    @property
+    def lacks_sent_rows(self) -> bool:
+        """Whether rows that a sink was sent were dropped, because there were too many to copy."""
+        return self._own_file.with_suffix(".partial").exists()
 
     @property
     def size(self) -> int:
@@ -55,6 +62,10 @@ class DeliveredTable:
             file.writelines(f"{dump_row(row)}\n" for row in rows)
         draft.replace(self._own_file)
         self.empty_dlts_files()
+
+    def note_lack_of_sent_rows(self) -> None:
+        self._own_file.parent.mkdir(exist_ok=True)
+        self._own_file.with_suffix(".partial").touch()
 
     def empty_dlts_files(self) -> None:
         """Leave only the files' names, from which dlt and we list a package's tables."""
@@ -80,6 +91,11 @@ def delivered_tables(pipeline: dlt.Pipeline, name: str | None = None) -> Iterato
         for one in names:
             if (hints := schema.tables.get(one)) and not hints.get("parent"):
                 yield DeliveredTable(load_id, SourceSchema(schema, one, hints), files, Path(folder))
+
+
+def keep_request(pipeline: dlt.Pipeline, table: str) -> Path:
+    """Return the file that makes a table's next loads keep their sent rows, however many."""
+    return Path(pipeline.working_dir, _TO_KEEP, quote(table, safe=""))
 
 
 def past_rows(pipeline: dlt.Pipeline, table: str) -> Iterator[Row]:

@@ -1,7 +1,7 @@
 """Find one row in a pipeline's working directory, and remove it from there."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +11,14 @@ import dlt
 
 from dlt_sinks._dlt import compat
 from dlt_sinks._dlt.backlog import legs_folder, pending_packages, tables_of, write_whole
-from dlt_sinks._dlt.delivered import DeliveredTable, delivered_tables, last_load_of
+from dlt_sinks._dlt.delivered import DeliveredTable, delivered_tables, keep_request, last_load_of
 from dlt_sinks._dlt.extract import position_digest
 from dlt_sinks._dlt.package import hints_of, package_tables
 from dlt_sinks._dlt.run import REPORT_FILE
 from dlt_sinks._ledger.erasing import has_values
 from dlt_sinks.model import Row
 from dlt_sinks.reports import HIDDEN
+from dlt_sinks.values import as_text
 
 
 @dataclass
@@ -65,12 +66,30 @@ class LoadedRow:
         return False
 
     @property
+    def last_load_is_unknown(self) -> bool:
+        """Whether the last load's rows were too many to keep, so that it may have had the row."""
+        last = last_load_of(self.pipeline, self.table)
+        tables = delivered_tables(self.pipeline, self.table)
+        return any(last and one.load_id == last[0] and one.lacks_sent_rows for one in tables)
+
+    def keep_next_load(self) -> None:
+        """Have the table's loads keep their sent rows, until `erase` is called."""
+        write_whole(keep_request(self.pipeline, self.table), "")
+
+    @property
     def last_load_was_whole(self) -> bool:
         """Whether the last run that read the table left out no row for a cursor or a limit."""
         if not (last := last_load_of(self.pipeline, self.table)):
             return False
         starts = {cursor.get("start") for cursor in last[1].cursors.values()}
         return last[1].limit is None and starts <= {None, position_digest({})}
+
+    def cursor_has(self, values: Collection[str]) -> bool:
+        """Return whether one of dlt's cursors has stopped at one of these values."""
+        sources = self.pipeline.state.get("sources", {}).values()
+        resources = (one for source in sources for one in source.get("resources", {}).values())
+        cursors = (one for state in resources for one in state.get("incremental", {}).values())
+        return any(as_text(cursor.get("last_value")) in values for cursor in cursors)
 
     def erase(self) -> None:
         """Remove the row from the packages and the reports, and delete dlt's trace."""
@@ -83,6 +102,7 @@ class LoadedRow:
             report = json.loads(path.read_bytes())
             self._unlist(report)
             write_whole(path, json.dumps(report))
+        keep_request(self.pipeline, self.table).unlink(missing_ok=True)
         compat.delete_trace(self.pipeline)  # its errors quote refused rows
 
     def _reports(self) -> Iterator[Path]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import dlt
 
-from dlt_sinks._dlt.delivered import DeliveredTable, delivered_tables
+from dlt_sinks._dlt.delivered import DeliveredTable, delivered_tables, keep_request
 from dlt_sinks._dlt.package import hints_of
 from dlt_sinks._engine.model import Setup
 from dlt_sinks._engine.strategies.choose import wants_columns
@@ -24,10 +24,16 @@ def clear_unsent(pipeline: dlt.Pipeline, sinks: Collection[Setup]) -> None:
         if table.is_rewritten:
             table.empty_dlts_files()  # in case the run that rewrote it was killed
         else:
-            _clear_table(table, [sink for sink in sinks if sink.settings.takes(table.source.name)])
+            name = table.source.name
+            keeps = table.size < _SMALL_BYTES or keep_request(pipeline, name).exists()
+            _clear_table(table, [sink for sink in sinks if sink.settings.takes(name)], keeps)
 
 
-def _clear_table(table: DeliveredTable, sinks: Sequence[Setup]) -> None:
+def _clear_table(table: DeliveredTable, sinks: Sequence[Setup], keeps_every_sinks: bool) -> None:
+    """Rewrite a table with only what was sent, or with nothing if no command will read it.
+
+    A sink that works by column has no repair, so its rows are kept only with `keeps_every_sinks`.
+    """
     hints, readers, has_keys = hints_of(table.source), [], True
     for sink in sinks:
         settings = sink.settings.for_table(hints.name)
@@ -37,10 +43,11 @@ def _clear_table(table: DeliveredTable, sinks: Sequence[Setup]) -> None:
         needs = Needs.of(sink.plugin, settings, shape, hints.rules)
         if not (needs.where or needs.unneeded(hints.columns)):
             return
-        # A sink that works by column has no repair, so a large table is not worth copying for it.
-        if table.size < _SMALL_BYTES or not wants_columns(sink.plugin):
+        if keeps_every_sinks or not wants_columns(sink.plugin):
             readers.append(needs)
             has_keys &= bool(key)
+    if len(readers) < len(sinks):
+        table.note_lack_of_sent_rows()
     table.rewrite(_sent_rows(table, readers, digests=bool(hints.rules.validity) or not has_keys))
 
 

@@ -133,6 +133,10 @@ class StoredRow:
         has_open_batch = self.ledger.count_intents() > sum(map(len, intents.values()))
         return has_open_batch or not self.filed_under.isdisjoint(intents)
 
+    @property
+    def is_quarantined(self) -> bool:
+        return not self.filed_under.isdisjoint(self.ledger.quarantine.keys())
+
     def erase(self) -> None:
         """Delete everything that the ledger stores about the row.
 

@@ -20,8 +20,10 @@ from dlt_sinks._ledger.database import Database, ledger_exists, open_database
 from dlt_sinks._ledger.erasing import StoredRow, ledgers_at_every_address, rewrite_errors
 from dlt_sinks._ledger.stream import Stream
 from dlt_sinks._privacy.masks import Mask, hide_values
+from dlt_sinks._privacy.temporary import remove_abandoned_folders
 from dlt_sinks._privacy.unsent import bare_table, key_by_plugin
 from dlt_sinks.errors import ConfigError, suggest
+from dlt_sinks.model import Row
 from dlt_sinks.reports import spell_key, texts
 from dlt_sinks.secrets import Secrets, secret_parts, wrap_errors
 from dlt_sinks.values import as_json, as_text, key_digest, printable, similar_names
@@ -108,6 +110,14 @@ class _Finding:
         return self.definition.listed_as or self.table
 
     @property
+    def values(self) -> set[str]:
+        """The text of each value that the row is known to have had."""
+        copies = self.loaded.copies if self.loaded is not None else []
+        rows: list[Row] = [dict(self.key), *(row for one in self.stored for row in one.values)]
+        rows += [row for _, some in copies for row in some]
+        return set(Mask({name: name for row in rows for name in row}).texts_in(rows))
+
+    @property
     def last_run_at(self) -> str:
         run = self.stream.log.last_good_run()
         return run.started_at if run else ""
@@ -133,6 +143,7 @@ def forget_in(holders: Sequence[Holder], key: Any, table: str | None) -> Erasure
         result = Erasure([_erase(one) for one in found])
         touched = [one.stream.database for one in found] or databases.values()
         on_servers = [database.purge() for database in dict.fromkeys(touched)]
+    remove_abandoned_folders()
     if found:
         elsewhere = [line for one in found for line in _remains(one)]
         result.remains = list(dict.fromkeys([*elsewhere, *filter(None, on_servers), _OWN_FILES]))
@@ -313,9 +324,22 @@ def _why_still_sent(one: _Finding) -> str | None:
     is_live = any(
         not record.sync_hash.until for stored in one.stored[-1:] for record in stored.records
     )
-    if keeps or not is_live or one.definition.mode == "append":
-        return None
+    if not is_live:
+        return _why_unknown(one) if any(s.is_quarantined for s in one.stored[-1:]) else None
+    if keeps or one.definition.mode == "append":
+        return _why_unknown(one)
     return _why_merged(one) if one.definition.mode == "merge" else _STILL_SENT
+
+
+def _why_unknown(one: _Finding) -> str | None:
+    """If the last load was too large to keep, ask for another that is kept, and return why."""
+    if one.loaded is None or not one.loaded.last_load_is_unknown:
+        return None
+    one.loaded.keep_next_load()
+    return (
+        "the last load was too large to keep, so it is not known whether the source still sends "
+        "that row. Run the sync again: its next load will be kept for this check."
+    )
 
 
 def _why_merged(one: _Finding) -> str | None:
@@ -353,9 +377,7 @@ def _supersedes(newer: _Finding, older: _Finding) -> bool:
 def _erase(one: _Finding) -> Erased:
     """Erase the row from a table's ledgers, from its load packages and from past errors."""
     copies = one.loaded.copies if one.loaded is not None else []
-    rows = [*(r for s in one.stored for r in s.values), *(r for _, some in copies for r in some)]
-    key = one.key
-    values = set(Mask({name: name for row in (key, *rows) for name in row}).texts_in([key, *rows]))
+    key, values = one.key, one.values
     if one.loaded is not None:
         one.loaded.erase()
     with one.stream.database.transaction():
@@ -386,6 +408,11 @@ def _remains(one: _Finding) -> Iterator[str]:
             "Check that it is gone: a sync only releases a record that is people's own."
         )
     yield from (f"{leg}: whatever that destination was loaded with." for leg in holder.other_legs)
+    if one.loaded is not None and one.loaded.cursor_has(one.values):
+        yield (
+            f"{holder}: its cursor has stopped at one of the row's values. That value stays in the "
+            "ledger and the working directory until a later row moves the cursor."
+        )
     if holder.pipeline is None:
         yield f"{holder}: the load packages on the machines that ran it."
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from dlt_sinks._engine.batches import PendingBatch
+from dlt_sinks._engine.log import log
 from dlt_sinks._engine.model import Load, TableLoad
 from dlt_sinks._engine.pages import chunks
 from dlt_sinks._engine.planners.base import Planner
 from dlt_sinks._engine.planners.undo.history import History, NetChange
 from dlt_sinks._engine.planners.undo.reverse import LetGo, Outcome, Reversal, Write
-from dlt_sinks._engine.planners.undo.stale import count_unknown_writes
+from dlt_sinks._engine.planners.undo.stale import Unexplained, find_unexplained
 from dlt_sinks._engine.planners.undo.values import Values
 from dlt_sinks._engine.rules.writes import PlannedWrite
 from dlt_sinks._engine.scratch.stage import Stage
@@ -132,12 +133,21 @@ class UndoPlanner(Planner[UndoPlan]):
             )
 
     def _check_is_last(self, bound: Bound) -> None:
-        if not self.is_named and (count := count_unknown_writes(bound)):
+        """Stop or warn if the target shows signs of a run that is newer than this ledger."""
+        count, missing = Unexplained() if self.is_named else find_unexplained(bound)
+        if count:
             raise ConfigError(
                 f"{count:,} records were written by a run that this ledger lacks, so it may be "
                 "older than the target. Nothing was written. Bring back the newest ledger, or "
                 "correct the source and run again. To take back the last run that this ledger "
                 f"does have, name it: {self.run_ids[0]}."
+            )
+        if missing:
+            log.warning(
+                "%s: table %r: the target lacks %s of the records in this ledger. If people "
+                "deleted them, all is well. If a run with another ledger did, this undo does not "
+                "take that run back: it takes back %s, the last run in this ledger.",
+                *(bound.settings.name, bound.name, f"{missing:,}", self.run_ids[0]),
             )
 
     def _reverse(self, bound: Bound, facts: Facts) -> UndoPlan:

@@ -1,6 +1,8 @@
 """Find out whether a target has been written by a run that its ledger knows nothing of."""
 
 from collections.abc import Sequence
+from itertools import filterfalse
+from typing import NamedTuple
 
 from dlt_sinks._engine.pages import chunks
 from dlt_sinks._engine.rules.compare import number_of
@@ -11,11 +13,20 @@ from dlt_sinks._ledger.formats import BEGUN, LedgerRecord, SyncHash, marked_key
 from dlt_sinks.model import Record
 
 
-def count_unknown_writes(bound: Bound) -> int:
-    """Return how many records have markers that this ledger has not written. It changes nothing."""
+class Unexplained(NamedTuple):
+    """How many of a target's records differ from the ledger in a way that a later run explains."""
+
+    written: int = 0
+    """The records with a marker that this ledger has not written. Only a run can cause that."""
+    missing: int = 0
+    """The ledger's records that the target lacks. A person's delete looks the same."""
+
+
+def find_unexplained(bound: Bound) -> Unexplained:
+    """Compare every marker in the target with the ledger. It changes nothing."""
     ledger = bound.ledger
     if not (bound.exists and (lookup := bound.tracking.lookup(bound)) and lookup.can_scan):
-        return 0
+        return Unexplained()
     bound.wait_until_quiet(ledger.written_at)
     findings, count = bound.workspace.new_findings(), 0
     scan_into(findings, bound, lookup)
@@ -26,7 +37,9 @@ def count_unknown_writes(bound: Bound) -> int:
             # Someone may have taken a deleted record out of the trash, or have kept a copy of it.
             alive = (one for one in records if (marked_key(key), number_of(one)) not in deleted)
             count += sum(_is_unknown(one, known[key]) for one in alive)
-    return count
+    expected = filterfalse(in_doubt.__contains__, ledger.keys())
+    missing = sum(len(keys) - len(findings.records(keys)) for keys in chunks(expected, LOOKUP_SIZE))
+    return Unexplained(count, missing)
 
 
 def _is_unknown(record: Record, known: Sequence[LedgerRecord]) -> bool:
