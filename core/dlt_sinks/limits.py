@@ -24,8 +24,8 @@ _STEP = {**dict.fromkeys(b"[{", 1), **dict.fromkeys(b"]}", -1)}
 def check_columns(count: int) -> None:
     if count > MOST_COLUMNS:
         raise LoadDiscarded(
-            f"it has {count:,} columns, and a sink takes {MOST_COLUMNS:,} at most. Choose the "
-            "columns to send with `fields`, or combine several into one JSON column."
+            f"the table has {count:,} columns, and a sink takes {MOST_COLUMNS:,} at most. Choose "
+            "the columns to send with `fields`, or combine several into one JSON column."
         )
 
 

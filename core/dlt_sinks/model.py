@@ -222,7 +222,7 @@ class Table:
     last_ids: Mapping[str, str] | None = field(default=None, compare=False)
     """What the `ids_by_name` hook returned in the last run, or `None` if the ledger has none."""
     settle_seconds: float = 0
-    """How long a write of unknown outcome may take to show: the option, or its default."""
+    """The seconds that a write of unknown outcome may take to appear in the target."""
 
     @property
     def marker_prefix(self) -> str:
@@ -240,7 +240,7 @@ class Table:
 
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)
 class Change:
-    """One write to one record."""
+    """One create, update or delete of one record, which the plugin's `send` carries out."""
 
     op: Op
     key: Row
@@ -249,7 +249,10 @@ class Change:
     It is empty if the row has no key, or if the row was deleted and the ledger was lost.
     """
     payload: Any
-    """What `map_row` returned. A delete has none, unless it resolves a row that is in the load."""
+    """The data to write, as `map_row` returned it.
+
+    A delete has no payload, unless it resolves a notification whose row is still in the load.
+    """
     idempotency_key: str
     """A text that identifies the record. It stays the same when the row's values change."""
     delivery_id: str

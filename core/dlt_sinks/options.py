@@ -99,7 +99,7 @@ class SharedOptions(TypedDict, total=False):
     on_reject: Literal["raise", "warn"]
     """Whether a run that leaves rows in quarantine raises an error (the default) or only warns."""
     on_delete: OnDelete
-    """What happens to the record of a deleted row."""
+    """What happens to a record when its row leaves the source, such as "delete" or "keep"."""
     owns: Literal["created", "matched"]
     """Which records may be deleted when their rows leave the source.
 

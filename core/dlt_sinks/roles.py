@@ -127,7 +127,7 @@ class Ability(NamedTuple):
 
     name: AbilityName
     lacks: str | None
-    """What the plugin must add, such as "the hook `fetch`". It is `None` if nothing is missing."""
+    """What the plugin lacks for this ability, such as "the hook `fetch`", or `None` if nothing."""
 
 
 @dataclass(frozen=True, kw_only=True)

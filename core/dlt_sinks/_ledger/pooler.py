@@ -15,7 +15,7 @@ import psycopg
 
 HEARTBEAT_SECONDS = 10.0
 SILENCE_SECONDS = 60.0
-"""How long the server lets a silent session live.
+"""The seconds after which the server ends a session that has sent nothing.
 
 TCP keepalives reach only the pooler, so this timeout is what frees the locks of a client that has
 vanished.

@@ -1,4 +1,4 @@
-"""One stream's part of the ledger, as one worker sees it."""
+"""Read and write what the ledger holds for one sync: its locks, cursors and pending loads."""
 
 import json
 import time

@@ -357,7 +357,7 @@ class LaggingStore(Generic[T]):
 
         Args:
             id: The item's id.
-            item: Its new state, or None to remove it.
+            item: The item's new state, or None to remove it.
             lagging: Whether `visible` shows the change only after the lag.
         """
         _assign(self._current, id, item)

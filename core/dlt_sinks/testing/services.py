@@ -77,7 +77,7 @@ AWKWARD: dict[str, tuple[str, Any]] = {
 
 @dataclass(frozen=True)
 class Deleted:
-    """In what a `Log` reads, the message that says that the row with this `id` was deleted."""
+    """A delete message for the row with this `id`. The `read` function of a `Log` yields it."""
 
     id: str
 
