@@ -37,24 +37,26 @@ nav:
       - guides/privacy.md
       - guides/scale-out.md
       - testing.md
+  - Reference:
+      - syncs.md
+      - options.md
+      - commands.md
+      - glossary.md
+      - Sources:
+          - files.md
+          - databases.md
+          - warehouses.md
+      - Guarantees and state:
+          - guarantees.md
+          - limits.md
+          - state.md
+          - ledger.md
   - Add a service:
       - guides/from-a-destination.md
       - plugins/tutorial.md
       - plugins/hooks.md
       - plugins/helpers.md
       - plugins/conformance.md
-  - Reference:
-      - syncs.md
-      - options.md
-      - commands.md
-      - files.md
-      - databases.md
-      - warehouses.md
-      - guarantees.md
-      - limits.md
-      - state.md
-      - ledger.md
-      - glossary.md
   - Evidence and design:
       - performance.md
       - comparison.md
