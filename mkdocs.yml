@@ -57,8 +57,10 @@ nav:
       - plugins/hooks.md
       - plugins/helpers.md
       - plugins/conformance.md
+      - plugins/commands.md
   - Evidence and design:
       - performance.md
+      - measurements.md
       - comparison.md
       - faults.md
       - life.md

@@ -12,7 +12,7 @@ def test_the_guide(site):
 
 
 def test_the_reference(site):
-    assert CliRunner().invoke(run_examples("commands")["app"], []).exit_code == 0
+    assert CliRunner().invoke(run_examples("plugins/commands")["app"], []).exit_code == 0
     assert len(site.records("squares")) == 3
 
 
