@@ -1,7 +1,10 @@
 """A comment is people's work, although it edits nothing."""
 
+from contextlib import closing
+
 import dlt
 import pytest
+from notion_client import Client
 
 from dlt_sinks import check, undo, verify
 from dlt_sinks.testing import Refuse
@@ -88,6 +91,14 @@ def test_an_outage_is_not_taken_for_no_comments(site, notion):
     notion.fail(Refuse(503), when=lambda request: request.path == "/v1/comments")
     notion.add_comment(site.page_of("1"), "Why?")
     assert undo(pipeline(site)).deleted == 0
+
+
+def test_undo_leaves_a_new_page_to_which_someone_gave_an_icon(site, notion):
+    site.sync(items(1, 2))
+    with closing(Client(auth=notion.token, base_url=notion.url)) as client:
+        client.pages.update(site.page_of("1"), icon={"type": "emoji", "emoji": "🔥"})
+    undo(pipeline(site))
+    assert site.rows() == items(1)
 
 
 def test_the_default_status_is_nobodys_work(site, notion):

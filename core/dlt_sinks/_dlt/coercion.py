@@ -87,7 +87,7 @@ class MixedColumns:
     def _see(self, table: str, items: Any) -> Any:
         rows = items if isinstance(items, list) else (items,)
         with suppress(TypeError, AttributeError):  # dlt takes plain values and models as rows too
-            shapes = dict.fromkeys([(*row, *map(type, row.values())) for row in rows])
+            shapes: Any = dict.fromkeys([(*row, *map(type, row.values())) for row in rows])
             for shape in shapes:
                 half = len(shape) // 2
                 self._types[table] |= dict.fromkeys(zip(shape[:half], shape[half:], strict=True))

@@ -29,10 +29,10 @@ def clear_unsent(pipeline: dlt.Pipeline, sinks: Collection[Setup]) -> None:
             _clear_table(table, [sink for sink in sinks if sink.settings.takes(name)], keeps)
 
 
-def _clear_table(table: DeliveredTable, sinks: Sequence[Setup], keeps_every_sinks: bool) -> None:
+def _clear_table(table: DeliveredTable, sinks: Sequence[Setup], keeps_rows: bool) -> None:
     """Rewrite a table with only what was sent, or with nothing if no command will read it.
 
-    A sink that works by column has no repair, so its rows are kept only with `keeps_every_sinks`.
+    A sink that works by column has no repair, so its rows are kept only with `keeps_rows`.
     """
     hints, readers, has_keys = hints_of(table.source), [], True
     for sink in sinks:
@@ -43,7 +43,7 @@ def _clear_table(table: DeliveredTable, sinks: Sequence[Setup], keeps_every_sink
         needs = Needs.of(sink.plugin, settings, shape, hints.rules)
         if not (needs.where or needs.unneeded(hints.columns)):
             return
-        if keeps_every_sinks or not wants_columns(sink.plugin):
+        if keeps_rows or not wants_columns(sink.plugin):
             readers.append(needs)
             has_keys &= bool(key)
     if len(readers) < len(sinks):

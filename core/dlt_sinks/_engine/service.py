@@ -210,7 +210,7 @@ class Service:
 
     def ask_for_additions(self, target: Any, record: Record) -> bool | None:
         """Call the plugin's `has_additions` hook. `None` means that the plugin cannot tell."""
-        answer = self._read("has_additions", target=target, remote_id=record.remote_id)
+        answer: bool | None = self._read("has_additions", target=target, remote_id=record.remote_id)
         return None if answer is None else bool(answer)
 
     @property

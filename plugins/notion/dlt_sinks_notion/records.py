@@ -11,7 +11,7 @@ from dlt_sinks_notion import queries
 from dlt_sinks_notion.api import Api, Json
 from dlt_sinks_notion.comments import has_comments
 from dlt_sinks_notion.errors import Unreachable
-from dlt_sinks_notion.target import SYNC_BODY, Payload, Property, Target
+from dlt_sinks_notion.target import DECORATIONS, SYNC_BODY, Payload, Property, Target
 from dlt_sinks_notion.values import WRITABLE, plain_text
 
 _MOST_REFERENCES = 25  # that a page shows of one property
@@ -69,7 +69,9 @@ def has_additions(api: Api, target: Target, page_id: str) -> bool | None:
 
 
 def _has_unmapped_values(target: Target, page: Json) -> bool:
-    """Return whether a page has a value in a property that no column fills."""
+    """Return whether a page has a property's value, an icon or a cover that no column fills."""
+    if any(page.get(name) and key not in target.decorations for name, key in DECORATIONS.items()):
+        return True
     ours = {*target.markers, *(prop.name for prop in [target.title, *target.by_field.values()])}
     for name, prop in target.properties.items():
         if name in ours or prop.type not in WRITABLE:
