@@ -23,7 +23,7 @@ from dlt_sinks.values import as_text
 
 @dataclass
 class LoadedRow:
-    """All that one pipeline's load packages have of one row of one table."""
+    """Everything that one pipeline's load packages hold of one row of one table."""
 
     pipeline: dlt.Pipeline
     table: str
@@ -57,7 +57,7 @@ class LoadedRow:
 
     @property
     def was_in_last_load(self) -> bool:
-        """Whether the last run that read the table got the row, and not as a delete."""
+        """Whether the table's last load had the row, other than as a `hard_delete`."""
         last = last_load_of(self.pipeline, self.table)
         for one, rows in self.copies:
             if last and one.load_id == last[0]:
@@ -78,7 +78,7 @@ class LoadedRow:
 
     @property
     def last_load_was_whole(self) -> bool:
-        """Whether the last run that read the table left out no row for a cursor or a limit."""
+        """Whether the table's last load read the whole source, with no cursor position or limit."""
         if not (last := last_load_of(self.pipeline, self.table)):
             return False
         starts = {cursor.get("start") for cursor in last[1].cursors.values()}

@@ -1,4 +1,4 @@
-"""Remove row values from the ledger: one row's everywhere, and old copies of deleted records."""
+"""Delete row values from the ledger: all of one row's for `forget`, and expired backups."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -36,10 +36,10 @@ _READERS: dict[str, Callable[[str], Row | None]] = {
 
 
 def expire_copies(stream: Stream, restore_days: float) -> None:
-    """Forget the copies of records that were deleted over `restore_days` ago.
+    """Delete the copies of records that were deleted more than `restore_days` ago.
 
-    A copy from before format 3 lasts a year. So does at least the id of a record in the service's
-    own trash, which is no copy.
+    Two kinds of entry are kept for at least a year: a copy that was made before ledger format 3,
+    and the bare id of a record that is in the service's own trash.
     """
     ours = (places.c.sink == stream.sink) & (places.c.stream == stream.name)
 
@@ -62,7 +62,7 @@ def ledgers_at_every_address(stream: Stream) -> Iterator[tuple[str, TableLedger]
 
 
 def rewrite_errors(stream: Stream, rewrite: Callable[[str], str]) -> None:
-    """Pass the errors of a stream's runs through a function. Each leg of a fan-out has a copy."""
+    """Rewrite the stored error of each of a stream's runs, for every target of a fan-out."""
     runs = sa.select(run_log.c.id).where(run_log.c.stream == stream.name).correlate(None)
     failed = run_log.c.id.in_(runs), run_log.c.error.is_not(None)
     for (error,) in stream.database.run(sa.select(run_log.c.error).where(*failed).distinct()):
@@ -95,7 +95,7 @@ def has_values(row: Row | None, values: Mapping[str, str]) -> bool:
 
 @dataclass
 class StoredRow:
-    """All that one table's ledger has of one row."""
+    """Everything that one table's ledger stores about one row."""
 
     database: Database
     ledger: TableLedger
@@ -105,14 +105,14 @@ class StoredRow:
     entries: int = 0
     records: list[LedgerRecord] = field(default_factory=list)
     remote_ids: set[str] = field(default_factory=set)
-    """Those of every record that the row has had."""
+    """The ids of all the records that the row has ever had."""
     values: list[Row] = field(default_factory=list)
 
     @classmethod
     def find(
         cls, database: Database, ledger: TableLedger, key: Mapping[str, str], names: Iterable[str]
     ) -> "StoredRow":
-        """Search a ledger. `names` are the idempotency keys that the row may have."""
+        """Search a table's ledger for a row. `names` are the idempotency keys it may have."""
         found = cls(database, ledger, key, {KEYED + name for name in names})
         found.filed_under.update(found._by_columns(), found._by_fields(), found._by_backup())
         found.filed_under.update(found._former_keys())
@@ -148,7 +148,8 @@ class StoredRow:
             causes = sa.select(sa.func.coalesce(change_log.c.read_by, change_log.c.run))
             runs = run_log.c.id.in_(causes.where(self._in(change_log)))
             self.database.run(run_log.update().where(runs).values(has_erased=True))
-            self.ledger.forget((key, 0) for key in self.filed_under)  # those in segments too
+            # also removes keys that are packed in segments
+            self.ledger.forget((key, 0) for key in self.filed_under)
             self.ledger.stored.forget(self.remote_ids)
             self.ledger.memos.forget_all()
             for table in _BY_KEY:

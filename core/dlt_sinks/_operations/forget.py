@@ -38,18 +38,18 @@ class Holder:
     """One sink and stream in which `forget` searches for the row."""
 
     sync: str
-    """The name that it shares with the sync's other legs and environments."""
+    """The name of its sync, which all of that sync's targets and environments share."""
     sink: str
     ledger: str = field(repr=False)
     stream: str
     setup: Setup | None = None
     pipeline: dlt.Pipeline | None = None
     is_trial: bool = False
-    """Whether it is in another environment than production."""
+    """Whether the stream belongs to dev, or to any other environment than production."""
     has_left: bool = False
     """Whether its sync has left `syncs.yml`, and so sends nothing."""
     other_legs: Sequence[str] = ()
-    """The ordinary dlt destinations of its fan-out."""
+    """If the sync is a fan-out, the names of its ordinary dlt destinations, such as warehouses."""
 
     def __str__(self) -> str:
         return f"{unqualified(self.stream)} ({self.sink})"
@@ -63,9 +63,9 @@ class Erased:
     sink: str
     table: str
     entries: int
-    """Those in the ledger: records, changes, quarantined and kept rows, and copies."""
+    """The number of ledger entries: records, changes, quarantined and kept rows, and copies."""
     loads: int
-    """The load packages that had the row."""
+    """The number of load packages that had the row."""
 
     def __str__(self) -> str:
         counts = f"ledger entries: {self.entries:,}, load packages: {self.loads:,}"
@@ -97,7 +97,7 @@ class _Finding:
     table: str
     key: dict[str, str]
     stored: Sequence[StoredRow]
-    """In the ledger of each target that the table has had. The present one is last."""
+    """What the ledger has for each target that the table has ever had. The present one is last."""
     loaded: LoadedRow | None
 
     @property
@@ -151,7 +151,11 @@ def forget_in(holders: Sequence[Holder], key: Any, table: str | None) -> Erasure
 
 
 def _open_ledgers(holders: Sequence[Holder], stack: ExitStack) -> dict[str, Database]:
-    """Open each ledger once, and return them by URL. One that was lost is made anew."""
+    """Open each ledger once, and return them by URL.
+
+    If a sync has run and its ledger is lost, an empty one is created, so that the sync's working
+    directory can still be searched.
+    """
     databases = {}
     has_run = {one.ledger for one in holders if _columns_in_schemas(one)}
     for url, holder in {one.ledger: one for one in holders}.items():
@@ -162,7 +166,7 @@ def _open_ledgers(holders: Sequence[Holder], stack: ExitStack) -> dict[str, Data
 
 
 def _locked(found: Sequence[_Finding], stack: ExitStack) -> Streams:
-    """Keep runs out of the streams and working directories that have the row."""
+    """Lock the streams and working directories that have the row, so that no run can start."""
     for stream in dict.fromkeys(one.stream for one in found):
         stack.enter_context(stream.locked())
     pipelines = filter(None, (one.holder.pipeline for one in found))
@@ -312,7 +316,7 @@ def _check_it_has_left(found: Sequence[_Finding]) -> None:
 
 
 def _why_still_sent(one: _Finding) -> str | None:
-    """Return what shows that the source may still send the row, and what to do about it."""
+    """Return why the source may still send the row, with advice, or `None` if the row has left."""
     holder, setup, is_retired = one.holder, one.holder.setup, one.stream.log.is_retired()
     has_ended = holder.has_left or is_retired or one.stream.successor(one.table)
     if has_ended or (setup and setup.listing.lacks(one.table)):
@@ -349,9 +353,9 @@ def _why_merged(one: _Finding) -> str | None:
     whole table.
     """
     why, setup = "the source still sends that row, as far as a merge can tell.", one.holder.setup
-    if not one.definition.reading:  # a resource may yield any part of its table
+    if not one.definition.reading:  # a Python resource may yield only part of its table
         return f"{why} Load the row with its `hard_delete` column set, or the table as a replace."
-    # A service that knows records by key loses one only by a delete, which needs the ledger.
+    # Kafka removes a key only for a tombstone, and sending that needs the ledger's entry.
     if not setup or knows_only_keys(setup.plugin) or one.loaded is None:
         replace = advice.source_key("mode", "replace")
         return f"{why} Run the sync once with {replace} and no cursor, which deletes its record."
@@ -362,9 +366,9 @@ def _why_merged(one: _Finding) -> str | None:
 
 
 def _supersedes(newer: _Finding, older: _Finding) -> bool:
-    """Return whether `newer` is from production and outdates `older`, from dev or the like.
+    """Return whether production's finding shows that the row has left dev's source too.
 
-    That is so if both read the same source, and production's last run is no earlier.
+    It does if both read the same source, and production has run at least as recently as dev.
     """
     is_same_source = newer.definition.origin == older.definition.origin
     is_later = newer.last_run_at >= older.last_run_at

@@ -16,11 +16,11 @@ from dlt_sinks.secrets import Secrets, spellings
 from dlt_sinks.values import as_text, similar_names
 
 _BARE_KEY = "key"
-"""The name under which a write with no row shows its key, whatever the key's columns are."""
+"""A write that has no row, such as a delete, shows its key under this name."""
 _RECOGNISABLE = 20
-"""Text that starts with this many characters of a value is that value, cut short."""
+"""Text that matches this many leading characters of a value counts as that value, cut short."""
 _UNMISTAKABLE = 6
-"""A shorter value is hidden only where it is a whole word."""
+"""A value shorter than this is hidden only where it stands as a whole word."""
 _QUOTED = re.compile(r"""(?<!\w)(['"])((?:\\.|(?!\1).)*)\1""")
 _PLAIN_START = re.compile("[A-Za-z0-9]{0,8}")
 
@@ -32,7 +32,7 @@ class Mask:
     """Hides one table's private values. It knows the private columns and the fields they go to."""
 
     names: Mapping[str, str] = field(default_factory=dict)
-    """Each private column, and each field that it has been sent to, with that column."""
+    """Maps each private column, and each field that it has been sent to, to the column's name."""
 
     @classmethod
     def of_options(cls, options: Options, sent: Mapping[str, str]) -> "Mask":
@@ -80,7 +80,7 @@ class Mask:
                     yield from _texts(version[name])
 
     def text(self, text: str, rows: Iterable[Row]) -> str:
-        """Return a text about these rows, with their private values hidden."""
+        """Return `text` with `***` in place of each private value of these rows."""
         return hide_values(text, set(self.texts_in(rows)), shortest=1)
 
     def reason(self, reason: str, column: str | None, row: Row) -> str:
@@ -124,7 +124,10 @@ class Mask:
 
 
 class PrivateValues(Secrets):
-    """The private values of a whole load. They are read only once there is a text to search."""
+    """Hides a whole load's private values in errors and logs.
+
+    The rows are read only when there is a message to search, so a run with no error pays nothing.
+    """
 
     def __init__(self, read: Callable[[], Iterable[str]], loggers: Iterable[str]) -> None:
         super().__init__(loggers=loggers)
@@ -177,7 +180,7 @@ def hide_values(text: str, values: Iterable[str], shortest: int = 3) -> str:
 
 
 def _start_of(value: str) -> str:
-    """Return the letters and digits with which every spelling of a value starts."""
+    """Return a value's leading letters and digits, which escaping does not change."""
     found = _PLAIN_START.match(value)
     return found[0].lower() if found else ""
 

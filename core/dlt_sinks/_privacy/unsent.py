@@ -55,10 +55,10 @@ class Hints(Protocol):
 
 @dataclass(frozen=True)
 class Needs:
-    """What one sink needs of one table's rows."""
+    """Which of a table's columns one sink needs, and so may be stored."""
 
     names: frozenset[str] | None
-    """The columns that it sends or that its options name, as those spell them. `None` for all."""
+    """The columns that the sink sends, or that its options name. `None` means all columns."""
     where: Any = None
     name_row: Callable[[Row], object] = lambda row: None
     """The plugin's `idempotency_key`, which may read other columns than the key's."""
@@ -77,7 +77,7 @@ class Needs:
         return cls(names, options.where, partial(key_by_plugin, plugin, table))
 
     def unneeded(self, columns: Iterable[str]) -> Sequence[str]:
-        """Return those of a table's columns that are not to be stored."""
+        """Return the `columns` that the sink does not need, and that must not be stored."""
         return () if self.names is None else _others(self.names, tuple(columns))
 
     def unneeded_in(self, row: Row) -> Sequence[str]:
@@ -134,7 +134,7 @@ def bare_table(name: str, stream: str, key: Iterable[str], settings: Settings) -
 
 
 def key_by_plugin(plugin: Plugin, table: Table, row: Row) -> object:
-    """Return what the hook `idempotency_key` makes of a row, or `None` if it makes nothing."""
+    """Call the plugin's `idempotency_key` hook for a row. Return `None` if the hook fails."""
     with suppress(Exception):  # the row may lack a value that the hook counts on
         return plugin.call("idempotency_key", row=row, table=table)
     return None

@@ -1,4 +1,7 @@
-"""A page for each row, in a Notion database."""
+"""The Notion sink: it keeps one page for each row in a Notion database.
+
+This module only declares the plugin's hooks. The modules beside it do the work.
+"""
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, closing
@@ -42,7 +45,7 @@ def describe() -> Description:
         requests_per_second=3,
         concurrency=4,
         max_attempts=8,
-        timeout=65,  # longer than Notion's own 60, whose error says whether it saved the page
+        timeout=65,  # Notion gives up at 60 s, and its error says if the page was saved
         settle_seconds=10,
     )
 
@@ -63,7 +66,7 @@ def idempotency_key(row: Row, table: Table) -> str | None:
 def prepare(client: Api, table: Table, last_address: str | None) -> Target:
     target = databases.locate(client, table, last_address)
     if target.body_field:
-        _ = client.author  # a token that cannot write bodies must fail before any write
+        _ = client.author  # raises now, before any write, if this token cannot write bodies
     return directories.attach(client, target)
 
 

@@ -1,4 +1,4 @@
-"""Find the pages that people made for rows that we are about to create."""
+"""Find existing pages for new rows, so that the sink adopts them and creates no duplicates."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -17,15 +17,20 @@ _FILTERABLE = (*_TEXT, "number", "url", "email", "phone_number")
 
 
 def match(api: Api, target: Target, changes: Sequence[Change]) -> Iterator[tuple[Change, Record]]:
+    """Yield each change with each page that has its key or `match` values, and no markers.
+
+    A page's key may be in the key's own properties, or only in its title.
+    """
     table, title = target.table, target.title
     if not (target.source and (table.key or table.match)):
         return
     key_props = key_fields(table, target.by_field)
 
     def unmarked(*conditions: Json) -> Iterator[Json]:
-        """Yield the pages that pass `conditions` and have no marker, or any under `update_only`.
+        """Yield the unmarked pages that pass `conditions`. Under `update_only`, marked ones too.
 
-        They come with all their values, which show what to write and what a page held before.
+        The pages have all their values. The core needs those to choose which fields to write, and
+        to log what the fields held before.
         """
         marker = [] if table.update_only else [target.marker_property(SYNC_KEY)]
         return queries.pages(
@@ -46,7 +51,8 @@ def match(api: Api, target: Target, changes: Sequence[Change]) -> Iterator[tuple
 
         Only pages that pass the filters `given`, and whose properties `blank` are empty, count.
         """
-        # Reports disagree on whether a filter ignores letter case, so none is trusted to.
+        # Notion's filters may or may not ignore letter case. So a key that ignores case is compared
+        # here, and is not used in a filter.
         columns = zip(by, zip(*cells.values(), strict=True), strict=True)
         parts = _filters((prop, values) for prop, values in columns if not is_loose(prop))
         narrowed = None if parts is None else (p for part in parts for p in unmarked(*given, part))

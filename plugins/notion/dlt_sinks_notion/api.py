@@ -1,4 +1,7 @@
-"""Requests through notion-client, with its retries off and its errors translated."""
+"""Send requests through notion-client, and turn Notion's errors into the sink's errors.
+
+The SDK's own retries are off, because the core decides when a request is safe to repeat.
+"""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -16,10 +19,10 @@ from dlt_sinks_notion import errors
 
 Json = dict[str, Any]
 
-_VERSION = "2025-09-03"  # the SDK's default may change with any release
+_VERSION = "2025-09-03"  # pinned, because the SDK's default API version may change
 
 
-_certificates = cache(httpx.create_ssl_context)  # reading them takes longer than a small run
+_certificates = cache(httpx.create_ssl_context)  # loading them takes longer than a small run
 
 
 class Api:
@@ -38,24 +41,30 @@ class Api:
             timeout_ms=timeout * 1000,
             retry=False,
             notion_version=_VERSION,
-            # Its warnings repeat row values, for failures that the core handles.
+            # The SDK's warnings quote row values, so only its errors are logged.
             logger=logging.getLogger("dlt_sinks_notion.sdk"),
             log_level=logging.ERROR,
             **settings,
         )
         self._requests = requests
         self.takes_archive_status = True
-        """Whether this workspace takes `archive_status` in a query."""
+        """Whether Notion accepts `archive_status` in a query. False once it has refused one."""
         self.has_archived: dict[str, bool] = {}
-        """Whether each data source has archived pages. Only needed without `archive_status`."""
+        """By data source, whether it has archived pages. Used if `archive_status` is refused."""
         self.may_read_comments = True
         """False once Notion has refused to list comments, so that the run asks no more."""
         self.adoption = Adoption()
         self.directories: dict[object, Directory] = {}
         self.bodies: dict[str, str] = {}
-        """Each page's `_sync_body` as this run last saw it. It must outlast any one `Target`."""
+        """By page id, the `_sync_body` marker that this run last saw.
+
+        It is kept here because the run replaces its `Target` whenever it adds a property.
+        """
         self.created_databases: dict[tuple[str, str], Json] = {}
-        """The databases made in this run, by page and table. The page may not list them yet."""
+        """The databases that this run has created, by parent page and table.
+
+        Notion may take a while to list a new database among its parent page's blocks.
+        """
 
     def close(self) -> None:
         self._client.close()
@@ -64,7 +73,10 @@ class Api:
         return self._read(lambda: self._request("GET", path, query, None))
 
     def query(self, source_id: str, body: Json, properties: list[str]) -> Json:
-        """Run a query. If it keeps failing, lower the `page_size` in `body`, as Notion asks."""
+        """Query a data source, and return one page of results.
+
+        If the query keeps timing out, this halves `page_size` in `body`, as Notion recommends.
+        """
         path, failures = f"data_sources/{source_id}/query", count()
 
         def attempt() -> Json:

@@ -1,4 +1,4 @@
-"""Check a target's access and options, without writing."""
+"""The checks of `dlt-sinks check`: test a target's access and options, without writing."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ from dlt_sinks_notion.target import Target
 
 
 def remarks(api: Api, target: Target) -> Iterator[str]:
+    """Raise `Fatal` if the target cannot be used, and yield notes on what the user should check."""
     page_id = target.parent_id
     if target.source:
         page_id = _first_page(api, target)

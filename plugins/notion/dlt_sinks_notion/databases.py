@@ -1,4 +1,4 @@
-"""Find the database for a table, and make it or its missing properties."""
+"""Find a table's database, and create the database or the properties that are missing."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,6 +18,12 @@ _NOT_SEARCHED = ("child_page", "child_database", "synced_block", "table", "unsup
 
 
 def locate(api: Api, table: Table, last_address: str | None) -> Target:
+    """Find the database that the option `target` leads to, and plan its properties.
+
+    `target` may be a database, a data source, or a page that holds a database for each table.
+    `last_address` is the data source that the last run wrote to. If the database does not exist
+    yet, the result has no `source`.
+    """
     target_id = read_id(table.options.target or "")
     if target_id is None:
         problem = "holds no Notion id" if table.options.target else "is missing"
@@ -48,9 +54,10 @@ def locate(api: Api, table: Table, last_address: str | None) -> Target:
 
 
 def ids_by_name(target: Target) -> dict[str, str]:
-    """Return the database that the `target` option led to.
+    """Return the id of the database that `target` led to, so that later runs can follow a rename.
 
-    Under a page, each table has a database of its own, so the table's name is part of the key.
+    The keys are the target's id, and that id with the table's name. Under a page, each table has a
+    database of its own.
     """
     given, source = str(read_id(target.table.options.target)), target.source
     names = given, f"{given}/{target.table.name}"
@@ -58,6 +65,7 @@ def ids_by_name(target: Target) -> dict[str, str]:
 
 
 def provision(api: Api, target: Target) -> Target:
+    """Create the database or its missing properties, and return the target as it then is."""
     if not target.missing:
         return target
     try:
@@ -86,9 +94,9 @@ def read_schema(api: Api, source: Source) -> Json:
 
 
 def _schema_if_still_in(api: Api, source: Source, database_id: str) -> Json | None:
-    """Return the properties of the last run's data source, if this database still has it.
+    """Return the properties of the last run's data source, if it is still in this database.
 
-    That saves the request for the database's list of data sources.
+    Going straight to that data source saves the request for the database itself.
     """
     found = _get(api, f"data_sources/{source.id}") if source.database_id == database_id else None
     if not found or found.get("in_trash") or found["parent"].get("database_id") != database_id:
@@ -174,7 +182,8 @@ def _hide_markers(api: Api, target: Target) -> None:
 
 
 def _extend(api: Api, target: Target, source: Source) -> Source:
-    # Read afresh: if another table has since made a property, defining it again would retype it.
+    # Read the schema again. Another table may have created one of these properties since, and
+    # defining it again would change its type.
     if properties := _definitions(_replan(api, target, source)):
         api.write("PATCH", f"data_sources/{source.id}", {"properties": properties})
     return source
@@ -186,7 +195,7 @@ def _definitions(target: Target) -> Json:
 
 
 def _get(api: Api, path: str) -> Json | None:
-    """Return the object, or `None` if its id is of another kind: Notion then says 400 or 404."""
+    """GET an object, or return `None` if Notion answers 400 or 404, as for another kind's id."""
     with suppress(Rejected):
         return api.get(path)
     return None
@@ -199,6 +208,7 @@ def _require_live(found: Json) -> Json:
 
 
 def _source_of(database: Json, last: Source | None) -> Source:
+    """Return a database's only data source, or else the one that the last run used."""
     sources = [Source(database["id"], one["id"]) for one in _require_live(database)["data_sources"]]
     if len(sources) == 1:
         return sources[0]
@@ -211,6 +221,7 @@ def _source_of(database: Json, last: Source | None) -> Source:
 
 
 def _named_source(api: Api, target_id: str, cause: Exception) -> Source:
+    """Return the data source whose id is `target_id`, which is neither a database nor a page."""
     if found := _get(api, f"data_sources/{target_id}"):
         return Source(found["parent"]["database_id"], found["id"])
     raise ConfigError(
@@ -255,7 +266,7 @@ def _child_database(api: Api, page_id: str, table: Table, last: Source | None) -
 
 
 def _has_marked(api: Api, database_id: str, table: Table) -> bool:
-    """Whether a database has a page of this table and stream."""
+    """Return whether a database has a page whose marker names this table and stream."""
     starts = ({"starts_with": prefix} for prefix in fields.marker_prefixes(table))
     marked = {"or": [{"property": fields.SYNC_KEY, "rich_text": start} for start in starts]}
     for source in (_get(api, f"databases/{database_id}") or {}).get("data_sources", ()):

@@ -1,4 +1,4 @@
-"""`dlt-sinks demo`: a real pipeline and the real SDK, against the emulator."""
+"""The command `dlt-sinks demo`, which syncs a small table to the local Notion emulator."""
 
 import os
 from pathlib import Path
@@ -23,7 +23,7 @@ _LATER = [{**_SERVICES[0], "replicas": 12}, _SERVICES[1], {**_SERVICES[2], "team
 
 
 def main() -> None:
-    # Nothing leaves this machine, not even for a proxy.
+    # Keep every request on this machine, even if a proxy is configured.
     os.environ.update(RUNTIME__DLTHUB_TELEMETRY="false", no_proxy="127.0.0.1")
     console = Console(highlight=False, markup=False)
     with NotionEmulator(read_lag=0.3) as notion, TemporaryDirectory() as folder:
@@ -33,7 +33,7 @@ def main() -> None:
             console.print(f"\n{story}", style="bold")
             destination = sink(
                 "notion",
-                destination_name="dlt_sinks_demo",  # keeps [destination.notion] out
+                destination_name="dlt_sinks_demo",  # so the user's [destination.notion] is not read
                 target=notion.link(page),
                 ledger=f"sqlite:///{Path(folder, disk, 'ledger.db')}",
                 requests_per_second=50,

@@ -1,4 +1,4 @@
-"""What each of Notion's failures means for the run."""
+"""Translate Notion's error responses into the sink's errors: retry, reject the row, or stop."""
 
 import re
 
@@ -14,7 +14,7 @@ class Unreachable(Rejected):
 
 
 class Blocked(Rejected):
-    """The firewall answered, so the reply says nothing of what Notion holds."""
+    """Notion's firewall refused the request, so the reply says nothing about the page itself."""
 
 
 class Forbidden(Fatal):
@@ -22,7 +22,7 @@ class Forbidden(Fatal):
 
 
 class Saved(Uncertain):
-    """Notion failed, but says that it saved the page."""
+    """Notion answered with a server error, and that error says that the page was saved anyway."""
 
     def __init__(self, page_id: str) -> None:
         super().__init__("Notion saved the write, then failed")
@@ -30,6 +30,7 @@ class Saved(Uncertain):
 
 
 def from_response(error: HTTPResponseError) -> SinkError:
+    """Return the sink's error for one of Notion's error responses."""
     status, message = error.status, str(error)
     details = error.additional_data or {}
     if status in (429, 529):

@@ -1,4 +1,4 @@
-"""Notion's ids, from however people copy them."""
+"""Read a Notion id from text that someone has pasted: a link, or the id with or without dashes."""
 
 import re
 from urllib.parse import urlsplit

@@ -1,4 +1,4 @@
-"""A real Notion page, as the conformance suite needs it. Reads with the SDK alone."""
+"""Run the conformance suite on a real Notion workspace. It reads results with Notion's SDK."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing

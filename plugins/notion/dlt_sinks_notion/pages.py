@@ -1,4 +1,4 @@
-"""Write one page."""
+"""Create, update, restore or delete the page of one change."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +18,7 @@ from dlt_sinks_notion.values import convert, empty
 
 
 def write(api: Api, target: Target, batch: Batch, change: Change) -> None:
+    """Send one change, and report to `batch` whether it arrived, was rejected or has no page."""
     page_id = change.remote_id
     try:
         if change.op == "create":
@@ -29,7 +30,7 @@ def write(api: Api, target: Target, batch: Batch, change: Change) -> None:
         else:
             _delete(api, target, change)
     except Unreachable as error:
-        # Notion answers alike whether the database, the page or a related page is missing.
+        # Notion gives one error for a missing database, page or related page. Find out which.
         read_schema(api, target.existing_source)
         if change.remote_id and records.live_page(api, target, change.remote_id) is None:
             batch.missing(change)
@@ -49,7 +50,7 @@ def _restore(api: Api, target: Target, change: Change) -> bool:
     """
     page = api.get(f"pages/{change.remote_id}")
     sync_key = records.text(page, target.marker(SYNC_KEY))
-    # In the trash, it may still have the marker of a former key.
+    # A trashed page may still have the marker of the row's former key, so that is not compared.
     is_rows = page["in_trash"] or sync_key in ("", change.sync_key)
     if not (target.is_parent_of(page) and is_rows):
         return False
@@ -59,6 +60,7 @@ def _restore(api: Api, target: Target, change: Change) -> bool:
 
 
 def _create(api: Api, target: Target, batch: Batch, change: Change) -> str:
+    """Create a page and return its id. A body that does not fit is added by further requests."""
     request: Json = {
         "parent": {"type": "data_source_id", "data_source_id": target.existing_source.id},
         "properties": _properties(target, change),
@@ -84,6 +86,7 @@ def _create(api: Api, target: Target, batch: Batch, change: Change) -> str:
 
 
 def _update(api: Api, target: Target, batch: Batch, change: Change) -> None:
+    """Set a page's changed properties, and rewrite its body if that has changed too."""
     page_id = str(change.remote_id)
     properties, more = _properties(target, change), _decorations(change)
     if not target.has_body(change.payload):
@@ -91,7 +94,8 @@ def _update(api: Api, target: Target, batch: Batch, change: Change) -> None:
     blocks = _body_blocks(target, change)
     if page_id in api.bodies and Marker.read(api.bodies[page_id]).describes(blocks):
         return _patch(api, page_id, properties, **more)
-    # Read the page itself: a query may lag, and an old marker would misjudge who owns a block.
+    # Read the page itself, because a query may lag. An old marker could say that a person's block
+    # is the sink's.
     if (page := records.live_page(api, target, page_id)) is None:
         raise Unreachable("the row's page no longer exists")
     marker = Marker.read(records.text(page, SYNC_BODY))
@@ -99,10 +103,12 @@ def _update(api: Api, target: Target, batch: Batch, change: Change) -> None:
         return _patch(api, page_id, properties, **more)
     with _writing_body(target):
         found, marker = existing.read(api, page_id, marker, blocks)
-    # Until the last request, the hash matches no version of the row, so a crash leads to a retry.
+    # The hash is marked as unfinished until the last request, so a crash leads to a retry.
     api.bodies.pop(page_id, None)
     _patch(api, page_id, properties | _body_markers(target, change, marker), **more)
-    batch.started(change, page_id)  # so that, even after a refusal, the next run outwaits the lag
+    # Tell the ledger that the page has changed. Even if the rest is refused, the next run then
+    # waits until Notion's queries show this write.
+    batch.started(change, page_id)
     finished = marker._replace(digest=digest_of(blocks))
     with _writing_body(target):
         rewrite.rewrite(api, page_id, found, blocks)
@@ -112,6 +118,7 @@ def _update(api: Api, target: Target, batch: Batch, change: Change) -> None:
 
 
 def _delete(api: Api, target: Target, change: Change) -> None:
+    """Move a page to the trash, or only clear its markers if it is released to people."""
     page_id = str(change.remote_id)
     if change.release:
         _patch(api, page_id, _markers(target, dict.fromkeys(target.markers, "")))
@@ -121,6 +128,7 @@ def _delete(api: Api, target: Target, change: Change) -> None:
 
 @contextmanager
 def _writing_body(target: Target) -> Iterator[None]:
+    """Blame the body column for a rejection, and retry if the page changes meanwhile."""
     with target.blaming_body():
         try:
             yield
@@ -138,6 +146,7 @@ def _decorations(change: Change) -> Json:
 
 
 def _send(api: Api, method: str, path: str, request: Json) -> str:
+    """Send a write and return the page's id, also if Notion saved the page and then failed."""
     try:
         return str(api.write(method, path, request)["id"])
     except Saved as saved:

@@ -1,4 +1,4 @@
-"""Read pages by filter, however many there are."""
+"""Query a data source for all matching pages, beyond Notion's limit on one query's results."""
 
 from collections.abc import Callable, Iterator
 from heapq import merge
@@ -9,13 +9,16 @@ from dlt_sinks_notion.api import Api, Json
 from dlt_sinks_notion.target import Source
 from dlt_sinks_notion.values import MOST_ITEMS
 
-_ARCHIVED = {"is_archived": True}  # the older way to ask, which leaves out all other pages
+_ARCHIVED = {"is_archived": True}  # the older API's filter, which returns only archived pages
 
 
 def pages(
     api: Api, source: Source, all_of: list[Json], properties: list[str], page_size: int = 100
 ) -> Iterator[Json]:
-    """Yield the pages that pass `all_of`, oldest first. Archived pages are included."""
+    """Yield the pages that pass every filter in `all_of`, oldest first, archived ones included.
+
+    `properties` names the properties to return. An empty list means all of them.
+    """
 
     def select(selector: Json) -> Iterator[Json]:
         selector = {**selector, "page_size": page_size}

@@ -14,10 +14,10 @@ _DAY = timedelta(days=1)
 
 
 def range_ends(value: Any, locale: Locale) -> list[date] | None:
-    """Return the first and last moment of a range, or `None` if the value is no range.
+    """Return the start and the end of a range, or `None` if the value is not a range.
 
-    A range of dates leaves out its upper bound, and Notion includes its end. An empty range has no
-    moment, and a range with no upper bound or of one day has only a start.
+    PostgreSQL's date ranges exclude their upper bound, while Notion includes the end date. The list
+    is empty for an empty range. It has only the start if the range has no end, or is one day long.
     """
     if value == "empty":  # PostgreSQL's word for an empty range
         return []

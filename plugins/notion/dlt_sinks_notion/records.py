@@ -14,7 +14,7 @@ from dlt_sinks_notion.errors import Unreachable
 from dlt_sinks_notion.target import DECORATIONS, SYNC_BODY, Payload, Property, Target
 from dlt_sinks_notion.values import WRITABLE, plain_text
 
-_MOST_REFERENCES = 25  # that a page shows of one property
+_MOST_REFERENCES = 25  # a page's JSON has at most this many people or relations in a cell
 
 
 def find_marked(
@@ -23,13 +23,14 @@ def find_marked(
     """Yield the pages whose `sync_key` starts with one of `prefixes`."""
     key, hash_prop = target.marker_property(SYNC_KEY), target.marker_property(SYNC_HASH)
     tests = [(key, "starts_with", p) if p else (key, "is_not_empty", True) for p in prefixes]
-    # A filter takes 100 conditions, so a long list searches `_sync_hash` only if it has to.
+    # `_sync_hash` repeats the key, which finds a page whose `_sync_key` was cleared. Notion allows
+    # only 100 conditions in a filter, so skip that search for many prefixes if `_sync_key` exists.
     if len(prefixes) == 1 or not key.id:
         tests += [(hash_prop, "contains", KEY_IN_HASH + prefix) for prefix in prefixes]
     any_of = [{"property": p.handle, "rich_text": {test: text}} for p, test, text in tests if p.id]
     if not (target.source and any_of):
         return
-    # An empty list asks for every property. Hundreds of names would not fit in a URL.
+    # With no names, Notion returns every property. Listing hundreds would overflow the URL.
     names = [] if values else target.markers
     for page in queries.pages(api, target.source, [{"or": any_of}], names):
         yield _to_record(api, target, page, values)
@@ -45,6 +46,7 @@ def read_all(api: Api, target: Target) -> Iterator[Record]:
 
 
 def fetch(api: Api, target: Target, page_id: str, values: bool) -> Record | None:
+    """Return a page as a `Record`, or `None` if it is gone, in the trash or in another database."""
     if (page := live_page(api, target, page_id)) is None:
         return None
     return _to_record(api, target, page, values, _is_untouched(api, page))
@@ -93,6 +95,7 @@ def _all_blocks(api: Api, parent_id: str) -> Iterator[Json]:
 
 
 def _is_untouched(api: Api, page_or_block: Json) -> bool:
+    """Return whether the sink's integration both created a page or block and edited it last."""
     roles = ("created_by", "last_edited_by")
     authors = {(page_or_block.get(role) or {}).get("id") for role in roles}
     # With a personal token, our writes cannot be told from its owner's edits.
@@ -100,6 +103,7 @@ def _is_untouched(api: Api, page_or_block: Json) -> bool:
 
 
 def live_page(api: Api, target: Target, page_id: str) -> Json | None:
+    """Return a page's JSON if the page is in the target's database, and not in the trash."""
     try:
         page = api.get(f"pages/{page_id}")
     except Unreachable:
@@ -108,11 +112,12 @@ def live_page(api: Api, target: Target, page_id: str) -> Json | None:
 
 
 def text(page: Json, name: str) -> str:
+    """Return the plain text of a page's text property, or "" if the page has no such property."""
     return plain_text(page["properties"].get(name, {}).get("rich_text"))
 
 
 def visible(payload: Payload, target: Target) -> Payload:
-    """Return the part of a payload that can be read back, in a form to compare.
+    """Return the part of a payload that `verify` can compare with a page, in a normalised form.
 
     That leaves out the body, and a title that only repeats another property.
     """
@@ -133,7 +138,7 @@ def _visible(prop: Property, value: Any) -> Any:
             return value or None
         case "select":
             return value["name"].lower()
-        case "status":  # a cleared one reads as the first
+        case "status":  # Notion shows a cleared status as the property's first option
             return None if (value["name"],) == prop.options[:1] else value["name"]
         case "multi_select":
             return sorted(option["name"].lower() for option in value)
@@ -158,6 +163,7 @@ def _to_record(
 
 
 def row_of(api: Api, target: Target, page: Json) -> Row:
+    """Return a page's mapped properties as a row, by field. A date range fills two fields."""
     fields = (column.field for column in target.table.columns if column.field != target.body_field)
     row: Row = dict.fromkeys(fields) | _read_values(api, page, target.by_field)
     for start, end in target.range_ends.items():
@@ -185,7 +191,7 @@ def _read_full_value(api: Api, page_id: str, prop: Property, cell: Json) -> Any:
 
 
 def plain(kind: str, value: Any) -> Any:
-    """Return a property's value as a row would have it."""
+    """Convert a property's value from Notion's JSON to a plain Python value."""
     if value is None or value == []:
         return None
     match kind:

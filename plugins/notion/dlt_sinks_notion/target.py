@@ -1,4 +1,4 @@
-"""A database with its planned properties, and the property that each column goes to. Pure."""
+"""Decide which property each column goes to, and turn rows into payloads. It makes no request."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -17,17 +17,18 @@ SYNC_BODY = "_sync_body"
 MARKERS = SYNC_KEY, SYNC_HASH, SYNC_BODY
 _MOST_PROPERTIES = 500
 DECORATIONS = {"icon": "page:icon", "cover": "page:cover"}
-"""The entries of a payload that hold a page's icon and cover."""
+"""For a page's icon and its cover, the key that holds it in a payload."""
 
 Payload = dict[str, Any]
-"""Values by property id. A property that is made anew has a new id, so its rows are resent.
+"""A row's values in Notion's JSON, by property id.
 
-The body's Markdown is under the id of `_sync_body`.
+A property that is deleted and created again gets a new id. That changes every payload, so every row
+is sent again. The body's Markdown is under the id of `_sync_body`.
 """
 
 
 class Source(NamedTuple):
-    """A data source, which holds the schema and rows of a database."""
+    """A Notion *data source*: the part of a database that holds its properties and its pages."""
 
     database_id: str
     id: str
@@ -46,7 +47,7 @@ class Property:
     name: str
     type: str
     id: str | None = None
-    """`None` until it exists."""
+    """It is `None` while the property is only planned."""
     options: tuple[str, ...] = ()
     related: str | None = None
     """The data source that a relation points to."""
@@ -54,19 +55,21 @@ class Property:
 
     @property
     def definition(self) -> dict[str, Any]:
+        """The JSON with which a request creates this property."""
         one_way: dict[str, Any] = {"type": "single_property", "single_property": {}}
         return {self.type: {"data_source_id": self.related, **one_way} if self.related else {}}
 
     @property
     def ref(self) -> str:
+        """The key of this property in a payload: its id, or a placeholder until it exists."""
         return self.id or f"new:{self.name}"
 
     @property
     def handle(self) -> str:
-        """The key by which a request names this property.
+        """The name or id by which a request refers to this property.
 
-        That is its name, which Notion's errors then repeat. One named "title" goes by its id, since
-        "title" is also the id of the title property.
+        Normally it is the name, so that Notion's errors are readable. A property named "title" uses
+        its id instead, because "title" is also the id of every database's title property.
         """
         return self.ref if self.name == "title" else self.name
 
@@ -78,23 +81,23 @@ class Target:
     """The page to make the database under, if there is no `source` yet."""
     source: Source | None
     properties: Mapping[str, Property]
-    """By name, including those that are yet to be made."""
+    """All of the database's properties by name, including those that are yet to be created."""
     by_field: Mapping[str, Property]
     title: Property
     title_field: str | None
-    """The field that fills the title. With none, a new page's title is its key."""
+    """The field that fills the title. If there is none, a new page's title is its row's key."""
     body_field: str | None
     renamed: Mapping[str, str]
     """The new name of each marker that someone has renamed."""
     decorations: Mapping[str, str] = field(default_factory=dict)
     """The fields that fill a page's icon and cover, keyed as in `DECORATIONS`."""
     range_ends: Mapping[str, str] = field(default_factory=dict)
-    """By the field that starts a date range, the one that ends it."""
+    """For each field that holds the start of a date range, the field that holds its end."""
     directories: Mapping[str, Directory] = field(default_factory=dict)
 
     @property
     def field_ids(self) -> dict[str, str]:
-        """The name of the row's field behind each key of a payload."""
+        """For each key of a payload, the name of the row's field that fills it."""
         ids = {prop.ref: name for name, prop in self.by_field.items()}
         if self.title_field:
             ids.setdefault(self.title.ref, self.title_field)
@@ -116,6 +119,7 @@ class Target:
 
     @property
     def missing(self) -> list[Property]:
+        """The properties that are planned, and have yet to be created."""
         return [prop for prop in self.properties.values() if prop.id is None]
 
     @property
@@ -151,9 +155,9 @@ class Target:
         return name in self.properties and self.properties[name].id is not None
 
     def mapping_basis(self) -> object:
-        """Return the state that `payload` and `visible` depend on, besides the row.
+        """Return everything but the row that decides a payload, so that the core can cache them.
 
-        Return `None` if there are lookups or people, whose ids are not known in advance.
+        Return `None`, which turns that cache off, if payloads depend on looked-up pages or people.
         """
         if self.directories:
             return None
@@ -161,6 +165,7 @@ class Target:
         return self.by_field, self.title, special, self.field_ids
 
     def payload(self, row: Row) -> Payload:
+        """Convert a row to Notion's JSON. Raise `Rejected` if a value does not fit its property."""
         pairs = [(name, prop) for name, prop in self.by_field.items() if name in row]
         if self.title_field in row and self.by_field.get(self.title_field) is not self.title:
             pairs.append((self.title_field, self.title))
@@ -202,7 +207,9 @@ def _decoration(text: str, key: str, name: str) -> dict[str, Any] | None:
     if text.lower().startswith(("http://", "https://")):
         return {"type": "external", "external": {"url": text}}
     if text and (key == DECORATIONS["cover"] or text.isascii()):
-        what = "the web address of an image" + " or an emoji" * (key == DECORATIONS["icon"])
+        what = "the web address of an image"
+        if key == DECORATIONS["icon"]:
+            what += " or an emoji"
         raise Rejected(f"{shown(text)} is not {what}", name)
     return {"type": "emoji", "emoji": text} if text else None
 
@@ -306,7 +313,7 @@ def _fill_title(title: Property, named: Column | None, by_field: dict[str, Prope
     mapped = next((name for name, prop in by_field.items() if prop is title), None)
     if mapped is not None or named is None:
         return mapped
-    if named.field == named.name:  # a column that `fields` renames gets its own property too
+    if named.field == named.name:  # if `fields` renames the column, it gets its own property too
         by_field.setdefault(named.field, title)
     return named.field
 
@@ -323,8 +330,8 @@ def _add_missing(
             prop = _new_property(column, table)
             if prop.name in properties or prop.name in MARKERS:
                 raise ConfigError(
-                    f"the column {column.name!r} needs a property, and {prop.name!r} is taken. "
-                    "Use `fields` to choose another."
+                    f"the column {column.name!r} needs a new property, but the name {prop.name!r} "
+                    "is taken. Give the column another name with `fields`."
                 )
             by_field[column.field] = properties[prop.name] = prop
     if len(properties) > _MOST_PROPERTIES:
@@ -355,9 +362,9 @@ def _option_column(table: Table, option: str, name: str | None) -> Column | None
 
 
 def _check_types(table: Table) -> None:
-    """Stop on a misspelt column in `types`, since a property keeps the type it is made with.
+    """Raise if `types` has a likely typo, because a property keeps the type it is created with.
 
-    A name that resembles no column is allowed: it may be another table's.
+    A name that resembles none of the columns is allowed, since it may belong to another table.
     """
     types, columns = table.options.types, [column.name for column in table.columns]
     untyped = [name for name in columns if not similar_names(name, types)] if types else []
@@ -380,7 +387,7 @@ def _check_link(column: Column, linked: Source, prop: Property) -> None:
 
 
 def _title_column(columns: list[Column], *, new: bool) -> Column | None:
-    """Return the column called "name" or "title", to fill a title that none is mapped to."""
+    """Return the column called "name" or "title". It fills the title if no column maps to that."""
     spellings = [(column.field, column) for column in columns] if new else []
     spellings += [(column.name, column) for column in columns]
     for wanted in ("name", "title"):
@@ -408,11 +415,11 @@ def _match_columns(
 
 
 def _new_property(column: Column, table: Table) -> Property:
-    # A number is a double, which would round a long id.
+    # A key goes to a text property, because Notion's numbers are doubles and would round a long id.
     kind = None if column.name in table.key else NEW_TYPES.get(column.type or "")
     for chosen in similar_names(column.name, table.options.types):
         kind = table.options.types[chosen]
-    # "title" is also the id of the title property, which an update by that name would retype.
+    # Notion would take a new property "title" for the title property, whose id that is.
     name = "Title" if column.field == "title" else column.field
     if column.link:
         return Property(name, "relation", related=Source.at(column.link).id)

@@ -1,4 +1,4 @@
-"""Turn a value into what a property of a given type holds. Pure. `None` means empty."""
+"""Convert a row's value to Notion's JSON for a type of property. `None` is an empty cell."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -23,8 +23,8 @@ from dlt_sinks_notion.ids import read_id
 from dlt_sinks_notion.ranges import range_ends
 
 _TEXT_UNITS = 2000
-MOST_ITEMS = 100  # in any array of a request
-REQUEST_BYTES = 495_000  # of 500 KB; the rest is for names and markers
+MOST_ITEMS = 100  # Notion's limit on the length of any array in a request
+REQUEST_BYTES = 495_000  # Notion allows 500 KB, and property names and markers need the rest
 
 NEW_TYPES = {
     "bigint": "number",
@@ -34,7 +34,7 @@ NEW_TYPES = {
     "date": "date",
     "timestamp": "date",
 }
-"""The property that we create for a dlt type. Any other gets `rich_text`."""
+"""By dlt type, the type of property that the sink creates. Any other type gets `rich_text`."""
 
 _LISTS = ("title", "rich_text", "multi_select", "people", "relation", "files")
 _UNITS = {"number": None, "number_with_commas": None, "percent": "%"}
@@ -101,7 +101,7 @@ def empty(kind: str) -> Any:
 
 
 def plain_text(items: Sequence[dict[str, Any]] | None) -> str:
-    """The text of a property, as written or as read."""
+    """Return the text of a list of rich text items, whether from a request or from a reply."""
     return "".join(
         item["plain_text"] if "plain_text" in item else item["text"]["content"]
         for item in items or ()
@@ -145,7 +145,7 @@ def _check_count(items: list[Any]) -> list[Any]:
 
 
 def _item_text(value: Any, name: str) -> str:
-    """An item's text, whether it is bare or in an object like Notion's own."""
+    """Return a list item's text. The item may be plain, or an object such as `{"name": ...}`."""
     return as_text(value.get(name, value) if isinstance(value, dict) else value).strip()
 
 
@@ -225,7 +225,7 @@ def _file(item: Any) -> dict[str, Any]:
     if not re.fullmatch(r"https?://[^\s/\[\]]+(/.*)?", url, re.IGNORECASE):
         raise Rejected(f"{shown(item)} is not the web address of a file")
     given = as_text(item.get("name")) if isinstance(item, dict) else ""
-    # A name of our own making may be shortened: the address is the value.
+    # A name that is derived from the address may be cut short, since the address stays whole.
     name = (
         _check_length(given, 100) or unquote(urlsplit(url).path.rpartition("/")[2])[-50:] or "file"
     )

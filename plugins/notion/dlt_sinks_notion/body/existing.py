@@ -31,7 +31,7 @@ class ExistingBlock(Block):
     edited: bool
     """Whether someone else edited the block last, in which case its text may be theirs."""
     children: Sequence["ExistingBlock"] = ()
-    """The blocks under it. They are read only if this block is ours."""
+    """The blocks under this one. They are read only if this block is the sink's."""
 
     @property
     def has_peoples_work(self) -> bool:

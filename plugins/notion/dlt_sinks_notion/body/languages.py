@@ -1,4 +1,4 @@
-"""Notion's closed list of code languages, by the names that fences use."""
+"""Map the language of a Markdown code fence to one of the languages that Notion accepts."""
 
 PLAIN = "plain text"
 

@@ -1,4 +1,4 @@
-"""How large a body may be. These are our limits, which bound the time and memory of one row."""
+"""The sink's own limits on a body's size, which bound the time and memory that one row takes."""
 
 from dlt_sinks import Rejected
 

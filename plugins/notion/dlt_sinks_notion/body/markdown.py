@@ -1,4 +1,4 @@
-"""Markdown as blocks that are each within Notion's limits. Pure, and no text is lost."""
+"""Convert Markdown to Notion blocks. Text that exceeds a block's limits is split, never cut."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,14 +24,14 @@ def source(value: Any) -> str | None:
     limits.check(len(text), "characters")
     limits.check(text.count("\n"), "lines")
     if re.search("[\ud800-\udfff]", text):
-        raise Rejected("the body has half of a surrogate pair. Mend the text's encoding")
+        raise Rejected("the body has half of a surrogate pair. Correct the text's encoding")
     return text if text.strip() else None
 
 
 def blocks(markdown: str | None) -> list[Block]:
     tokens = parser.parse(markdown or "")
     linked = {spans.address(token) for token in _descendants(tokens)}
-    # A link shows the definition that it uses. An unused one would be lost, so keep it.
+    # A link definition appears wherever a link uses it. Keep an unused one as a paragraph.
     kept = (t for t in tokens if t.type != "definition" or t.meta["url"] not in linked)
     made = _blocks(_tree(kept))
     limits.check(sum(block.count for block in made), "blocks")

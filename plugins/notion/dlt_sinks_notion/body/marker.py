@@ -1,4 +1,7 @@
-"""The text of `_sync_body`, a stored format: `<digest>;by=<ids>[;keep=<ids>]`."""
+"""The marker `_sync_body`, which says which body a page has, and who wrote its blocks.
+
+Its text is a stored format: `<digest>;by=<ids>[;keep=<ids>]`.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,9 +14,9 @@ class Marker(NamedTuple):
     digest: str = ""
     """The digest of the body's blocks. It is empty while they are being written."""
     authors: tuple[str, ...] = ()
-    """The integrations that have written this body. Anyone else's block is not ours."""
+    """The integrations that have written this body. A block by anyone else is not the sink's."""
     keep: tuple[str, ...] = ()
-    """Top-level blocks that such an integration had made before, for some other program."""
+    """The ids of top-level blocks that another program created with the same integration."""
 
     def __str__(self) -> str:
         keep = f";keep={','.join(self.keep)}" if self.keep else ""

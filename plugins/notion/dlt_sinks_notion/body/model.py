@@ -1,4 +1,4 @@
-"""The blocks that we want a page to have, and their size in a request."""
+"""The blocks that a page should have, and the size of each in a request."""
 
 import json
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Choose the blocks that fit into one request. Pure."""
+"""Choose how many blocks fit into one request, within Notion's limits on size and nesting."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -26,9 +26,10 @@ class Part(NamedTuple):
 
 
 def for_create(blocks: Sequence[Block], taken: int) -> list[Json]:
-    """Return the leading blocks that fit into a page's create request, beside `taken` bytes.
+    """Return the first blocks that fit into a create request that has `taken` bytes already.
 
-    Only whole blocks go: the reply has no block ids, so no children could be added later.
+    A block goes with all its children or not at all. The reply has no block ids, so no children
+    could be added to it later.
     """
     return [block.request() for block in blocks[: _RequestBudget(taken).take_leading(blocks, 0)]]
 
@@ -45,7 +46,7 @@ def for_append(blocks: Sequence[Block]) -> list[Part]:
             parts.append(Part(block, len(block.children)))
             continue
         if parts and _RequestBudget(0).take(block, 0):
-            break  # it goes whole in the next request
+            break  # this block fits whole into the next request
         if not budget.take(Block(block.type, block.content), 0):
             break
         sent = budget.take_leading(block.children, 1)

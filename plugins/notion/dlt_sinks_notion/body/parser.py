@@ -1,4 +1,4 @@
-"""markdown-it, mended where it would drop text."""
+"""The Markdown parser: markdown-it, with extra rules for the cases in which it would drop text."""
 
 import re
 from functools import cache

@@ -15,6 +15,7 @@ END: Json = {"type": "end"}
 
 
 def append(api: Api, parent: str, blocks: Sequence[Block], position: Json = END) -> None:
+    """Add blocks to the page or block `parent` at `position`, in as many requests as needed."""
     while blocks:
         parts = packing.for_append(blocks)
         request = {"children": [part.request for part in parts], "position": position}
@@ -29,6 +30,7 @@ def append(api: Api, parent: str, blocks: Sequence[Block], position: Json = END)
 def rewrite(
     api: Api, parent: str, existing: Sequence[ExistingBlock], wanted: Sequence[Block]
 ) -> None:
+    """Make the sink's blocks under `parent` equal `wanted`, and leave people's blocks in place."""
     ours = [block for block in existing if block.ours]
     reused = dict(_reusable(ours, wanted))
     position = _start_position(existing)
@@ -39,7 +41,7 @@ def rewrite(
         for n in run:
             _update(api, reused[n], wanted[n])
             position = _after(reused[n].id)
-    # Last, so that a table is never without rows.
+    # Remove old blocks last, because Notion does not allow a table with no rows.
     staying = {block.id for block in reused.values()}
     for block in ours:
         if block.id not in staying:

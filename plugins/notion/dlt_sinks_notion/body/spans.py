@@ -1,4 +1,4 @@
-"""Inline Markdown as Notion's rich text."""
+"""Convert inline Markdown, such as emphasis and links, to Notion's rich text."""
 
 import re
 from collections import Counter
@@ -65,7 +65,7 @@ def read(tokens: Sequence[Token]) -> list[Span]:
 
 
 def address(token: Token) -> str:
-    """Where a link or an image points. Empty for any other token."""
+    """Return the address of a link or an image, or "" for any other token."""
     return str(token.attrs.get("href") or token.attrs.get("src") or "")
 
 
@@ -85,7 +85,7 @@ def _linked(label: list[Span], token: Token) -> list[Span]:
         label = list(unstyled(label))
     if len(url) <= _LONGEST_URL and _LINKABLE.fullmatch(url):
         label = [span._replace(url=url) for span in label]
-    elif url and url != words:  # Notion would refuse the whole request for it
+    elif url and url != words:  # Notion refuses such an address, so show it as text
         label = [*label, Span(f" ({url})")]
     title = token.attrs.get("title")
     return [*label, Span(f" ({title})")] if title else label

@@ -1,4 +1,4 @@
-"""Read manifest.json and catalog.json, and say what is wrong with them."""
+"""Read dbt's manifest.json and catalog.json, with clear errors if either cannot be used."""
 
 import json
 import logging
@@ -25,9 +25,9 @@ class Artifacts:
     nodes: dict[str, Json]
     """The manifest's enabled nodes and sources, by unique id."""
     relations: dict[str, Json]
-    """What the catalog found in the warehouse, by unique id."""
+    """The tables and views that dbt found in the warehouse, by the unique id of their nodes."""
     is_complete: bool
-    """Whether the catalog is there and has no errors, so that a column which it lacks is gone."""
+    """Whether catalog.json exists and has no errors. Only then is a column that it lacks gone."""
 
 
 def read(path: Path) -> Artifacts:

@@ -1,4 +1,4 @@
-"""A model's columns, from the warehouse, the YAML files and the tests."""
+"""Gather a dbt model's columns from the warehouse's catalog, the YAML files and the tests."""
 
 import re
 from collections import Counter, defaultdict

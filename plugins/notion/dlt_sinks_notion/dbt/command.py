@@ -1,4 +1,4 @@
-"""`dlt-sinks dbt`."""
+"""The command `dlt-sinks dbt`, which publishes a dbt project's catalog in Notion."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -42,7 +42,7 @@ def dbt(
         with progress_bar(output) as progress:
             destination = sink("notion", **options)
             pipeline = dlt.pipeline(catalog.name, destination=destination, progress=progress)
-            # A pending load may be meant for another page, and this one replaces all that it holds.
+            # Drop any pending load. It may be for another page, and this load replaces it anyway.
             if pipeline.has_pending_data and not dry_run:
                 output.say("Discarding the load that an earlier run left pending.", "yellow")
                 discard_pending(pipeline)

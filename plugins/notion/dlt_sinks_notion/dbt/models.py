@@ -1,4 +1,4 @@
-"""What the catalog says of each model, seed, snapshot and source."""
+"""Collect the facts that the catalog shows for each dbt model, seed, snapshot and source."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from dlt_sinks_notion.dbt.artifacts import Artifacts, Json
 from dlt_sinks_notion.dbt.columns import Column, Test, columns_of, tests_by_node
 
 _TYPES = ("model", "seed", "snapshot", "source")
-_MOST_LINKS = 100  # in one of Notion's relations
+_MOST_LINKS = 100  # Notion's limit for one cell of a relation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +46,7 @@ def models(artifacts: Artifacts, documented_only: bool) -> Iterator[Model]:
 def _model(id_: str, listed: dict[str, Json], relation: Json, tests: list[Test]) -> Model:
     node = listed[id_]
     materialization = (node.get("config") or {}).get("materialized")
-    if materialization == "ephemeral":  # an old catalog may still have the table that it was
+    if materialization == "ephemeral":  # an old catalog may still list its former table
         relation = {}
     # Sorted, because dbt's own order changes from one parse to the next.
     needs = sorted(set((node.get("depends_on") or {}).get("nodes") or ()))
@@ -62,7 +62,7 @@ def _model(id_: str, listed: dict[str, Json], relation: Json, tests: list[Test])
         tags=sorted(set(node.get("tags") or ())),
         owner=_owner(node, relation),
         columns=columns_of(node, relation, tests),
-        # Not the compiled code, which differs by environment and can hold secrets.
+        # Show the raw code. The compiled code differs by environment, and can hold secrets.
         code=node.get("raw_code") or "",
         language=node.get("language") or "sql",
         linked=linked,

@@ -1,4 +1,4 @@
-"""The body of a model's page, as Markdown in which only descriptions are markup."""
+"""Write the Markdown body of a model's page. All text but the descriptions is escaped."""
 
 import re
 from collections.abc import Iterable

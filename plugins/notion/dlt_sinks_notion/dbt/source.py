@@ -1,4 +1,4 @@
-"""The dlt source, and the sink options that go with it."""
+"""The dlt source that reads a dbt project, and the Notion sink's options for loading it."""
 
 from collections.abc import Callable, Iterator
 from os import PathLike
@@ -41,7 +41,8 @@ def dbt_catalog(
     def catalog() -> Iterator[DltResource]:
         yield _resource("Models", _MODELS, model_rows, "replace")
         if columns:
-            # A merge removes no page, so it spares the columns that only the warehouse knows of.
+            # Without a complete catalog, merge. That keeps the pages of columns which only the
+            # warehouse knows.
             mode: _Mode = "replace" if found.is_complete else "merge"
             yield _resource("Columns", _COLUMNS, column_rows, mode)
 
@@ -53,7 +54,7 @@ def sink_options(catalog: DltSource) -> dict[str, Any]:
     columns = catalog.resources.get("Columns")
     is_partial = columns is not None and columns.write_disposition == "merge"
     return {
-        # With no whole catalog, a null means that the value is unknown.
+        # Without a complete catalog, a null means unknown, and must not clear the property.
         "write": dict.fromkeys(("Data Type", "Owner"), "unless_null") if is_partial else {},
         # The project's name is the same on every machine, and tells projects on one page apart.
         "stream": catalog.name,
@@ -70,14 +71,15 @@ def sink_options(catalog: DltSource) -> dict[str, Any]:
 def _resource(
     name: str, columns: tuple[str, ...], rows: Callable[[], Iterator[Row]], mode: _Mode
 ) -> DltResource:
-    # With hints, a column of nulls has its property too, and text that looks like a date is text.
+    # Type hints give an all-null column its property, and keep text that looks like a date as text.
     hints: Any = {
         column: {"data_type": "json" if column in _LISTS else "text"} for column in columns
     }
 
     @dlt.resource(name=name, write_disposition=mode, primary_key=_KEY, columns=hints)
     def table() -> Iterator[Any]:
-        # On a new machine dlt would load no table without rows, and the old pages would stay.
+        # dlt skips an empty table that it has not seen before, which would leave the old pages in
+        # place.
         yield dlt.mark.materialize_table_schema()
         yield from rows()
 

@@ -1,4 +1,4 @@
-"""What a person does and sees in the Notion app."""
+"""The emulator's methods for acting as a person in the Notion app, and seeing what they see."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager

@@ -1,4 +1,4 @@
-"""Blocks from requests."""
+"""Validate the blocks in a request, as Notion does."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Faults peculiar to Notion."""
+"""Faults that only Notion has, for tests to inject."""
 
 from dlt_sinks.testing import Emulator, Fault, Refuse, Reply, Request, Response
 

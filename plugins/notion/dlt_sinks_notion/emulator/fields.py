@@ -1,4 +1,4 @@
-"""Checks on request JSON that fail in Notion's words."""
+"""Validate a request's JSON, with the error messages that Notion gives."""
 
 from __future__ import annotations
 

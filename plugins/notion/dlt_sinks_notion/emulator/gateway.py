@@ -1,4 +1,4 @@
-"""What every request must pass before it reaches an endpoint."""
+"""Check each request's size, token, API version and route, and pass it to its endpoint."""
 
 import uuid
 from collections.abc import Callable

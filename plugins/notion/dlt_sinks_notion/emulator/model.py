@@ -1,4 +1,4 @@
-"""What a workspace is made of."""
+"""The emulator's data model: pages, blocks, databases and their properties."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Cursors. A listing is computed once, and its cursors point into the kept result."""
+"""Paginate listings. A listing is computed once, and its cursors point into that result."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Plain Python values, so that tests need not speak the API's JSON."""
+"""Convert between plain Python values and the API's JSON, so that tests can use the former."""
 
 from datetime import date
 from typing import Any

@@ -1,4 +1,4 @@
-"""Schemas from requests."""
+"""Validate the property definitions in a request, and build a database's schema from them."""
 
 from dataclasses import replace
 

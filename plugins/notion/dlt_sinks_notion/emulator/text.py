@@ -1,4 +1,4 @@
-"""Rich text."""
+"""Validate Notion's rich text, and keep it in the form that the API returns."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The state of the workspace, and the rules that hold whoever changes it."""
+"""The workspace's state, and the rules that apply to every change, by the API or by a person."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -18,23 +18,23 @@ class NetChange:
     """The combined effect of the runs being undone on one record. Values are by field name."""
 
     slot: Slot
-    """Where the ledger files the record now."""
+    """The record's present key and number in the ledger."""
     logged_key: str
     key_values: str
     remote_id: str | None
     first_op: str
     last_op: str
     hash_before: SyncHash | None
-    """It is `None` if the record was not the sync's before."""
+    """The record's hash before the runs. It is `None` if they created or adopted the record."""
     sync_hash: SyncHash
     before: Row
     after: Row
     absent: frozenset[str]
     """The fields that the record did not show when it was read, just before their first write."""
     former: Slot | None
-    """Where the record was filed before, if the runs gave it another key."""
+    """The record's key and number before the runs, if they changed its key."""
     put_back: frozenset[str] | None
-    """The fields that a finished undo has written. It is `None` if none has touched the record."""
+    """The fields that an earlier undo of these runs wrote, or `None` if none touched the record."""
 
     def with_empty_fields(self, held: Row) -> "NetChange":
         """Return this change, with null as the earlier value of each field that was empty.
@@ -99,7 +99,7 @@ class History:
         return self.bound.filed_key(marked_key(key), SyncHash.read(stamp)), number
 
     def _followed(self, slot: Slot, since: int) -> Slot:
-        """Return where a record is after the changes of key that were logged since some entry."""
+        """Return a record's slot after all the key changes that follow the log entry `since`."""
         while later := next((m for m in self._moves.get(slot, ()) if m[0] > since), None):
             since, slot = later
         return slot
@@ -116,7 +116,10 @@ class History:
 
     @cached_property
     def _undone(self) -> Mapping[Slot, set[str]]:
-        """By record, the fields that a finished undo has put back. People may have edited since."""
+        """By record, the fields that an earlier, finished undo of these runs put back.
+
+        They are not put back again, because people may have edited them since.
+        """
         undone, log = defaultdict[Slot, set[str]](set), self.bound.ledger.log
         for entry in log.of_runs(self.bound.stream.log.finished_undos(self.run_ids[0])):
             slot = self._followed(self._slot_of(entry), since=entry.id)

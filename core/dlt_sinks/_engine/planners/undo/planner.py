@@ -1,4 +1,4 @@
-"""Plan the writes that take some runs back."""
+"""The planner for `undo`: it plans the writes that reverse some runs, from the change log."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -39,18 +39,18 @@ from dlt_sinks.reports import Left, texts
 @dataclass(frozen=True, kw_only=True)
 class UndoPlan(Plan):
     left: Sequence[Left]
-    """What is not taken back, and why."""
+    """The records and fields that the undo leaves as they are, each with the reason."""
     let_go: Sequence[Slot]
-    """The records that the runs adopted."""
+    """The records that the runs adopted. The undo releases them to people again."""
 
 
 @dataclass(frozen=True)
 class UndoPlanner(Planner[UndoPlan]):
-    """Plans from the change log."""
+    """Plans the undo of the runs `run_ids`, which are all attempts at one piece of work."""
 
     run_ids: Sequence[str]
     is_named: bool
-    """The user has chosen the run. Otherwise it must be the last one that the target has seen."""
+    """Whether the user named the run. If not, the undo checks that no later run has written."""
     _refused: defaultdict[str, list[Left]] = field(default_factory=lambda: defaultdict(list))
 
     def tables(self, load: Load, stream: Stream) -> list[TableLoad]:
@@ -69,7 +69,7 @@ class UndoPlanner(Planner[UndoPlan]):
         self._check_same_target(bound)
         bound = borrow_records(bound)
         if bound.tracking.writes_markers and bound.ledger.foreign_keys():
-            file_apart(bound)  # a change of key may have broken off
+            file_apart(bound)  # a run that changed the key columns may have stopped halfway
         self._check_is_last(bound)
         nothing = Staged(bound.workspace.new_stage(bound.layout))
         facts = replace(bound.tracking.recover(bound, nothing), was_empty=False)
@@ -82,14 +82,15 @@ class UndoPlanner(Planner[UndoPlan]):
         return self._reverse(bound, plan.facts)
 
     def claim(self, plan: UndoPlan) -> UndoPlan:
-        return plan  # it has said which record each write is for
+        return plan  # every planned write already names its record
 
     def commit(self, plan: UndoPlan) -> None:
         bound, ledger = plan.bound, plan.bound.ledger
         remember_size(plan)
         drop_kept_rows(plan)
         ledger.unmatched.remove(ledger.unmatched.keys_read_by(self.run_ids))
-        if bound.disposition.keys_are_rows:  # or a later run would send the undone rows again
+        # Blank the ledger's copies of these rows, or a later run would send them again.
+        if bound.disposition.keys_are_rows:
             for changes in chunks(History(bound, self.run_ids).changes(), LOOKUP_SIZE):
                 keys = [change.slot[0] for change in changes]
                 kept = zip(keys, ledger.versions(keys), strict=True)
@@ -102,7 +103,10 @@ class UndoPlanner(Planner[UndoPlan]):
                     ledger.put([(write.key, write.number, now.stamp, write.remote_id, kv)])
 
     def refuse(self, plan: UndoPlan, batch: PendingBatch, refused: Mapping[int, Refusal]) -> None:
-        """List the refused writes. Their rows are not the source's, so none is quarantined."""
+        """Report the writes that the service refused.
+
+        They are not quarantined, because their values come from the log and not from the source.
+        """
         bound, stored = plan.bound, batch.take(list(refused)).writes.values("key_values")
         rows = batch.take(list(refused)).rows.rows()
         for key_values, row, (reason, column) in zip(stored, rows, refused.values(), strict=True):
@@ -112,7 +116,10 @@ class UndoPlanner(Planner[UndoPlan]):
         bound.tally.add(rejected=len(refused))
 
     def schedule(self, outboxes: Sequence[Outbox]) -> Iterator[Step]:
-        """Take back the links to a record before removing it, and clear markers last of all."""
+        """Order the writes: updates, then deletes, then links, and last the releases of records.
+
+        Updates come first so that links to a record are removed before the record is.
+        """
         yield from upsert_steps(outboxes)
         yield from delete_steps(outboxes)
         yield from relink_steps(outboxes)
@@ -207,6 +214,7 @@ def _without_doubles(bound: Bound, outcomes: list[Outcome]) -> list[Outcome]:
 
 
 def _known(bound: Bound, change: NetChange, records: Sequence[LedgerRecord]) -> LedgerRecord | None:
+    """Return the ledger's entry for the record that a change was made to, if it still has one."""
     number = change.slot[1]
     ours = next((one for one in records if one.number == number), None)
     if (
@@ -214,7 +222,7 @@ def _known(bound: Bound, change: NetChange, records: Sequence[LedgerRecord]) -> 
         and bound.tracking.finds_by_key
         and change.hash_before is None
         and change.first_op == "update"
-    ):  # the run may have died as it adopted the record
+    ):  # the run may have been killed while adopting this record
         return LedgerRecord(number, change.sync_hash, change.remote_id, change.key_values)
     return ours
 

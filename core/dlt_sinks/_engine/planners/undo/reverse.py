@@ -55,16 +55,17 @@ class Reversal:
     record: Record | None
     """The target's record, with its values, if it exists."""
     gone: DeletedRecord | None
-    """What would bring the record back, if it is deleted."""
+    """If the record is deleted: the ledger's copy of it, or its id in the service's trash."""
 
     @property
     def bound(self) -> Bound:
         return self.values.bound
 
     def outcomes(self) -> Iterator[Outcome]:
+        """Yield the writes that reverse the change, and a `Left` for each part that must stay."""
         change, ours, record = self.change, self.ours, self.record
         if change.put_back is not None:
-            # An undo has been here before. Only the fields that it left are still to do.
+            # An earlier undo handled this record. Only the fields that it skipped remain to do.
             after = {n: value for n, value in change.after.items() if n not in change.put_back}
             if change.first_op == change.last_op == "update" and ours and record:
                 yield from replace(self, change=replace(change, after=after))._put_back(
@@ -84,6 +85,7 @@ class Reversal:
     # What the run created
 
     def _remove(self, ours: LedgerRecord, record: Record) -> Outcome:
+        """Delete a record that the run created or restored, unless it may hold people's work."""
         bound, change, now = self.bound, self.change, self.bound.mapper.row_of(record.row)
         is_new, sent = change.first_op == "create", self.values.by_column(change.after)
         written = [c for c in bound.table.columns if is_new or c.name in sent]
@@ -107,13 +109,14 @@ class Reversal:
         service = self.bound.service
         if record.has_additions is not None:
             return record.has_additions
-        if service.sees_additions:  # it knows better than `untouched`, which may miss a page's body
+        if service.sees_additions:  # the hook is exact, while `untouched` misses a page's body
             return service.ask_for_additions(self.bound.target, record)
         return False if record.untouched else None
 
-    # What it changed
+    # What the run changed
 
     def _put_back(self, ours: LedgerRecord, record: Record) -> Iterator[Outcome]:
+        """Restore the fields that the run updated, except those that have changed again since."""
         bound, change, values = self.bound, self.change, self.values
         was = change.hash_before or NEVER_WRITTEN._replace(by=ours.sync_hash.by, adopted=True)
         now = bound.mapper.row_of(record.row)
@@ -149,7 +152,7 @@ class Reversal:
         values = self.values
         if before[column.name] is UNKNOWN or not values.is_same(column, now, before):
             return False
-        # If neither value reads back, only the digests tell them apart.
+        # If the sink can read neither value, as with a Notion body, compare their digests.
         after = now | values.by_column(self.change.after)
         shows = values.seen(column, after) or values.seen(column, before)
         return bool(shows) or values.digests(column, ours.sync_hash) == values.digests(column, was)
@@ -167,7 +170,7 @@ class Reversal:
         return values.is_edited(column, now, now | values.by_column(self.change.after), sent)
 
     def _is_as_left(self, ours: LedgerRecord) -> bool:
-        """Return whether no later run has written another row to the record."""
+        """Return whether the record still has the row that the undone run sent it."""
         now, sent = ours.sync_hash, self.change.sync_hash
         is_same_row = now.content == sent.content != "" and now.by == sent.by
         return now == sent or now.stands_for(sent) or is_same_row
@@ -212,9 +215,10 @@ class Reversal:
         }
         return with_digests(self.bound.mapper, sync_hash, digests)
 
-    # What it deleted
+    # What the run deleted
 
     def _bring_back(self, was: SyncHash) -> Iterator[Outcome]:
+        """Restore a record that the run deleted or released. `was` is its hash before the run."""
         change, gone = self.change, self.gone
         create = PlannedWrite("create", *change.slot, "", None, None, change.key_values)
         if self._has_returned():
@@ -253,7 +257,7 @@ class Reversal:
         """Return a write that brings the record back with the values that it had before the run."""
         change, values = self.change, self.values
         row = self.bound.mapper.row_of(change.before)
-        # Only what has changed before or since the delete, or what no backup holds, is written.
+        # Write only the fields that changed around the delete, and those that the backup lacks.
         last = self.gone.sync_hash if self.gone else change.sync_hash
         due = [
             c
@@ -275,7 +279,7 @@ class Reversal:
     # Writes
 
     def _doubted(self, sync_hash: SyncHash, columns: Sequence[Column]) -> SyncHash:
-        """Return a hash under which the next run writes these columns."""
+        """Mark these columns as unknown in a hash, so that the next run writes them again."""
         doubts = dict.fromkeys(sorted(self._ids(columns)), DOUBTED)
         if doubts and sync_hash.fields:
             sync_hash = with_digests(self.bound.mapper, sync_hash, doubts)

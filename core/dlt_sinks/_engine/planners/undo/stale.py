@@ -1,4 +1,4 @@
-"""Find out whether a target has been written by a run that its ledger knows nothing of."""
+"""Detect that the ledger is older than the target, as after restoring it from a backup."""
 
 from collections.abc import Sequence
 from itertools import filterfalse

@@ -20,7 +20,7 @@ from dlt_sinks.model import Column, Row
 from dlt_sinks.values import as_json
 
 UNKNOWN = object()
-"""In place of a value that neither the target nor the log can tell."""
+"""Stands for an earlier value that neither the target nor the change log can supply."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Values:
 
     @cached_property
     def columns(self) -> list[Column]:
-        """The columns that fill a payload entry by themselves, and so can be undone one by one."""
+        """The columns that have a field to themselves, and so can be undone one by one."""
         own = {column.name for column in self.bound.mapper.columns_by_id.values()}
         return [column for column in self.bound.table.columns if column.name in own]
 
@@ -43,9 +43,10 @@ class Values:
         return digests_of(self.bound.mapper, sync_hash, column)
 
     def before(self, change: NetChange, column: Column, was: SyncHash) -> Any:
-        """Return what a field held before the run, when its record had the hash `was`.
+        """Return a field's value before the run, or `UNKNOWN`. `was` is the record's hash then.
 
-        If the field does not read back, its digest finds the value among those that were logged.
+        The sink cannot read some fields, such as a Notion body. For those, this searches the change
+        log for a value whose digest is the one in `was`.
         """
         row = self.by_column(change.before)
         sent = set(self.digests(column, was).values()) - {""}
@@ -58,7 +59,8 @@ class Values:
         earlier = (fields.get(column.field) for fields in logged)
         for value in [row.get(column.name), *earlier]:
             if self._has_digest(column, value, sent):
-                # If that value reads back and was not read, someone had emptied the field.
+                # If the sink can read such a value and the field lacked it, a person had emptied
+                # the field.
                 is_emptied = is_read and self.seen(column, {column.name: value})
                 return row.get(column.name) if is_emptied else value
         reads_back = is_read and self.seen(column, self.by_column(change.after))
@@ -69,13 +71,14 @@ class Values:
         return bool(entries) and entries[-1].run in self._undos
 
     def is_edited(self, column: Column, now: Row, sent: Row, sync_hash: SyncHash) -> bool:
-        """Return whether a field no longer holds what was `sent`, under this hash."""
+        """Return whether a field differs from what was `sent`. `sync_hash` is that write's hash."""
         if not column.link:
             # After a crash the ledger may lack the service's own spelling of a value.
             values = sent.get(column.name), now.get(column.name)
             is_respelt = self.bound.tracking.reads_back and is_same_value(*values)
             return not (is_respelt or self.is_same(column, now, sent))
-        # A link goes by itself when its record does, and a restored record may have a new id.
+        # Neither of these is an edit: a link disappears when the linked record is deleted, and a
+        # restored record may have a new id.
         ids, sent_ids = set(now[column.name] or ()), set(sent[column.name] or ())
         live = set(resolve(self.bound, sync_hash).ids.get(column.name) or ())
         return ids != live and not sent_ids & live <= ids <= sent_ids
@@ -97,7 +100,7 @@ class Values:
         sharers = {one.name: row.get(one.name) for one in mapper.cell_sharers}
         try:
             visible = mapper.visible(mapper.patch({**sharers, column.name: value}))
-        except Rejected:  # people may have put there what we never could
+        except Rejected:  # a person may have entered a value that the sink could not write
             return as_json(value)
         own = {i: visible[i] for i in mapper.ids_of(column.name) if visible.get(i) is not None}
         return as_json(own) if own else ""

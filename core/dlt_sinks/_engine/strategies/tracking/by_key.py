@@ -30,7 +30,7 @@ class ByKey(Tracking):
     """Finds each row's record by the row's key, or by its `match` columns."""
 
     can_read: bool
-    """Whether it can read a record that it knows, with no row to find it by."""
+    """Whether the sink can read a record from its ledger entry alone, without the row."""
     sends_whole_rows: bool
     """Whether the plugin needs every field of an update, although only some have changed."""
 
@@ -56,7 +56,8 @@ class ByKey(Tracking):
     def reconcile(self, bound: Bound, rows: Staged, facts: Facts) -> Facts:
         if not (bound.exists and len(rows.stage.entries)):
             return facts
-        if not bound.table.update_only:  # a fresh ledger knows nothing of a run elsewhere
+        # Another machine may have just written. Wait until the service would show its records.
+        if not bound.table.update_only:
             bound.wait_until_quiet(bound.ledger.opened_at)
         return KeyCorrection(bound, self.can_read).run(rows.stage, facts)
 
@@ -69,7 +70,8 @@ class ByKey(Tracking):
         is_needed = ids and (self.stores_keys or self.judges_additions)
         stored = bound.ledger.stored.of(ids) if is_needed else {}
         keys = {id_: key for id_ in ids if (key := key_in_id(id_))}
-        keys |= {id_: one.key for id_, one in stored.items() if one.key}  # an update may change it
+        # A stored key wins over the key in an id, which an update may have changed.
+        keys |= {id_: one.key for id_, one in stored.items() if one.key}
         pairs = zip(keys, get(bound, [*keys.values()]), strict=True)
         found = {i: r for i, shown in pairs for r in shown if r.remote_id == i or key_in_id(i)}
         whole = (id_ for id_, one in found.items() if bound.mapper.is_whole(one.row))

@@ -37,7 +37,7 @@ def begin(bound: Bound, was_empty: bool) -> bool:
     """
     if not bound.source.rows:
         return False
-    # An earlier release stored no definition, so the lack of one alone proves nothing.
+    # Ledger format 2 stored no definitions, so a missing one alone does not mean a new table.
     is_new = was_empty and not bound.ledger.definition
     if (is_new or is_outdated(bound.stream, bound.name)) and not _unfinished(bound):
         start = f"{bound.load.id} {bound.ledger.address}"
@@ -61,7 +61,7 @@ def end(bound: Bound) -> None:
 
 
 def _unfinished(bound: Bound) -> str:
-    """Return a name for the first run at this target, if some worker has yet to finish it."""
+    """Return the id of this target's first run, or "" if every worker has finished it."""
     start = _stream(bound, WHOLE).document(f"first run/{bound.name}") or ""
     return start if start.partition(" ")[2] == str(bound.ledger.address) else ""
 
@@ -100,7 +100,7 @@ class FirstAdoptions:
     def check(self) -> None:
         """Raise `LoadDiscarded` if a value would be overwritten, or if a replace needs `owns`."""
         bound = self.bound
-        # A run with a limit deletes nothing, but the next one would not meet these records anew.
+        # Ask even under `--limit`, which deletes nothing: the next run will not adopt these again.
         replaces = bound.rules.mirror or bound.source.disposition == "replace"
         may_delete = replaces and bound.table.on_delete == "delete"
         may_lack_rows = self._records and may_delete and not bound.table.update_only

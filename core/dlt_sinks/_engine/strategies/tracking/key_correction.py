@@ -1,4 +1,4 @@
-"""Correct the ledger by the records that the target shows for a load's keys."""
+"""Look up a load's rows by key, and correct the ledger by the records that the target shows."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -34,7 +34,7 @@ from dlt_sinks.model import Record, Row
 
 _CONTENT_LENGTH = 32
 _LEFT_BEHIND = "_match"
-"""In place of a former key's columns, for a record whose row now matches another."""
+"""Files a record whose row now matches another record, as if it had a former key."""
 
 
 class _Row(NamedTuple):
@@ -69,7 +69,7 @@ class KeyCorrection:
     can_read: bool
     _taken_ids: set[str] = field(default_factory=set)
     _wanted_ids: dict[str, tuple[str, str]] = field(default_factory=dict)
-    """For each record that a row with none has found: that row's key, and its key's values."""
+    """By record id: the key and key values of a row that found it, and that the ledger lacks."""
     _duplicates: dict[str, list[Duplicate]] = field(default_factory=dict)
     _was_wrong: bool = False
 
@@ -91,11 +91,12 @@ class KeyCorrection:
         return sorted({key[len(FOREIGN) :].partition("/")[0] for key in keys} - {_LEFT_BEHIND})
 
     def run(self, stage: Stage, facts: Facts) -> Facts:
-        """Return the facts, with the records that were found for the rows which have none."""
+        """Correct the ledger, and add to the facts the records that new rows could adopt."""
         bound, batches = self.bound, stage.entries.writable_with_rows()
         if (only := facts.only_keys) is not None:
             batches = (self._only(only, batch) for batch in (batches if only else ()))
-        if planned := bound.load.planned_keys[bound.name]:  # on which the ledger's copy is ahead
+        # A dry run skips the keys that an earlier load has planned, since those were not written.
+        if planned := bound.load.planned_keys[bound.name]:
             batches = (self._only(frozenset(b.writes.values("key")) - planned, b) for b in batches)
         for batch in PendingBatch.regroup(batches, bound.lookup_size):
             rows = self._look_up(batch, facts)
@@ -133,7 +134,8 @@ class KeyCorrection:
         asked_at, rows = time.time(), ask()
         written_at = bound.ledger.written_at or bound.load.started_at
         if asked_at < bound.quiet_at(written_at) and any(r.ours and not r.shown for r in rows):
-            bound.wait_until_quiet(written_at)  # this may only be lag behind our own last writes
+            # The service may be slow to show a record that this sync has just written.
+            bound.wait_until_quiet(written_at)
             return ask()
         return rows
 
@@ -161,7 +163,10 @@ class KeyCorrection:
     def _without_record(
         self, row: _Row, by_id: Mapping[str, Record]
     ) -> dict[str, list[LedgerRecord]]:
-        """Note the record that a row with none has found, and return the ledger's corrections."""
+        """Handle a row that has no record of its own, and return the corrections for the ledger.
+
+        If the row found exactly one record, `_follow_records` may later give that record to it.
+        """
         if len(row.shown) == 1:
             key_values = dump_row(self.bound.keys.values(row.values))
             self._wanted_ids[str(row.shown[0].remote_id)] = row.key, key_values
@@ -172,7 +177,7 @@ class KeyCorrection:
         return {row.key: []}
 
     def _kept(self, row: _Row, ours: LedgerRecord, by_id: Mapping[str, Record]) -> Record | None:
-        """Return the row's known record if it should keep it, although its key did not find it.
+        """Return a row's known record if the row should keep it, though its key did not find it.
 
         Someone may have corrected the key in the target. The row gives the record up if its `match`
         columns have changed and it has found another record. Under `update_only`, either of those
@@ -185,7 +190,7 @@ class KeyCorrection:
         return by_id.get(remote_id) if self.can_read else Record(remote_id)
 
     def _as_it_is(self, row: _Row, ours: LedgerRecord, record: Record) -> LedgerRecord:
-        """Return the ledger's record, corrected by the target's, with fields to rewrite marked."""
+        """Return the ledger's entry with the record's real id, and its stale fields marked."""
         bound = self.bound
         if ours.remote_id != record.remote_id:
             ours = ours._replace(remote_id=record.remote_id)
@@ -196,7 +201,7 @@ class KeyCorrection:
         return ours
 
     def _after_late_writes(self, row: _Row, ours: LedgerRecord, held: Row) -> LedgerRecord:
-        """Notice a create or an update that we gave up on, and that has landed since."""
+        """Detect a timed-out write that landed late, and made a duplicate or put back old values."""
         mapper, late = self.bound.mapper, self._watched[row.key]
         copies = (one for one in row.shown if one.remote_id != ours.remote_id and one.row)
         for copy in copies if not ours.sync_hash.adopted else ():
@@ -213,7 +218,7 @@ class KeyCorrection:
         return ours._replace(sync_hash=sync_hash)
 
     def _follow_former_keys(self, batch: PendingBatch, rows: list[_Row]) -> None:
-        """Give a row that has found nothing the record that it had under a former key."""
+        """Give each row that found no record the one that it had under the former key columns."""
         bound, ledger = self.bound, self.bound.ledger
         for by in self._former_keys:
             olds = bound.keys.by_columns(batch.rows, read_columns(by))
@@ -229,9 +234,9 @@ class KeyCorrection:
                     self._move(old, lost[old].key, one)
 
     def _follow_records(self) -> None:
-        """Give a row the record that it has found, if the ledger has that under another key.
+        """Move a ledger entry to the key of the row that has now found its record.
 
-        So a record keeps its owner and people's edits when its row's key changes.
+        So when a row's key changes, the ledger still knows who made its record, and what was sent.
         """
         wanted = {i: row for i, row in self._wanted_ids.items() if i not in self._taken_ids}
         held = _all_records(self.bound) if wanted else ()
