@@ -201,7 +201,7 @@ class KeyCorrection:
         return ours
 
     def _after_late_writes(self, row: _Row, ours: LedgerRecord, held: Row) -> LedgerRecord:
-        """Detect a timed-out write that landed late, and made a duplicate or put back old values."""
+        """Detect a timed-out write that landed late, and made a duplicate or undid an update."""
         mapper, late = self.bound.mapper, self._watched[row.key]
         copies = (one for one in row.shown if one.remote_id != ours.remote_id and one.row)
         for copy in copies if not ours.sync_hash.adopted else ():
