@@ -1,4 +1,4 @@
-"""A message for each row, or a digest of many, in Slack's channels and direct messages."""
+"""Post a message for each row, or a digest of many, to Slack channels or people."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -25,7 +25,7 @@ def describe() -> Description:
         used_columns=used_columns,
         mapping_basis=Target.mapping_basis,
         batch_size=MOST_INDEXED,  # for digests; each message is confirmed as it is posted
-        concurrency=1,  # a channel shows the order of arrival
+        concurrency=1,  # one sender, because a channel shows messages in the order of arrival
         requests_per_second=1,
         max_attempts=8,
         timeout=30,

@@ -1,4 +1,4 @@
-"""Requests through slack-sdk, with its retries off and its errors translated."""
+"""Call Slack through slack-sdk, with its retries off, and turn its errors into the core's."""
 
 import json
 import logging
@@ -27,7 +27,7 @@ Json = dict[str, Any]
 _PAGE = 999
 _WEB_ADDRESS = re.compile(r"https?://[\w.-]+(:\d+)?(/[!-~]*)?", re.ASCII)
 _SLACKS_OWN = re.compile(r"https://[\w.-]+\.slack(-gov)?\.com/", re.ASCII)
-# Each method has the limit of its tier to itself. A turn is a second at the default pace.
+# Slack's rate limits, in requests per minute. Each method is limited separately.
 _PER_MINUTE = {
     **dict.fromkeys(("conversations.list", "auth.teams.list"), 20),
     **dict.fromkeys(("chat.update", "chat.delete", "users.lookupByEmail"), 50),
@@ -35,7 +35,7 @@ _PER_MINUTE = {
     **dict.fromkeys(("files.getUploadURLExternal", "files.completeUploadExternal"), 100),
     **dict.fromkeys(("files.info", "users.info"), 100),
 }
-_TAKES_JSON = ("chat.postMessage", "chat.update")  # as the SDK sends them
+_TAKES_JSON = ("chat.postMessage", "chat.update")  # the methods that the SDK itself sends as JSON
 
 # Silence the SDK. It logs rows, webhook URLs in some versions, and errors that the core handles.
 _SILENT = logging.Logger("dlt_sinks_slack.sdk")
@@ -47,13 +47,13 @@ class Bot:
     id: str
     team: str
     scopes: frozenset[str] | None
-    """`None` if Slack did not say."""
+    """The token's OAuth scopes, or `None` if Slack did not report them."""
     is_org_wide: bool
     """Whether the app is installed for a whole Enterprise Grid organisation."""
 
 
 class Api:
-    """Slack's Web API, as one bot."""
+    """A client for Slack's Web API that acts as the bot whose token it is given."""
 
     def __init__(
         self, token: str, team_id: str | None, base_url: str, timeout: Any, requests: Requests
@@ -100,7 +100,7 @@ class Api:
     def pages(self, method: str, **arguments: Any) -> Iterator[Json]:
         while True:
             yield (page := self.read(method, limit=_PAGE, **arguments))
-            # A short or empty page is not the last.
+            # A short or empty page need not be the last. Only a missing cursor marks the end.
             if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
                 return
             arguments["cursor"] = cursor
@@ -111,7 +111,10 @@ class Api:
         return _data(self._requests.write(call, lane, _cost(method)))
 
     def channels(self, kind: str) -> Iterator[Json]:
-        """Yield the channels of one kind. A run asks for each page once, when it is needed."""
+        """Yield the conversations of one `kind`, such as "public_channel" or "im".
+
+        Each page of the list is fetched when it is first needed, and is then cached.
+        """
         known, pages = self._listed.setdefault(kind, ([], self._channel_pages(kind)))
         yield from known
         try:
@@ -146,21 +149,23 @@ class Api:
         return self._user_names.get(user_id, user_id)
 
     def direct(self, person: str) -> str:
-        """Return the id of our conversation with a person, given by user id or e-mail address."""
+        """Return the id of the bot's direct message with a person, given by id or e-mail."""
         if person not in self._direct_ids:
             try:
                 if not (user := self.user_id(person) if "@" in person else person):
                     raise errors.BadMessage("users_not_found")
                 opened = self.read("conversations.open", users=user)
                 self._direct_ids[person] = opened["channel"]["id"]
-            except errors.BadMessage as error:  # their other rows need not ask again
+            except errors.BadMessage as error:
+                # Cache the failure, so that this person's other rows make no request.
                 self._direct_ids[person] = error
         if isinstance(found := self._direct_ids[person], errors.BadMessage):
             raise errors.BadMessage(found.code)
         return found
 
     def upload(self, name: str, content: bytes) -> str:
-        """Upload a file and return its id. Only the app sees it, until a message has it."""
+        """Upload a file and return its id. The file is private until it is attached to a message.
+        """
         ticket = self.read("files.getUploadURLExternal", filename=name, length=len(content))
         request = Request(self._check_file_url(ticket["upload_url"]), content)
         self._requests.read(lambda: self._transfer(request), "upload")
@@ -185,14 +190,14 @@ class Api:
     def _check_file_url(self, url: str) -> str:
         """Return a file's URL, or raise unless it is Slack's or on the host of `base_url`.
 
-        Rows and the token are sent there.
+        The check matters because uploads send rows to that URL, and downloads send the token.
         """
         if _SLACKS_OWN.match(url) or urlsplit(url)[:2] == urlsplit(self._client.base_url)[:2]:
             return url
         raise Fatal("the address given for a file is not Slack's. Check `base_url`.")
 
     def _transfer(self, request: Request) -> bytes:
-        # The SDK has no public call for either direction.
+        # The SDK has no public call that uploads or downloads a file's bytes.
         try:
             with urlopen(request, timeout=self._client.timeout) as reply:
                 return bytes(reply.read())
@@ -223,7 +228,8 @@ class Webhook:
     """An incoming webhook, which can post and nothing else."""
 
     def __init__(self, url: str, timeout: Any, requests: Requests) -> None:
-        # urllib would quote a part of a malformed address, which the core could not then hide.
+        # Check the URL first. urllib's error would quote only a part of this secret, and the core
+        # can hide a secret only when it appears whole.
         if not _WEB_ADDRESS.fullmatch(url):
             raise ConfigError(f"`webhook_url` is not a web address. {errors.NEW_WEBHOOK}")
         self.fingerprint = digest(url)

@@ -1,4 +1,7 @@
-"""The `blocks` option: Block Kit whose strings are templates, and whose values stay text. Pure."""
+"""Render the `blocks` option: Slack Block Kit JSON in which the strings are templates.
+
+A row's values are always shown as text, and never read as markup.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,8 +18,9 @@ _MOST_BLOCKS = 49  # Slack's 50, less the line that says "Resolved"
 _TEXT, _FIELD, _HEADER, _LABEL = 3000, 2000, 150, 75
 _TEXTS = ("plain_text", "mrkdwn")
 
-# By type: each key, with the types that it holds and how many of them; or `str` for a template.
-# Other keys, such as `style` and `block_id`, are sent as they are.
+# The keys that each type of block or element may have. `str` means that the key holds a template.
+# Otherwise the pair gives the types that the key may hold, and the longest list of them (`None` for
+# a single one). Other keys, such as `style` and `block_id`, are sent as they are.
 _PARTS: dict[str, dict[str, Any]] = {
     "header": {"text": (["plain_text"], None)},
     "section": {
@@ -39,7 +43,7 @@ _VERBATIM = ("type", "block_id", "action_id", "style", "value", "expand", "emoji
 
 class Blocks:
     def __init__(self, source: Sequence[Json], fields: Mapping[str, str]) -> None:
-        """Check and compile the option. `fields` gives the field for each name in a template."""
+        """Check and compile the `blocks` option. `fields` maps template names to row fields."""
         self._fields = fields
         self._blocks = self._compile_all(source, _BLOCKS, _MOST_BLOCKS, "blocks")
 
@@ -177,7 +181,8 @@ class _Rendering:
         url, is_trusted = node["url"].url(self.row)
         if not url:
             return None
-        # If the row chose where this leads, the reader must see it. A host's end says whose it is.
+        # If the host comes from the row's values, show it in the label. A long host keeps its end,
+        # which is the part that says who owns it.
         host = urlsplit(url.replace("[", "").replace("]", "")).netloc
         suffix = "" if is_trusted else f" ({'…' * (len(host) > 50)}{host[-50:]})"
         label = self._plain(node["text"], _LABEL, suffix)
@@ -185,7 +190,8 @@ class _Rendering:
 
     def _image(self, node: Json) -> Json | None:
         url, is_trusted = node["image_url"].url(self.row)
-        if not (url and is_trusted):  # Slack would fetch whatever address a row gave it
+        # An image's host must come from the template, since Slack fetches it.
+        if not (url and is_trusted):
             return None
         alt_text, _ = node["alt_text"].plain(self.row, self.dialect)
         parts = {

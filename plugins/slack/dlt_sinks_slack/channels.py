@@ -1,4 +1,4 @@
-"""Where a table's messages may go, and what the app may do there."""
+"""Find the channels and people that a table's options name, and check the app's access to them."""
 
 import re
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from dlt_sinks_slack.spans import is_email, is_id
 # Channel names are in lower case, so a name cannot be mistaken for an id.
 _ID_OR_LINK = re.compile(r"(?:https://\S+/)?(?P<id>[CDGUW][A-Z0-9]{8,})/?")
 _KINDS = {"public_channel": "channels:read", "private_channel": "groups:read"}
-"""The scope that it takes to list each kind of channel."""
+"""The OAuth scope that the app needs to list each kind of channel."""
 _LET_LIST = errors.add_scope("channels:read (groups:read for a private channel)")
 UNREADABLE = {
     "missing_scope": "the app may not read the channel. "
@@ -28,9 +28,10 @@ class Channel:
     """A channel or a person that an option names."""
 
     route: str
-    """As the option spells it: `#name`, a channel's id or a user id."""
+    """The channel or person as the option names it: `#name`, a channel's id or a user id."""
     id: str | None = None
-    """`None` for a person, and for a name that the token may not look up."""
+    """The channel's id. `None` for a person, or if the token lacks the scope to look up the name.
+    """
 
     @property
     def is_person(self) -> bool:
@@ -81,7 +82,7 @@ class Routes:
 
 
 def person(text: str, column: str) -> str:
-    """Return the route to the person whom a row names."""
+    """Validate a row's `dm_by` value, and return it as a route: an e-mail address or user id."""
     if is_email(text):
         return text.lower()
     if is_id(text, "user") and len(text) <= 32:
@@ -131,7 +132,7 @@ class _Search(NamedTuple):
 
     found: Json | None
     others: list[str]
-    """The names of the channels that were passed over."""
+    """The names of the other channels seen during the search, for suggesting a correction."""
     saw_all: bool
     """Whether the token may list both public and private channels."""
 
@@ -139,7 +140,7 @@ class _Search(NamedTuple):
 def _search(api: Api, name_or_id: str) -> _Search:
     others: list[str] = []
     saw_all = True
-    # One kind at a time, because each has its own scope.
+    # List public and private channels separately, because each kind needs its own scope.
     for kind, scope in _KINDS.items():
         try:
             if api.lacks(scope):
@@ -246,7 +247,8 @@ def _check_unique(api: Api, channel: Json, option: str) -> None:
 
 def _address(team: str, channel: Channel, last_address: str | None) -> str:
     as_given = f"{team}/{channel.route}"
-    # A new address would post every row again, so keep one that was stored as a name.
+    # If an earlier run stored the address with the channel's name, keep it. Switching to the id
+    # would make the core see a new target, and post every row again.
     if channel.is_person or last_address == as_given:
         return as_given
     if channel.id:

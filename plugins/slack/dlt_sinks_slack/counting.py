@@ -1,4 +1,4 @@
-"""How much a load would write, and the guard against flooding a channel. Pure."""
+"""Estimate a load's requests, and stop a load that would flood a channel. Makes no request."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

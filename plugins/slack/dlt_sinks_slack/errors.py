@@ -1,4 +1,4 @@
-"""What each of Slack's failures means for the run."""
+"""Turn Slack's error codes into the core's errors, each with advice on the fix."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -142,7 +142,8 @@ def from_response(
 ) -> SinkError:
     if error := http.transient_error(status, headers, "Slack"):
         return error
-    # Anything but a code is some other server's page, which may quote a secret address.
+    # Text that is not an error code comes from some other server. Do not show it, because it may
+    # quote the secret webhook URL.
     if re.fullmatch(r"[a-z0-9_]{1,80}", code := str(body.get("error", ""))):
         return from_code(code, body["needed"]) if "needed" in body else from_code(code)
     if status == 200 and url_option == "base_url":

@@ -1,4 +1,4 @@
-"""What a message looks like: one row, a table of many, or a file of many. Pure."""
+"""Build the body of a message: one row, a table of many rows, or a CSV file of many rows."""
 
 import csv
 import io
@@ -30,7 +30,7 @@ from dlt_sinks_slack.target import Payload, Target
 from dlt_sinks_slack.template import SHOWN, Dialect, shown_text
 
 _BLOCKS = 50
-_ROWS = 99  # and the heading
+_ROWS = 99  # Slack allows 100 rows in a table, and one is the heading
 _COLUMNS = 20
 _HEADING = 100
 _NOTIFICATION = 300
@@ -52,7 +52,7 @@ class Digest:
     route: str
     changes: list[Change] = field(default_factory=list)
     lines: list[list[Cell]] = field(default_factory=list)
-    """Its table, unless the rows go in a file."""
+    """The rows of the table that the message shows, heading first. Empty if a CSV file is used."""
     mentions: list[Span] = field(default_factory=list)
 
     def add(self, change: Change, shown: Payload) -> None:
@@ -63,7 +63,7 @@ class Digest:
     def body(self, target: Target) -> Json:
         count = len(self.changes)
         title = [*_heading(target.table.name), Span(f": {count:,} row{'s' * (count > 1)}")]
-        if not self.lines:  # a file notifies nobody, so the message does
+        if not self.lines:  # mentions in a file notify nobody, so put them in the title
             title += (part for one in self.mentions[:_MENTIONS] for part in (Span(" "), one))
             return text_message(title)
         table = {"type": "table", "rows": [list(map(as_block, line)) for line in self.lines]}
@@ -74,15 +74,15 @@ class Digest:
         file = io.StringIO()
         csv.writer(file).writerows(map(_csv_cell, row) for row in (target.fields, *rows))
         text = encodable(file.getvalue())
-        # Without the mark, Excel takes UTF-8 for its own code page.
+        # Without a byte order mark, Excel would read UTF-8 in the local code page.
         return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
 def message(target: Target, payload: Payload, dialect: Dialect, rich: bool = False) -> Json:
     """Return the body of a row's message.
 
-    With `rich` it has a rich text block, without which Slack refuses to edit a message that has
-    one.
+    With `rich`, the body always has a rich text block. Slack refuses an edit that would leave a
+    message without the rich text block that it had.
     """
     payload = target.shown(payload, dialect)
     if not target.blocks:
@@ -92,7 +92,7 @@ def message(target: Target, payload: Payload, dialect: Dialect, rich: bool = Fal
     if rich and not any(block["type"] == "rich_text" for block in blocks):
         blocks = [*blocks, as_block([Span(" ")])]
     body = _body(payload.rendered or _heading(target.table.name), blocks)
-    if target.template and mentions(payload.rendered):  # which the blocks do not show
+    if target.template and mentions(payload.rendered):  # the blocks do not show these mentions
         spans = fit(payload.rendered, _NOTIFICATION)
         body["text"] = as_mrkdwn(replace(span, styles=()) for span in spans)
     return body
@@ -118,7 +118,8 @@ def rebuild_body(posted: Json, banner: Sequence[Span] = (), replaces_banner: boo
     """
     blocks = posted.get("blocks", [])[1 if replaces_banner else 0 :]
     if banner:
-        # Slack names each block when it stores it, and may give the banner a name that is taken.
+        # Slack gives each stored block a `block_id`, and the banner's could clash with an old one.
+        # So drop the old ids.
         unnamed = ({k: v for k, v in block.items() if k != "block_id"} for block in blocks)
         blocks = [as_block(banner), *unnamed][:_BLOCKS]
     return {"text": posted.get("text") or " ", "blocks": blocks, "parse": "none"}
@@ -216,7 +217,8 @@ def _body(notification: Sequence[Span], blocks: list[Json]) -> Json:
     if len(text) > _NOTIFICATION:
         text = text[: _NOTIFICATION - 1] + "…"
     return {
-        # Escaped last, so that no cut falls in an entity. It stays far below Slack's 4,000.
+        # Escape after cutting, so that no cut splits an entity such as `&amp;`. Even escaped, the
+        # text is far below Slack's limit of 4,000 characters.
         "text": escaped(text),
         "blocks": blocks,
         "parse": "none",  # an edit without it would turn a bare @here into a mention

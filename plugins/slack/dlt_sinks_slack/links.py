@@ -1,4 +1,4 @@
-"""Find the web addresses in text, and make links that show where they lead. Pure."""
+"""Find the web addresses in text, and make links that show where they lead."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -12,7 +12,7 @@ _ORIGIN = re.compile(r"(?:https?://[\w.:-]+|mailto:[\w.+@-]+)(?=[/?#|>])", re.AS
 _CANDIDATE = re.compile(
     r"""(?:(?<![^\s"'])|(?<=[(\[])(?<!\S[(\[]))https?://[^\s<>"]+""", re.IGNORECASE
 )
-# No user name, which could pass for the host.
+# A URL with a user name is not matched: in `https://a.com@b.com`, a.com could pass for the host.
 _PARTS = re.compile(r"(\w+://)([\w.-]+|\[[0-9A-Fa-f:.]+\])((?::[0-9]+)?(?:[/?#].*)?)")
 _BRACKETS = {")": "(", "]": "[", "}": "{"}
 
@@ -68,7 +68,8 @@ def _link(address: str) -> list[Span]:
     if literal(address).kind == "link":
         return [literal(address)]
     parts = _PARTS.fullmatch(address)
-    if not parts or not address.isprintable() or address.endswith("…"):  # it was shortened
+    # "…" means that the address was cut short.
+    if not parts or not address.isprintable() or address.endswith("…"):
         return []
     scheme, host, rest = parts.groups()
     try:
@@ -79,5 +80,5 @@ def _link(address: str) -> list[Span]:
         return []
     if host.isascii():
         return [Span(address, "link", url)]
-    # Its letters may only look like those of a known host, so show the host as it really is.
+    # A non-ASCII host can imitate a known one, so also show its real, punycode spelling.
     return [Span(f"{address} ("), Span(url, "link"), Span(")")]

@@ -1,4 +1,4 @@
-"""A real Slack channel, as the conformance suite needs it. Reads with the SDK alone."""
+"""Let the conformance suite run against a real Slack channel, which it reads with the SDK."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -12,7 +12,7 @@ from dlt_sinks.testing import RecordStore
 from dlt_sinks_slack.spans import SHORTENED
 
 ALTERS = {"very long text": lambda held: held.startswith("0123456789") and SHORTENED in held}
-"""Text past Slack's limits is shortened, visibly."""
+"""The test values that Slack does not keep exactly: very long text is visibly shortened."""
 
 
 def service(options: Mapping[str, Any]) -> RecordStore:
@@ -47,7 +47,7 @@ def service(options: Mapping[str, Any]) -> RecordStore:
 
 
 def row_in(blocks: Iterable[Mapping[str, Any]]) -> Row:
-    """The row that a message in the default layout shows: bold labels, each with its text."""
+    """Parse a message in the default layout, `**field:** text` on each line, back into a row."""
     pieces = (one for block in blocks for part in block["elements"] for one in part["elements"])
     row: Row = {}
     label = None

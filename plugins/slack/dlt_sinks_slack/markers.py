@@ -1,4 +1,7 @@
-"""Markers in a message's metadata, and the ids that the ledger keeps. Both are stored formats.
+"""Read and write the markers in a message's metadata, and the message ids in the ledger.
+
+Both are stored formats, so later releases must still read them. A message shows either one row, or
+a digest of many rows. Its metadata has these keys:
 
 | Key | On | Holds |
 |---|---|---|
@@ -29,10 +32,12 @@ from dlt_sinks_slack.api import Json
 from dlt_sinks_slack.spans import Span, fit
 
 _EVENT = "row_synced"
-_BYTES = 3_950  # Slack publishes no limit. If it refuses this much, the core halves the batch.
+# The most bytes of metadata to send. Slack publishes no limit. If it refuses this much, the core
+# splits the batch in two and tries again..
+_BYTES = 3_950
 _RESOLVED_BYTES = 2_500
 MOST_INDEXED = 10_000
-"""The most rows of one digest, so that `gone` fits."""
+"""The most rows in one digest message, so that its `gone` bitmap fits in the metadata."""
 
 
 class MessageId(NamedTuple):
@@ -42,11 +47,15 @@ class MessageId(NamedTuple):
     """The channel's id, since an edit does not take a name."""
     ts: str
     parent: str = ""
-    """On a reply, its parent's `ts`. A reply can be read only through its thread."""
+    """For a reply, the parent message's `ts`. Slack returns a reply only through its thread."""
     thread: str = ""
-    """On a parent, its thread's tag, which every edit must write again."""
+    """For a thread's first message, the thread's tag. Every edit must write the tag again."""
     route: str = ""
-    """The tag of its route, which shows without a request whether a changed row must move."""
+    """A hash of the channel or person that the row was routed to, or "" for the default channel.
+
+    Comparing this hash shows, without a request, whether a changed row must move to another
+    channel.
+    """
 
     def __str__(self) -> str:
         return "/".join(self).rstrip("/")
@@ -64,11 +73,14 @@ class MessageId(NamedTuple):
 
 
 class Thread(NamedTuple):
-    """A thread's tag, stored as `<subject>[.<number>]`."""
+    """The tag that identifies a thread in message metadata, stored as `<subject>[.<number>]`.
+
+    The subject is a hash of the table, the stream and the row's `thread_by` value.
+    """
 
     subject: str
     number: int = 0
-    """How many earlier threads on the subject took no more replies."""
+    """How many earlier threads on this subject stopped taking replies, such as by being locked."""
 
     def __str__(self) -> str:
         return f"{self.subject}.{self.number}" if self.number else self.subject
@@ -141,7 +153,7 @@ class Listed(NamedTuple):
 
 @dataclass(frozen=True)
 class Listing:
-    """A digest's markers."""
+    """The markers of all the rows in one digest message, and which of those rows have left."""
 
     rows: Sequence[Listed]
     index: str = ""
@@ -177,7 +189,7 @@ class Listing:
         return len(json.dumps(_event(self._lines(), prefix=self._prefix))) <= _BYTES
 
     def records(self) -> list[Record]:
-        # With no id, none of them can edit or delete the message that they share.
+        # The records get no remote id, so that no single row can edit or delete the shared message.
         return [
             Record(None, row.sync_key, row.unfinished_hash if self.file else row.sync_hash)
             for row in self.present
@@ -185,7 +197,8 @@ class Listing:
 
     def metadata(self) -> Json:
         bits = sum(1 << at for at in self.gone)
-        # Reading an index costs two requests, so it is named only while it is needed.
+        # Reading an index file costs two requests, so the metadata names it only while it is
+        # needed.
         is_indexed = self.index and self.present and (self.file or not self.fits)
         event = _event(
             [] if is_indexed or (self.index and not self.present) else self._lines(),
@@ -213,7 +226,7 @@ class Listing:
 
 def read_index(content: bytes) -> list[Listed]:
     heading, *lines = content.decode(errors="replace").splitlines() or [""]
-    if heading != ",".join(Listed._fields):  # a page that asks to sign in comes as a success too
+    if heading != ",".join(Listed._fields):  # a sign-in page also comes with HTTP 200
         raise Fatal(
             "Slack gave something else for the file with a digest's markers. Check that the app "
             "has the scope files:read, and that no proxy stands in the way."

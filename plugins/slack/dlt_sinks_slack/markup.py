@@ -1,8 +1,9 @@
 """Parse a rendered template into spans. Markup counts only where the template's author wrote it.
 
-Escaping values cannot be made safe: filters undo it, and `*` or `_` have no escape. So values stay
-as they are. Before rendering, the author's own signs are swapped for *marks*, which are Unicode
-noncharacters that no value may hold. Only marks count as markup afterwards.
+Escaping a row's values would not be safe: Jinja filters can undo it, and Slack has no escape for
+`*` or `_`. So values stay as they are. Instead, before rendering, the markup signs in the
+template's own text are swapped for *marks*. These are Unicode noncharacters, which are removed from
+every value. After rendering, only marks count as markup.
 """
 
 import re
@@ -16,7 +17,8 @@ _BROADCASTS = ("<!here", "<!channel", "<!everyone")
 _MENTIONS: dict[str, Kind] = {"<@": "user", "<!subteam^": "usergroup", "<#": "channel"}
 _STYLES = {"*": "bold", "_": "italic", "~": "strike", "`": "code"}
 _SIGNS = (*_BROADCASTS, *_MENTIONS, "```", *_STYLES, "<", ">", "|", ":")  # the longer ones first
-# The last two are for a value's own line breaks, and for the edges of its outer spaces.
+# The mark for each sign. The last two marks protect a value's line breaks and outer spaces: see
+# `as_one_piece`.
 _MARKS = {sign: chr(0xFDD0 + index) for index, sign in enumerate((*_SIGNS, "\n", ""))}
 _UNMARK = {ord(mark): sign for sign, mark in _MARKS.items()}
 _DEFUSE = dict.fromkeys(_UNMARK, "\N{REPLACEMENT CHARACTER}")
@@ -151,7 +153,8 @@ def as_one_piece(text: str) -> str:
     A line break would end a `>` quote, and a space next to `*` would cancel the bold. So line
     breaks are swapped for marks, and outer spaces get a mark beside them. `unmark` undoes both.
     """
-    if text.isspace() or text != defuse(text):  # a macro's output is the author's text
+    # Text with marks is a macro's output, not a row's value.
+    if text.isspace() or text != defuse(text):
         return text
     start, end = (_EDGE if edge.isspace() else "" for edge in (text[:1], text[-1:]))
     return start + text.replace("\n", _BREAK) + end
@@ -164,7 +167,7 @@ def strip(text: str) -> str:
 
 
 def date_token(seconds: int, pattern: str, fallback: str) -> str:
-    """Return the marked text of Slack's `<!date…>`."""
+    """Return Slack's `<!date…>` token, written with marks so that it is parsed as markup."""
     return f"{_OPEN}!date^{seconds}^{pattern}{_BAR}{fallback}{_CLOSE}"
 
 

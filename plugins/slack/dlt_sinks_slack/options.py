@@ -6,7 +6,10 @@ from typing import Any, Literal
 
 @dataclass(frozen=True, kw_only=True)
 class SlackOptions:
-    """The sink's options. They are checked when a load starts, so discarding one needs no token."""
+    """The Slack sink's options.
+
+    They are checked only when a load starts, so a pending load can be discarded without a token.
+    """
 
     token: str | None = field(default=None, repr=False)
     channel: str | None = None

@@ -24,7 +24,8 @@ class Mentions:
     client: Client
 
     def __call__(self, span: Span) -> Span:
-        """Give a mention by e-mail address its user id. A stranger's address shows as text."""
+        """Replace a mention's e-mail address with a user id, or with plain text if none is found.
+        """
         if span.kind != "user" or not is_email(span.text):
             return span
         if not isinstance(self.client, Api):
@@ -48,7 +49,8 @@ class Mentions:
 class MentionsOfAnEdit:
     """Keeps the mentions that a message already has, and shows any new one as text.
 
-    Slack does not document whether a mention that an edit adds notifies anyone. This way it cannot.
+    Slack does not document whether a mention added by an edit notifies anyone. Showing it as text
+    makes sure that it does not.
     """
 
     api: Api

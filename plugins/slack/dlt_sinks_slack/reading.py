@@ -1,4 +1,4 @@
-"""Read our markers back from the history of a table's channels, and from their threads."""
+"""Read the markers of the bot's messages from the history of a table's channels and threads."""
 
 import time
 from collections.abc import Iterator
@@ -12,7 +12,8 @@ from dlt_sinks_slack.api import Api, Client, Json
 from dlt_sinks_slack.markers import Listing, MessageId
 from dlt_sinks_slack.target import PostedDigest, Target
 
-# Another person's message may show before an earlier one of ours, so read back this far from it.
+# Slack may show someone else's message before an earlier one of the bot's appears. So the bookmark
+# stays this many seconds behind the channel's newest message.
 _OVERTAKING_SECONDS = 300
 _SHORTEST_RETENTION = 24 * 3600
 _ARCHIVED = ("channel_archive", "group_archive")
@@ -23,13 +24,18 @@ _TICK = Decimal("0.000001")
 class Bookmark(NamedTuple):
     """How far one channel has been read.
 
-    Times are decimals, because Slack misreads a float's seventh place as an empty page.
+    Times are decimals, because a float can print with a seventh decimal place, and Slack then
+    returns an empty page.
     """
 
     seen: Decimal = Decimal(0)
-    """Every message and reply of ours up to here has been read."""
+    """The time up to which all of the bot's messages and replies have been read."""
     start: Decimal = Decimal(0)
-    """Where the next read starts: before any thread's parent, or digest that lacks its file."""
+    """The time from which the next run reads the channel.
+
+    This is earlier than `seen` if older messages must be read again: the parents of the sync's
+    threads, and any digest whose file is not attached yet.
+    """
 
 
 def history(client: Client, target: Target, since: str | None) -> History | None:
@@ -90,11 +96,14 @@ class _Reader:
     api: Api
     target: Target
     ours: list[tuple[str, Json]] = field(default_factory=list)
-    """Our bot's messages, each with its channel."""
+    """The messages that the bot posted, each with its channel's id."""
     whole_since: dict[str, Decimal] = field(default_factory=dict)
-    """For each channel read whole, the time after which no message can have expired."""
+    """For each channel that was read in full, the time from which its history is complete.
+
+    A retention policy may have deleted older messages, so their absence proves nothing.
+    """
     removed_from_digests: set[str] = field(default_factory=set)
-    """The keys of the rows that have left a digest."""
+    """The keys of the rows that a digest message marks as having left the source."""
 
     def read(self, since: str | None, only: list[str]) -> History:
         bookmarks = self._parse(since)
@@ -104,7 +113,7 @@ class _Reader:
             except errors.Refused as error:
                 if only or not _is_closed_route(self.api, self.target, error):
                     raise
-                bookmarks.pop(channel, None)  # to read it whole, once the app is let in
+                bookmarks.pop(channel, None)  # so that it is read in full once the app has access
         records = self._records()
         self.target.known.is_readable = True
         self.target.known.has_read_all |= not (since or only)
@@ -117,7 +126,10 @@ class _Reader:
         return self.target.options.routes_rows and not self.target.known.in_doubt
 
     def _parse(self, since: str | None) -> dict[str, Bookmark]:
-        """Read `<channel> <seen> <start>;…`. Earlier releases knew one channel, and left it out."""
+        """Parse the stored bookmarks, `<channel> <seen> <start>;…`, into one for each channel.
+
+        A bookmark from an earlier release names no channel, and belongs to the default one.
+        """
         default, bookmarks = self.target.routes.default, {}
         for part in filter(None, (since or "").split(";")):
             *named, seen, start = part.split()
@@ -144,12 +156,14 @@ class _Reader:
                 if not newest and one.get("subtype") in _ARCHIVED and self._may_skip:
                     raise errors.from_code("is_archived")
                 newest = max(newest, _last_activity(one))
-                if not one.get("reply_count"):  # a parent may outlast its time, for its replies
+                # Retention may keep an old message that has newer replies.
+                if not one.get("reply_count"):
                     unexpired = min(unexpired, _time(one))
-                # Anyone can copy metadata, but not our bot's id.
+                # Trust only messages with the bot's id. Any app could copy the metadata.
                 if one.get("bot_id") == api.bot.id:
                     ours.append(one)
-                elif _is_tombstone(one):  # a deleted parent, which may hold replies of ours
+                elif _is_tombstone(one):
+                    # A deleted parent, whose thread may hold the bot's replies.
                     threads.append(one)
         parents = [m for m in ours if target.own_thread(markers.thread_of(m))]
         for thread in threads + parents:
@@ -162,7 +176,7 @@ class _Reader:
             self.whole_since[channel] = unexpired
         seen = max(bookmark.seen, newest - _OVERTAKING_SECONDS, *map(_time, ours))
         watched = [*parents, *filter(self._lacks_its_file, ours)]
-        # The lower bound is exclusive.
+        # Slack's `oldest` bound is exclusive, so start just before the watched messages.
         return Bookmark(seen, min([seen, *(_time(one) - _TICK for one in watched)]))
 
     def _lacks_its_file(self, posted: Json) -> bool:
@@ -204,7 +218,7 @@ class _Reader:
         listing, prefix = Listing.read(posted), markers.prefix_of(posted)
         if listing.index and target.owns(prefix, any_stream=True):
             listing = replace(listing, rows=self._index(listing.index))
-        # What this run has written is newer than what Slack may show.
+        # Slack's history may lag behind this run's edits, so keep the run's own copy.
         is_stale = known.has_written and (posted["ts"], channel) in known.digests
         if target.owns(prefix) and listing.rows and not is_stale:
             known.remember(PostedDigest(channel, posted, listing))

@@ -1,4 +1,8 @@
-"""Build messages from spans of rich text, in which Slack reads no markup, and cut them to fit."""
+"""Build messages from spans of rich text, and shorten them to fit Slack's limits.
+
+A span is a piece of a message in one style, such as a word in bold, a link or a mention. Slack
+reads no markup in rich text, so a row's value is always shown as it is.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -10,9 +14,10 @@ from dlt_sinks.fields import utf16_length
 
 SHORTENED = "… [shortened] …"
 LONGEST_URL = 3000
-# A table's limit. For all blocks together Slack publishes none, and has refused 11,341.
+# This is Slack's size limit for a table block. Slack publishes no limit for all of a message's
+# blocks together, but has refused 11,341 characters.
 MESSAGE_SIZE = 10_000
-# No user name before the host, and no letter that only looks like another.
+# A URL that cannot disguise its host: it has no `user@` before the host, and only ASCII letters.
 PLAIN_URL = re.compile(r"https?://[\w.-]+(:\d+)?([/?#][\w.~:/?#@!$&'()*+,;=%\[\]-]*)?", re.ASCII)
 
 _SMALLEST_SHARE = 60
@@ -32,7 +37,8 @@ _TOKENS = {
     "channel": "<#{}>",
     "emoji": ":{}:",
 }
-# What mrkdwn may read as a quote, a style or an emoji. It has no escape for them.
+# Characters that Slack's mrkdwn format may read as a quote, a style or an emoji. mrkdwn has no way
+# to escape them.
 _ACTIVE = re.compile(
     r"(?m)^>|[*~`]|(?<![^\W_])_|_(?![^\W_])|:([\w+-]*[a-z][\w+-]*|[+-]1|100|1234):"
 )
@@ -41,10 +47,11 @@ _ACTIVE = re.compile(
 @dataclass(frozen=True)
 class Span:
     text: str
-    """What it says: for an emoji its name, for a mention the id, and for a date the fallback."""
+    """The span's text. An emoji has its name here, a mention its id, and a date its fallback text.
+    """
     kind: Kind = "text"
     url: str = ""
-    """Where a link leads, if not to its text. For a date, `<seconds>^<format>`."""
+    """A link's URL, or "" if the text is itself the URL. A date has `<seconds>^<format>` here."""
     styles: tuple[str, ...] = ()
     box: Box = "section"
 
@@ -55,7 +62,7 @@ class Span:
 
 def is_id(text: str, kind: Kind) -> bool:
     """Whether `text` looks like a Slack id of this kind, and not a word such as UNASSIGNED."""
-    # Only ids of the old length, nine, can be all letters.
+    # Only Slack's older ids, which have nine characters, can be all letters.
     shaped = re.fullmatch(r"[A-Z]+[0-9][A-Z0-9]*|(?!UNDEFINED)[A-Z]{9}", text)
     return bool(shaped) and text[0] in _ID_STARTS[kind]
 
@@ -70,7 +77,7 @@ def mentions(spans: Iterable[Span]) -> list[Span]:
 
 
 def silenced(spans: Iterable[Span]) -> list[Span]:
-    """Return the spans with their mentions as text."""
+    """Return the spans with each mention turned into plain text, so that it notifies nobody."""
     return [
         replace(s, text=as_plain([s]), kind="text") if s.kind in _NOTIFYING else s for s in spans
     ]
@@ -88,7 +95,8 @@ def literal(text: str) -> Span:
 def share(sizes: Sequence[int], budget: int) -> int:
     """Return the largest size to which parts can be capped so that all fit into `budget`.
 
-    What small parts leave unused goes to the larger ones.
+    For example, sizes of 10, 100 and 100 with a budget of 110 give 50: the small part stays whole,
+    and the large ones share the rest.
     """
     for index, one in enumerate(sorted(sizes)):
         if one > (even := budget // (len(sizes) - index)):
@@ -98,7 +106,10 @@ def share(sizes: Sequence[int], budget: int) -> int:
 
 
 def fit(spans: Sequence[Span], budget: int) -> list[Span]:
-    """Return the spans within `budget`. The longest are cut first, so text after them is kept."""
+    """Shorten the spans to a total size of `budget`.
+
+    The longest spans are cut first, so that short text after a long value is kept.
+    """
     most = max(share([span.size for span in spans], budget), _SMALLEST_SHARE)
     spans = [span if span.size <= most else _cut(span, most) for span in spans]
     if size(spans) <= budget:
@@ -120,7 +131,7 @@ def _cut(span: Span, most: int) -> Span:
     tail = room // 10
     ends = units[: 2 * (room - tail)], units[-2 * tail :]
     text = SHORTENED.join(end.decode("utf-16-le", "ignore") for end in ends)
-    # Half an address would lead somewhere else.
+    # A shortened link becomes plain text, because part of a URL would lead somewhere else.
     return replace(span, text=text, kind="text", url="")
 
 

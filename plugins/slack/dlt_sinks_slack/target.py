@@ -1,4 +1,4 @@
-"""A table's routes and templates, the payloads of its rows, and the state of a run."""
+"""The Slack target of one table: where its rows go, how they render, and what a run has seen."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -27,14 +27,15 @@ _PREFIX = 12
 class Payload(Mapping[str, Any]):
     """What a row's message says, and where it goes.
 
-    As a mapping it holds what the core hashes, which is a stored format. A row in a digest has the
-    same hash, so turning `digest` on or off resends nothing. `Target.shown` gives what is sent.
+    Read as a mapping, a payload gives the values that the core hashes. Hashes are stored, so those
+    values must not change between releases. A row has the same hash in a digest message, so turning
+    `digest` on or off resends nothing. `Target.shown` gives what is actually sent.
     """
 
     texts: dict[str, str]
-    """By field, for the default layout."""
+    """The text of each non-empty field, by name. Empty if `template` or `blocks` is set."""
     rendered: list[Span]
-    """What `template` made, or else what the blocks say."""
+    """The text that `template` rendered. With no template, the text of the blocks."""
     thread: str | None
     route: str
     blocks: list[Json]
@@ -64,26 +65,30 @@ class PostedDigest(NamedTuple):
 
 @dataclass
 class RunState:
-    """What a run has read in the history, or has posted itself."""
+    """What this run has learned from reading the channels' history, and from its own posts."""
 
     is_readable: bool = False
-    """Whether the history could be read. Only then do markers matter."""
+    """Whether the channels' history could be read. If not, the messages' markers are of no use."""
     has_read_all: bool = False
     has_written: bool = False
     in_doubt: set[str] = field(default_factory=set)
     """The channels in which a write of this run got no clear answer."""
     threads: dict[tuple[str, str], tuple[Thread, str]] = field(default_factory=dict)
-    """By channel and subject, the newest thread and its parent's `ts`."""
+    """The newest thread and its parent message's `ts`, keyed by channel and thread subject."""
     released: set[tuple[str, str]] = field(default_factory=set)
-    """The channel and `ts` of each message whose row has left."""
+    """The channel and `ts` of each message that is marked to say that its row left the source."""
     mentioned: dict[tuple[str, str], set[str]] = field(default_factory=dict)
-    """By channel and `ts`, whom each message that was read mentions."""
+    """The people and groups mentioned in each message read, keyed by its channel and `ts`."""
     digests: dict[tuple[str, str], PostedDigest] = field(default_factory=dict)
-    """By `ts` and channel."""
+    """The digest messages of this sync that were read or posted, keyed by `ts` and channel."""
     completed: set[tuple[str, str]] = field(default_factory=set)
-    """The markers in the digests whose files this run has attached late."""
+    """The `(sync_key, sync_hash)` of the rows in digests that this run has completed.
+
+    A crash or a lost response can leave a posted digest without its CSV file. Once the file is
+    attached, the digest's rows count as delivered and are not posted again.
+    """
     indexes: dict[str, list[markers.Listed]] = field(default_factory=dict)
-    """By file id."""
+    """The markers read from each downloaded index file, keyed by the file's id."""
 
     def remember(self, posted: PostedDigest) -> None:
         self.digests[posted.message["ts"], posted.channel] = posted
@@ -122,7 +127,8 @@ class Target:
         self._thread_by = _field(options.thread_by, names)
         if options.thread_by and names and not self._thread_by:
             raise ConfigError(not_sent("thread_by", options.thread_by, names))
-        # dlt drops a column of nulls, and the core has caught a misspelt name.
+        # A missing column is no error here: dlt drops a column that holds only nulls, and the core
+        # has already caught a misspelt name.
         self._channel_by = _field(options.channel_by, names)
         self._dm_by = _field(options.dm_by, names)
         self._zones = {c.field: ZoneInfo(z) for c in table.columns if (z := c.locale.timezone)}
@@ -132,7 +138,7 @@ class Target:
 
     @property
     def absent_columns(self) -> list[str]:
-        """The routing options whose columns the table does not have."""
+        """Which of the options `channel_by` and `dm_by` name a column that the table lacks."""
         found = {"channel_by": self._channel_by, "dm_by": self._dm_by}
         wanted = (option for option in found if getattr(self.options, option))
         return [option for option in wanted if self.table.columns and not found[option]]
@@ -143,7 +149,7 @@ class Target:
         return table == self.table.name and (any_stream or stream in self._streams)
 
     def present_key(self, sync_key: str) -> str:
-        """Return a `sync_key` written under a former stream name with today's prefix instead."""
+        """Return `sync_key` with the current stream's name, if it has one of the former names."""
         if not (self.table.former_streams and self.owns(sync_key)):
             return sync_key
         return self.table.marker_prefix + sync_key.split("/", 2)[-1]
@@ -166,7 +172,8 @@ class Target:
             raise ConfigError(f"`on_delete` is 'resolve', which reads each message back, but {why}")
 
     def mapping_basis(self) -> object:
-        """Return the routing that `payload` depends on, besides the table and its options."""
+        """Return the routing that `payload` depends on, so that the core notices when it changes.
+        """
         routes = {value: channel.route for value, channel in self.routes.by_value.items()}
         return routes, self.routes.default is None
 
@@ -176,7 +183,7 @@ class Target:
         return self._render(self._in_zones(row), HASHED, as_text)
 
     def shown(self, payload: Payload, dialect: Dialect = SHOWN) -> Payload:
-        """Return a payload as it is sent to Slack."""
+        """Render a payload again in the form that is sent to Slack, rather than the hashed form."""
         return self._render(payload.row, dialect, shown_text)
 
     def _in_zones(self, row: Row) -> Row:
@@ -214,7 +221,7 @@ class Target:
             if not (self._resolved and payload):
                 return ()
             return silenced(self._resolved.render(payload.row, SHOWN))
-        except Rejected:  # no reason to hold back an alert, or its end
+        except Rejected:  # a failing `resolved_template` must not stop an alert or its resolution
             return ()
 
     def may_move(self, change: Change) -> bool:

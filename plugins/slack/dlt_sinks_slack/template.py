@@ -1,4 +1,4 @@
-"""Templates: sandboxed Jinja, rendered once for a message's hash and again to be shown."""
+"""Render message templates in sandboxed Jinja: once for the hash, and again to send to Slack."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -20,7 +20,7 @@ from dlt_sinks_slack.spans import LONGEST_URL, PLAIN_URL, Span
 _JOINER = "\N{WORD JOINER}"
 
 Mentioner = Callable[[Span], Span]
-"""Is given each span of a message, and may change the mentions among them."""
+"""A function that receives each span of a message, and may replace a span that is a mention."""
 
 
 def shown_text(value: Any) -> str:
@@ -46,7 +46,8 @@ def _local_time(value: Any, pattern: str = "{date_short} {time}") -> str:
 
 def _environment(finalize: Callable[[Any], str]) -> Environment:
     jinja = ImmutableSandboxedEnvironment(undefined=ChainableUndefined, finalize=finalize)
-    # Nothing needs escaping, and Slack would show the entities.
+    # Make the HTML escaping filters do nothing. Slack would show entities such as `&amp;` as they
+    # are.
     jinja.filters.update(dict.fromkeys(("safe", "e", "escape", "forceescape"), _to_text))
     jinja.filters["local_time"] = _local_time
     # A message that differed on every run would be edited on every run.
@@ -67,16 +68,19 @@ class Dialect:
 
 
 HASHED = Dialect(_environment(_to_text), markup.HASHED)
-"""For the hash of a message, which is a stored format. A change here would post rows again."""
+"""The rendering that is hashed. Hashes are stored, so a change here would post rows again."""
 SHOWN = Dialect(_environment(lambda value: markup.as_one_piece(shown_text(value))), markup.SHOWN)
-"""For what is sent to Slack."""
+"""The rendering that is sent to Slack."""
 
 
 class Template:
     def __init__(
         self, source: str, fields: Mapping[str, str], option: str = "template", is_url: bool = False
     ) -> None:
-        """Compile the text of an `option`. `fields` gives the field for each name it may use."""
+        """Compile `source`, the template text of the option named `option`.
+
+        `fields` maps each variable name that the template may use to the row's field.
+        """
         self._option = option
         self._fields = fields
         self._origins = links.origins(source + "/" * is_url)
@@ -87,7 +91,8 @@ class Template:
             for constant in tree.find_all(nodes.Const):
                 if isinstance(constant.value, str):
                     constant.value = markup.mark_tokens(constant.value)
-            _check_names(tree, fields, option)  # only now, because it folds constants in the tree
+            # Check names after marking, because the check merges constants in the tree.
+            _check_names(tree, fields, option)
             self._compiled = {one.jinja: one.jinja.from_string(tree) for one in (HASHED, SHOWN)}
         except TemplateSyntaxError as error:
             raise ConfigError(f"fix line {error.lineno} of `{option}`: {error.message}") from error
@@ -129,7 +134,7 @@ class Template:
 
 
 def _check_names(tree: nodes.Template, fields: Mapping[str, str], option: str) -> None:
-    """Catch a misspelt column before it leaves a hole in every message."""
+    """Raise `ConfigError` if the template uses a name that is no column, and has no default."""
     optional = {
         use.node.name
         for use in (*tree.find_all(nodes.Filter), *tree.find_all(nodes.Test))

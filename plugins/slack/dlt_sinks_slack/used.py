@@ -18,7 +18,7 @@ def used_columns(options: SlackOptions) -> set[str] | None:
     sources = _texts([options.template, options.resolved_template, options.blocks])
     try:
         names = {name for text in sources for name in _names(HASHED.jinja.parse(text))}
-    except TemplateSyntaxError:  # which binding the table reports
+    except TemplateSyntaxError:  # the error is reported later, when `Target` compiles the template
         return None
     return None if "row" in names else names | set(filter(None, [options.thread_by]))
 

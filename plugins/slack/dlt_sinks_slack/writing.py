@@ -15,7 +15,7 @@ from dlt_sinks_slack.target import PostedDigest, Target, is_new
 from dlt_sinks_slack.template import SHOWN, Dialect
 
 _NO_EXTRAS = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
-_SCAN_SECONDS = 600  # Slack scans an upload before it shares it
+_SCAN_SECONDS = 600  # how long Slack may take to scan an upload before it can be shared
 _UNATTACHABLE = {*errors.FILE_GONE, *errors.CHANNEL_CLOSED, "message_not_found"}
 
 
@@ -46,20 +46,22 @@ class Writer:
                 with self._rejecting([change], Rejected):
                     self._post_row(change) if is_new(change) else self._rewrite(change)
         for digest in layout.digests(self.target, for_digests, self._posting):
-            # Any other refusal goes to the core, which halves the digest.
+            # Any other refusal goes to the core, which splits the rows in two and retries each
+            # half.
             with self._rejecting(digest.changes, _Undeliverable):
                 self._post_digest(digest)
         if without_message:
             self._remove_from_digests(without_message)
 
-    # A row's own message
+    # Messages that hold one row
 
     def _post_row(self, change: Change) -> None:
         channel, threads = self._channel(change.payload.route), self.target.known.threads
         subject = change.payload.thread or ""
         thread, parent = threads.get((channel, subject), (Thread(subject), ""))
         try:
-            # A reply has the tag too. If its parent is gone, it lands in the channel as the parent.
+            # A reply carries the thread's tag too. If its parent message is gone, Slack posts the
+            # reply in the channel, where it becomes the new parent.
             body = self._body(change, str(thread), self._posting)
             body |= {"thread_ts": parent} if parent else {}
             reply = self._post(channel, body)
@@ -163,7 +165,8 @@ class Writer:
         self._update(message, body | {"metadata": markers.for_released(change, message.thread)})
 
     def _body(self, change: Change, thread: str, dialect: Dialect, rich: bool = False) -> Json:
-        # Text, blocks and metadata together: an edit may keep the old of whichever is left out.
+        # Always send text, blocks and metadata together. If an edit leaves one out, Slack may keep
+        # its old value.
         metadata = markers.for_row(change, thread, self.target.resolved_text(change.payload))
         return layout.message(self.target, change.payload, dialect, rich) | {"metadata": metadata}
 
@@ -200,7 +203,8 @@ class Writer:
             if error.code == "file_not_found" and is_fresh:
                 raise Retry(reason="Slack has not finished with the file") from error
             raise
-        except errors.BadMessage as error:  # halving the digest would only post more of them
+        except errors.BadMessage as error:
+            # Rejecting would make the core split the rows and post more digests.
             raise Fatal(f"the digest's file was not attached. {error.reason}.") from error
 
     def _complete_digests(self) -> None:
@@ -288,7 +292,7 @@ class Writer:
             raise Fatal(f"`channel` names a person. {error.reason}.") from error
 
     def _post(self, channel: str, body: Json) -> Json:
-        """Return Slack's answer, which from a webhook is empty."""
+        """Post a message, and return Slack's response. For a webhook, return an empty dict."""
         if isinstance(self.client, Webhook):
             self.client.post(body | _NO_EXTRAS)
             return {}
@@ -314,7 +318,11 @@ class Writer:
 
     @contextmanager
     def _rejecting(self, changes: Sequence[Change], kind: type[Rejected]) -> Iterator[None]:
-        """Reject `changes` if the `with` block raises `kind`, or only their channel is closed."""
+        """Reject `changes` if the `with` block raises `kind`.
+
+        Where rows go to several channels, also reject the changes if their channel takes no posts,
+        so that the other channels' rows are still delivered.
+        """
         try:
             yield
             return
@@ -361,7 +369,7 @@ def _interleave_routes(changes: list[Change]) -> list[Change]:
 
 
 def _kept_markers(body: Json, reply: Json) -> bool:
-    # Slack drops metadata that it dislikes, and still answers ok.
+    # Slack silently drops metadata that it finds invalid, and still answers ok.
     return bool(reply.get("message", {}).get("metadata") == body["metadata"])
 
 
