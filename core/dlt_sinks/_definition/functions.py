@@ -26,16 +26,19 @@ _IMMUTABLE_TYPE = 1 << 8  # a flag of the classes that Python itself defines in 
 
 
 class ValueDescription:
-    """A value as nested lists of text. For a function, that is its code and what it captures.
+    """A comparable description of a value, held in `parts` as nested lists of strings.
+
+    A function is described by its bytecode and by the variables that it captures.
 
     Args:
-        name_of: Returns a name that stands for an object inside, or `None` to have it described.
+        name_of: Is called with each object inside the value. It returns a name to use for that
+            object, or `None` to have the object described in full.
     """
 
     def __init__(self, value: Any, name_of: Callable[[Any], str | None] = lambda _: None) -> None:
         self._name_of = name_of
         self.opaque: list[str] = []
-        """The types of the objects inside that cannot be compared by value."""
+        """The type names of any objects in the value that cannot be compared, such as sockets."""
         self._open: list[int] = []
         self.parts = self._describe(value)
 
@@ -44,7 +47,7 @@ class ValueDescription:
             return repr(str(value) if isinstance(value, str) else value)
         if name := self._name_of(value):
             return name
-        if id(value) in self._open:  # it holds itself
+        if id(value) in self._open:  # the value contains itself
             return "..."
         self._open.append(id(value))
         try:
@@ -81,7 +84,8 @@ class ValueDescription:
         return [self._describe(_own_code(type(value).__call__)), self._attributes(value)]
 
     def _attributes(self, value: Any) -> Any:
-        """Describe an object by its attributes, if it is written in Python and so has no others."""
+        """Describe an object by its attributes, unless its class is in C and may hide more state.
+        """
         classes = type(value).__mro__[:-1]
         if not (classes and all(map(_keeps_state_in_attributes, classes))):
             return self._give_up(value)
@@ -107,7 +111,8 @@ def _own_code(function: Any) -> Any:
 def _captured(function: FunctionType) -> Iterator[Any]:
     """Yield the values that a function can reach: its closure, defaults and the globals it names.
 
-    Of a module or a class, those are the plain values under the names that the function uses.
+    For a module or class that it uses, also yield the non-callable attributes that it names, such
+    as `config.LIMIT`.
     """
     names = sorted(_names(function.__code__))
     reached = [function.__globals__[name] for name in names if name in function.__globals__]

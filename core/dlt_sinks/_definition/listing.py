@@ -1,4 +1,4 @@
-"""What `syncs.yml` or `run` says about a sync, beside the options of its sink."""
+"""What `syncs.yml` or the `run` command says about a sync, apart from its sink's options."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,10 +7,10 @@ from dlt_sinks.values import similar_names
 
 SEPARATOR = "::"
 PRODUCTION = ("prod", "production")
-"""The environments that may write to the targets which the file itself names."""
+"""The environment names that mean production. Only they may write to the default targets."""
 
 Reading = Mapping[str, str]
-"""How a table is read, by the keys of a sync: `source` with no login, `query`, `cursor`, ..."""
+"""A table's source settings, such as `query` and `cursor`. `source` has no credentials."""
 
 
 def qualified(project: str, stream: str) -> str:
@@ -31,46 +31,62 @@ class ListedTable:
     """One table of a sync."""
 
     name: str
-    """Its name in the file. The ledger may know it by an earlier one."""
+    """The table's name in `syncs.yml`. The ledger may know the table by an earlier name."""
     is_in_ledger: bool = False
-    """Whether it is listed under the name that its records are known to have."""
+    """Whether the table's key in `Listing.tables` is the name that its existing records carry."""
     reading: Reading = field(default_factory=dict)
     states_mode: bool = True
-    """False if its mode is the default that follows from its key."""
+    """Whether the user set `mode`. If not, it is merge with a key, and append without one."""
     former: tuple[str, ...] = ()
-    """The streams that it has replaced, whose records of this table are its own now."""
+    """The streams that this sync has taken the table over from. It now owns their records."""
     partners: tuple[str, ...] = ()
-    """The streams with which it exchanges records by key."""
+    """The streams of the syncs that share this table after a split.
+
+    When a key moves from one such sync's source to another's, its record changes owner.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
 class Listing:
-    """A sync's tables and its place among the other syncs. A Python pipeline has an empty one."""
+    """A sync's tables, and how it relates to the other syncs. Empty for a Python pipeline."""
 
     tables: Mapping[str, ListedTable] = field(default_factory=dict)
-    """By the name that the ledger has for each."""
+    """The sync's tables, keyed by the name that each has in the ledger."""
     folder: str = ""
-    """That of `syncs.yml`. If it is set, `tables` is complete: any other has left the file."""
+    """The folder of `syncs.yml`, or "" if the sync does not come from that file.
+
+    If this is set, a table that is not in `tables` has been removed from the file.
+    """
     sync: str = ""
     """The sync's name in the file."""
     streams: frozenset[str] = frozenset()
-    """Those of all the file's syncs in this environment, without the project."""
+    """The stream names of all the file's syncs in this environment, without `<project>::`."""
     owner: str | None = None
     project: str = ""
     env: str = ""
     written: Mapping[str, str] = field(default_factory=dict)
-    """By the text of an option that has variables in the file, what a definition stores for it."""
+    """Maps the expanded text of each option that uses variables to the form that is stored.
+
+    The ledger stores the unexpanded text and a hash, so that it holds no variable's value.
+    """
     sent_keys: dict[tuple[str, str], set[str]] = field(default_factory=dict, compare=False)
-    """By table and stream, the keys that partners have sent so far in this call of `sync`."""
+    """The keys sent so far in this `sync()` call by syncs that share a table after a split.
+
+    They are keyed by table and stream, and show when two syncs send the same key.
+    """
     split_from: set[str] = field(default_factory=set, compare=False)
-    """The streams whose notifications a new sync in this call of `sync` would have repeated."""
+    """The streams that a new sync in this `sync()` call seems to have been split from.
+
+    The new sync was stopped because it would have repeated their messages. The syncs of these
+    streams are then not run either.
+    """
 
     @property
     def related_streams(self) -> set[str]:
         return {name for one in self.tables.values() for name in (*one.former, *one.partners)}
 
     def lacks(self, table: str) -> bool:
-        """Return whether a table has left the file."""
+        """Return whether `table` has been removed from this sync in `syncs.yml`."""
         return bool(self.folder) and not similar_names(table, self.tables)
 
     @property

@@ -1,1 +1,1 @@
-"""The seam to dlt: a sink as a dlt destination, and a load package as tables of rows."""
+"""Connect dlt to the engine: make a sink a dlt destination, and read load packages as rows."""

@@ -28,7 +28,7 @@ Note = Literal["begun", "done", "discarded", "failed", "skips", "cursors", "base
 
 
 class SyncTarget(NamedTuple):
-    """Where a leg was set to write when a package was extracted: target, stream, partition."""
+    """Where a leg was configured to write at the time when a package was extracted."""
 
     target: str
     stream: str
@@ -40,29 +40,29 @@ class PackageFacts:
     """The metadata that an extract stores in its package. A plain dlt extract has the defaults."""
 
     serial: int = 0
-    """Orders the extracts in the backlog, whatever the clock says."""
+    """The extract's sequence number. It orders pending packages even if the clock has changed."""
     run: str | None = None
-    """The id of the run that read it."""
+    """The id of the run that extracted this package."""
     targets: dict[str, Sequence[str]] = field(default_factory=dict)
-    """By leg, its `SyncTarget`."""
+    """The `SyncTarget` of each leg at the time of the extract, by the leg's name."""
     files: list[str] = field(default_factory=list)
-    """The source file, if the table got its name only from that file's name."""
+    """The source file, in a list, if the table was named after that file and not by the user."""
     is_baseline: bool = False
     tables: list[str] = field(default_factory=list)
     """The tables of the resources that were read."""
     null_columns: dict[str, list[str]] = field(default_factory=dict)
     """By table, the columns that held only nulls, which dlt leaves out of its schema."""
     cursors: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """By resource, how its cursor picks rows."""
+    """The settings of each resource's incremental cursor, by resource name."""
     readings: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By table, how `sync` or `run` read it."""
+    """The source settings, such as the query, with which `sync` or `run` read each table."""
     unstated_modes: list[str] = field(default_factory=list)
-    """The tables whose mode is a default."""
+    """The tables for which the user set no mode, so that the default applied."""
     own_options: dict[str, list[str]] = field(default_factory=dict)
-    """By leg, the tables that had an entry in the option `tables`."""
+    """For each leg, the tables that had options of their own, under the option `tables`."""
     is_refresh: bool = False
     limit: int | None = None
-    """The most rows of each table to send, if this load is only a trial."""
+    """The value of `--limit`: the most rows of each table to send. `None` means all rows."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def finished_facts(pipeline: dlt.Pipeline) -> list[PackageFacts]:
 
 
 def discard_pending(pipeline: dlt.Pipeline) -> None:
-    """Drop the backlog. The next run notices, and takes its cursor from the ledger."""
+    """Delete all pending loads. The next run notices, and rewinds its cursor to the ledger's."""
     for load_id in pipeline.list_normalized_load_packages():
         compat.normalized_packages(pipeline).delete_package(load_id)
     for load_id in pipeline.list_extracted_load_packages():
@@ -133,7 +133,7 @@ def discard_pending(pipeline: dlt.Pipeline) -> None:
 
 
 def clear_notes(pipeline: dlt.Pipeline, backlog: Sequence[Package]) -> list[str]:
-    """Delete the notes on packages that are pending no more, and return their ids."""
+    """Delete the progress notes of packages that are no longer pending, and return their ids."""
     pending = {package.id for package in backlog}
     gone = [path for path in legs_folder(pipeline).glob("loads/*") if path.name not in pending]
     for path in gone:
@@ -142,7 +142,10 @@ def clear_notes(pipeline: dlt.Pipeline, backlog: Sequence[Package]) -> list[str]
 
 
 def clear_finished(pipeline: dlt.Pipeline, keep: Sequence[str]) -> None:
-    """Delete finished packages, except `keep` and each table's newest, which a repair reads."""
+    """Delete finished packages, except those in `keep` and the newest one of each table.
+
+    A repair reads its rows from a table's newest package.
+    """
     packages, seen = compat.loaded_packages(pipeline), set[str]()
     for load_id in sorted(pipeline.list_completed_load_packages(), key=float, reverse=True):
         if not (tables := table_names(packages, load_id)) - seen and load_id not in keep:
@@ -151,7 +154,7 @@ def clear_finished(pipeline: dlt.Pipeline, keep: Sequence[str]) -> None:
 
 
 def tables_of(pipeline: dlt.Pipeline, load_id: str) -> set[str]:
-    """Return the tables that a pending package has files for, or empties."""
+    """Return the tables that a pending package has rows for, or that it truncates or drops."""
     is_ready = load_id in pipeline.list_normalized_load_packages()
     packages = (compat.normalized_packages if is_ready else compat.extracted_packages)(pipeline)
     state: Any = packages.get_load_package_state(load_id)
@@ -162,7 +165,8 @@ def tables_of(pipeline: dlt.Pipeline, load_id: str) -> set[str]:
 def package_files(packages: PackageStorage, load_id: str) -> dict[str, list[str]]:
     jobs = {p: ParsedLoadJobFileName.parse(p.name) for p in compat.job_files(packages, load_id)}
     files = defaultdict(list)
-    # Any order will do if it is the same on resuming: a keyless row is known by its position.
+    # The order must be the same when a load resumes, because a row with no key is identified by its
+    # position.
     for path, job in sorted(jobs.items(), key=lambda one: one[1].file_id):
         files[job.table_name].append(str(path))
     return files
@@ -246,7 +250,7 @@ def _may_stand_in(old: Package, new: Package, leg: str) -> bool:
     delivered to another target.
     """
     was, now = (package.facts.targets.get(leg) for package in (old, new))
-    if old.facts.is_baseline:  # its rows must be known before the newer load's are compared
+    if old.facts.is_baseline:  # a baseline must be recorded before newer rows are compared
         return False
     if old.has(leg, "discarded") or not (was and now):
         return not old.has(leg, "discarded")

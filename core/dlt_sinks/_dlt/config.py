@@ -1,6 +1,7 @@
-"""Gather a sink's options from its arguments and dlt's configuration, and note them for later.
+"""Gather a sink's options from its arguments and dlt's configuration, and save a copy.
 
-The note, a `Memo` in the working directory, lets a command make the same sink again.
+The copy is a `Memo` in the working directory. It lets a later command, such as `status`, recreate
+the sink.
 """
 
 import json
@@ -42,7 +43,7 @@ DLT_OPTIONS = frozenset(
         "naming_convention",
     }
 )
-"""These stand in a sink's section too, and are dlt's to read."""
+"""dlt's own options. They may appear among a sink's options, but dlt reads them itself."""
 FILE = "dlt_sinks.json"
 _URL_WITH_LOGIN = re.compile(r"://[^/\s:]*:\S*@|https?://[^/\s]*@", re.I)
 
@@ -59,7 +60,8 @@ def set_up(
 ) -> Setup:
     """Return a sink's checked options, ledger and stream for one pipeline.
 
-    `name` is the sink's in the ledger and in errors, and `section` is its name in dlt's config.
+    `name` is the sink's name in the ledger and in errors. `section` is its name in dlt's
+    configuration, as in `[destination.<section>]`.
     """
     with wrap_errors(name):
         settings = gather_settings(plugin, section, arguments, pipeline.pipeline_name)
@@ -107,7 +109,7 @@ def _under(
 def _read(provider: ConfigProvider, scope: str | None, name: str, plugin: Plugin) -> dict[str, Any]:
     """Return the options in the sink's own section of one provider.
 
-    dlt would go on to a bare `TOKEN`, which may be another service's.
+    dlt's own lookup would fall back to a bare `TOKEN`, which may belong to another service.
     """
     if provider.is_empty or not provider.supports_sections:
         return {}
@@ -149,18 +151,18 @@ class Memo:
     """A note in a pipeline's working directory: how its sink was made, without the secrets."""
 
     plugin: str | None
-    """`None` if the sink was made from an object, or is the first of a fan-out."""
+    """The plugin's name. `None` for a sink made from an object, and for a fan-out."""
     sink: str
     stream: str
     folder: str
-    """Where dlt found its config and secrets."""
+    """The folder in which dlt found its configuration and secrets."""
     options: dict[str, Any]
-    """Those given in code or by --set that are no secret."""
+    """The options that were passed in code or with --set, without any secrets."""
     withheld: list[str]
-    """The options that the run had and that must be given again."""
+    """The names of the options that were not saved, such as secrets, and must be given again."""
     ledger_as_given: str | None
     ledger_file: str | None
-    """The URL of a SQLite ledger, good in any folder."""
+    """The URL of a SQLite ledger, with an absolute path. `None` for a ledger on a server."""
 
     @classmethod
     def read(cls, working_dir: str | Path) -> "Memo | None":
@@ -191,7 +193,8 @@ def _describe(destination: Any, setup: Setup, folder: str) -> Memo:
     values = without_functions({name: option_value(settings, name) for name in given})
     options = {name: value for name, value in values.items() if _is_public(name, value, setup)}
     withheld = values.keys() - options.keys()
-    # Without these a command would not fail, but turn to another ledger or another server.
+    # Make later commands ask for these two options. Without them, a command would silently use
+    # another ledger or another server.
     if ledger_file is None and "ledger" not in options:
         withheld.add("ledger")
     if settings.shared.base_url and "base_url" not in options:
@@ -228,7 +231,7 @@ def _is_public(name: str, value: Any, setup: Setup) -> bool:
     if name == "tables":
         tables = (canonical(options, settings.description) for options in value.values())
         return all(_is_public(*option, setup) for table in tables for option in table.items())
-    if hasattr(settings.shared, name):  # its entries are named after columns, whatever they say
+    if hasattr(settings.shared, name):  # its keys are column names, even if one is "password"
         return True
     entries = dotted(value) if isinstance(value, Mapping) else ()
     named_so = any(is_secret_name(entry) for entry, _ in entries)

@@ -1,7 +1,8 @@
 """`sink()`: a dlt destination made from a plugin, which takes over the steps of its pipeline.
 
-dlt tells a destination nothing before the load step, and a run that finds a pending load ignores
-its own data. So such a pipeline gets the methods of a `Driver`, which call dlt's within a `Run`.
+dlt does not call a destination before the load step, and its `run` ignores new data if a load is
+pending. Sinks need otherwise. So a pipeline with a sink has its methods replaced by those of a
+`Driver`, which call dlt's own methods inside a `Run`.
 """
 
 import logging
@@ -40,7 +41,7 @@ from dlt_sinks.secrets import wrap_errors
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-# Any other fails at extract, by name. The first is dlt's default.
+# With any other strategy, dlt fails at extract and names it. The first is dlt's default.
 MERGE_STRATEGIES = ["delete-insert", "upsert", "insert-only", "cdc", "scd2"]
 SUFFIX_LENGTH = 6
 _DRIVER = "dlt_sinks_driver"
@@ -88,14 +89,14 @@ class SinkConfiguration(CustomDestinationClientConfiguration):
 
 
 class _NoJob(RunnableLoadJob):
-    """A job that does nothing. After a `FinalizedLoadJob`, dlt would sleep for a second."""
+    """A load job that does nothing. dlt's `FinalizedLoadJob` would make dlt sleep for a second."""
 
     def run(self) -> None:
         pass
 
 
 class _Client(DestinationClient):
-    """dlt's job client for a sink. It delivers in `complete_load`, once tables are whole."""
+    """dlt's job client for a sink. It delivers all of a load's rows at once, in `complete_load`."""
 
     def create_load_job(
         self, table: Any, file_path: str, load_id: str, restore: bool = False
@@ -115,7 +116,7 @@ class _Client(DestinationClient):
 
 
 class Factory(compat.CustomDestination):
-    """What one sink and a fan-out have in common."""
+    """The base class of the dlt destinations here: a single `Sink`, and a fan-out of several."""
 
     def __init__(self, name: str, for_dlt: Mapping[str, Any]) -> None:
         super().__init__(
@@ -144,7 +145,8 @@ class Factory(compat.CustomDestination):
     def works_by_column(self) -> bool: ...
 
     def extracting(self, pipeline: dlt.Pipeline) -> AbstractContextManager[Callable[[Any], None]]:
-        """Surround an extract, and yield a function that is given its `ExtractInfo`."""
+        """Return a context manager to wrap an extract. It yields a callback for the `ExtractInfo`.
+        """
         return nullcontext(lambda info: None)
 
     def before_normalize(self, pipeline: dlt.Pipeline) -> None:
@@ -171,7 +173,7 @@ class Sink(Factory):
     def __init__(self, source: object = None, /, **options: Any) -> None:
         self._source = source or self.installed_as
         self.listing = Listing()
-        """What `sync` or `run` has said about its tables."""
+        """The sync's tables and source settings, which `sync` and `run` fill in."""
         # Kept out of dlt's configuration, which is printed and written to traces.
         self.arguments = {k: v for k, v in options.items() if k not in DLT_OPTIONS}
         self.for_dlt = {k: v for k, v in options.items() if k in DLT_OPTIONS and v is not None}
@@ -248,7 +250,10 @@ def driver_of(pipeline: dlt.Pipeline) -> "Driver":
 
 
 class Driver:
-    """The methods that stand in for those of one pipeline."""
+    """Replaces a pipeline's `run`, `extract`, `normalize` and `load` while it has a sink.
+
+    The replacements add locks, cursor checks and the run log around dlt's own methods.
+    """
 
     def __init__(self, pipeline: dlt.Pipeline) -> None:
         self.current: Run | None = None
@@ -257,7 +262,8 @@ class Driver:
         """The iterators that the last extract has used up."""
 
     def run(self, data: Any = None, **arguments: Any) -> Any:
-        """Do as `Pipeline.run`, but deliver `data` even if there is an unfinished load."""
+        """Run like `Pipeline.run`, but also deliver `data` when an earlier load is still pending.
+        """
         destination, staging, dataset, credentials = (
             arguments.pop(name, None)
             for name in ("destination", "staging", "dataset_name", "credentials")
@@ -277,7 +283,8 @@ class Driver:
     def prepare(self, data: Any, arguments: dict[str, Any]) -> bool:
         """Extract and normalise. Return whether there is anything to load."""
         pipeline = self._pipeline
-        # A loop that retries passes the same generator again, and all its rows are pending.
+        # A retry loop passes the same, used-up generator again. Its rows are already in a pending
+        # load, so it is not extracted again.
         is_retry = any(old is new for old in self._spent for new in _iterators(data))
         if data is not None and not (is_retry and pipeline.has_pending_data):
             arguments = {**arguments, "refresh": arguments.get("refresh") or pipeline.refresh}
@@ -333,7 +340,7 @@ class Driver:
             try:
                 info = self._dlts("load")(**more)
             except BaseException:
-                with suppress(OSError):  # the next run does the same, and this error says more
+                with suppress(OSError):  # the next run cleans up too; keep the first error
                     run.after_load()
                 raise
             run.after_load()
@@ -399,7 +406,11 @@ class Driver:
 
 @contextmanager
 def _as_step_failure(pipeline: dlt.Pipeline) -> Iterator[None]:
-    """Wrap our errors as dlt does. Its helpers retry a failed `load`, and not a failed `sync`."""
+    """Wrap a `SinkError` in dlt's `PipelineStepFailed`.
+
+    dlt's retry helpers retry the step "load" but not the step "sync". So a `ConfigError`, which no
+    retry would fix, is reported as "sync".
+    """
     try:
         yield
     except SinkError as error:

@@ -1,4 +1,4 @@
-"""What the destination of the extract that is under way needs of a source's rows."""
+"""Tell a source, while dlt extracts it, in what form the destination needs its rows."""
 
 from typing import NamedTuple
 
@@ -12,11 +12,17 @@ from dlt_sinks._engine.strategies.choose import wants_cells
 
 class Needs(NamedTuple):
     has_sink: bool = False
-    """Whether it is a custom destination. A warehouse needs no hidden column."""
+    """Whether the destination is a custom one, such as a sink. Only those get hidden columns."""
     takes_arrow: bool = False
-    """Whether all legs are sinks, whose reader restores the decimals that Arrow holds as text."""
+    """Whether rows may be passed as Arrow data, which is so if every leg is a sink.
+
+    Some decimals travel in Arrow as text, and only a sink converts them back.
+    """
     cells_as_written: bool = False
-    """Whether a typed field or a link may read the cells in `_written.CELLS`."""
+    """Whether the sink may need each cell's original text, for a typed field or a link.
+
+    The source then passes that text in the hidden column `_written.CELLS`.
+    """
 
 
 def current_needs(table: str) -> Needs:

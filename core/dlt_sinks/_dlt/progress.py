@@ -30,7 +30,8 @@ def side_by_side(
             signals.raise_if_signalled()
             _show(progress, shown, collector)
     except BaseException:
-        # A request that hangs is left behind. Its intent is open, so the next run settles it.
+        # Do not wait long for a request that hangs. Its intent stays open in the ledger, so the
+        # next run finds out whether it arrived.
         for one in progress.values():
             one.stop.set()
         wait(running.values(), _GRACE_SECONDS)
@@ -40,7 +41,7 @@ def side_by_side(
 
 
 def in_thread(function: Callable[[], T]) -> "Future[T]":
-    """Start a function in a daemon thread. A pool's threads would keep the process alive."""
+    """Start a function in a daemon thread, which unlike a pool's thread does not block exit."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -49,7 +50,8 @@ def in_thread(function: Callable[[], T]) -> "Future[T]":
         except BaseException as error:
             future.set_exception(error)
 
-    # The context has the trace's span, and the reader for whom errors are worded.
+    # Copy the context: it holds the tracing span, and whether errors give advice for Python, flags
+    # or syncs.yml.
     threading.Thread(target=copy_context().run, args=[run], name="dlt-sinks", daemon=True).start()
     return future
 

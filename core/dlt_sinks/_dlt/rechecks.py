@@ -1,6 +1,7 @@
-"""Find the merged tables whose cursors start again, because `recheck_hours` asks for a full look.
+"""Find the merge tables to read from the start, because their `recheck_hours` have passed.
 
-Reading from the start finds a row that committed later than its cursor's lag allowed for.
+Reading from the start finds rows that the cursor missed, because they were committed later than its
+`lag` allows for.
 """
 
 from collections.abc import Mapping
@@ -24,7 +25,8 @@ def due_tables(
     states = {n: one for source in sources for n, one in source.get("resources", {}).items()}
     with_cursor = {name for name, one in states.items() if one.get("incremental")}
     tables = {name: hints[name] for name in addresses if name in hints}
-    # A table with no key would get its rows again, whether from that resource or a transformer.
+    # Do not rewind a resource that feeds a table with no key, directly or through a transformer.
+    # That table would get its rows twice.
     keyless = {
         table.get("resource")
         for name, table in tables.items()

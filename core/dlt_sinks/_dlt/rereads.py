@@ -1,4 +1,4 @@
-"""Find the resources whose cursors must start again, since their tables have another shape.
+"""Find the resources to read again from the start, because a key, mode or column changed.
 
 Edits of options and queries are known before the extract, and `state.py` handles those. A new key,
 mode or column shows only in a resource's hints, or in its rows.
@@ -18,7 +18,10 @@ from dlt_sinks.values import similar_names
 
 
 def has_new_shape(sinks: Iterable[Setup], table: str, was: Any, now: Any) -> bool:
-    """Return whether some sink needs a table from its start, given dlt's hints then and now."""
+    """Return whether a table's key, mode or columns changed so that a sink needs all rows again.
+
+    `was` and `now` are dlt's hints for the table, before and after.
+    """
     return any(
         Edit(_shape(setup, table, was, False), _shape(setup, table, now, True)).rereads
         for setup in sinks
@@ -29,9 +32,9 @@ def has_new_shape(sinks: Iterable[Setup], table: str, was: Any, now: Any) -> boo
 def reshaped_resources(
     sinks: Iterable[Setup], source: DltSource, was: Mapping[str, Any], now: Mapping[str, Any]
 ) -> Iterator[DltResource]:
-    """Yield the source's resources that have a table with a new shape.
+    """Yield the resources with a table that must be read again, as `has_new_shape` decides.
 
-    `was` and `now` have dlt's hints by table.
+    `was` and `now` have dlt's earlier and current hints, by table name.
     """
     for resource in source.resources.selected.values():
         tables = (name for name, hints in now.items() if hints.get("resource") == resource.name)

@@ -1,7 +1,8 @@
-"""Tie dlt's state to one sync: its stream, ledger, target and mapping.
+"""Keep dlt's state, above all its cursors, consistent with a sync's ledger and target.
 
-The cursor is kept in the ledger. The working directory's copy counts only while it is known to
-follow from the ledger's, and is rewound whenever it may be too far on.
+The ledger holds the authoritative cursor. The copy in dlt's working directory is used only while it
+is known to continue from the ledger's. Whenever the copy might skip rows that were never delivered,
+it is reset to the ledger's.
 """
 
 import json
@@ -39,7 +40,7 @@ from dlt_sinks.values import digest
 TRIAL_SUFFIX = "-dev"
 _BOOKMARKS = "dlt_sinks"
 ReadWhole = Callable[[str], bool]
-"""Says whether this run has read a table from its start."""
+"""A function that returns whether this run has read the named table from its start."""
 
 log = logging.getLogger("dlt_sinks")
 
@@ -48,17 +49,21 @@ log = logging.getLogger("dlt_sinks")
 class Bookmarks:
     """Which of the ledgers' saved cursors the working directory's state continues from.
 
-    It is kept in dlt's local state.
+    The bookmarks are stored in dlt's local state.
     """
 
     legs: dict[str, list[str | None]] = field(default_factory=dict)
-    """By leg, the ledger's cursor that the working directory's went on from."""
+    """For each leg, the `LegCursor.bookmark` of the saved cursor that the local one started from.
+    """
     loads: list[str] = field(default_factory=list)
-    """The loads that were extracted since."""
+    """The ids of the loads that were extracted after those cursors were saved."""
     ledgers: dict[str, dict[str, str | None]] = field(default_factory=dict)
-    """By sink, the ledger that it last used: the `folder` it was chosen in, and its `file`."""
+    """The ledger that each sink last used: its SQLite `file`, and the `folder` it was run from."""
     serials: dict[str, int] = field(default_factory=dict)
-    """By leg and stream, the serial of the last cursor that the ledger was seen to have."""
+    """The serial number of the newest cursor seen in the ledger, keyed by `<sink>/<stream>`.
+
+    If the ledger later has a lower number, it has been restored from a backup.
+    """
 
     @classmethod
     def read(cls, state: Any) -> "Bookmarks":
@@ -69,7 +74,10 @@ class Bookmarks:
 
 
 def streams_of(settings: Settings, pipeline: dlt.Pipeline) -> tuple[str, str | None]:
-    """Return the stream to write to and, under `dev_mode`, the real one it stands in for."""
+    """Return the stream to write to, and the real stream's name if that is a `dev_mode` one.
+
+    For example, this is `("crm-dev", "crm")` under `dev_mode`, and otherwise `("crm", None)`.
+    """
     dataset = pipeline.dataset_name
     if dataset and pipeline.dev_mode:
         dataset = re.sub(r"^(.*)_\d{14}", r"\1", dataset)
@@ -78,7 +86,7 @@ def streams_of(settings: Settings, pipeline: dlt.Pipeline) -> tuple[str, str | N
 
 
 def choose_ledger(settings: Settings, pipeline: dlt.Pipeline) -> str:
-    """Return the ledger's URL. A pipeline started from another folder keeps its last one."""
+    """Return the ledger's URL. If run from a new folder, a pipeline keeps its last ledger."""
     given, here = settings.shared.ledger, _folder(pipeline)
     last = Bookmarks.read(pipeline.state).ledgers.get(settings.name) or _last_default(pipeline)
     if last["folder"] != here and given in (None, last.get("given")):
@@ -105,7 +113,7 @@ def remember_ledgers(pipeline: dlt.Pipeline, setups: Mapping[str, Setup]) -> Non
 
 
 def is_task_folder(pipeline: dlt.Pipeline) -> bool:
-    """Return whether dlt's Airflow helper makes the local directory anew for each task."""
+    """Return whether dlt's local folder is the temporary one that it makes for an Airflow task."""
     folder = Path(pipeline.run_context.local_dir)
     is_data_dir = folder == Path(os.environ.get("DLT_DATA_DIR", ""))
     return is_data_dir and bool(re.fullmatch(r"dlt_[0-9a-f]{16}", folder.name))
@@ -120,7 +128,7 @@ def sync_target(setup: Setup) -> SyncTarget:
 def target_digest(settings: Settings) -> str:
     """Return a digest of the options that may decide where a sink writes.
 
-    Not all of them do, so two different digests may still mean the same target.
+    Some of those options do not affect the target, so two digests may mean the same target.
     """
     by_table = {name: settings.for_table(name).public() for name in settings.shared.tables}
     return digest(
@@ -161,19 +169,21 @@ def _folder(pipeline: dlt.Pipeline) -> str:
 class SavedCursor:
     """A copy of dlt's state, saved in the ledger once a leg has every row read up to then.
 
-    It is a stored format.
+    This is a stored format, so later releases must still read it.
     """
 
     state: str
-    """dlt's own document."""
+    """The pipeline's state, serialised as dlt itself would store it in a destination."""
     schemas: dict[str, str]
     tables: dict[str, dict[str, Any]]
-    """By table, the `address` that has its rows, and the `definition` they were read under. A
-    `mapping` of null says that the table is to be read from its start."""
+    """For each table, the `address` of the target that got its rows, and its `definition` then.
+
+    If a table's entry has `"mapping": null`, the next run reads the table from its start.
+    """
     token: str = ""
-    """New with each save."""
+    """A random id that identifies this saved cursor. Each save makes a new one."""
     serial: int = 0
-    """Orders the cursors of a pipeline's legs."""
+    """A number that grows with each save, and so shows which leg is furthest behind."""
 
     @cached_property
     def dlt_state(self) -> Any:
@@ -211,16 +221,20 @@ class SavedCursor:
 
 @dataclass
 class LegCursor:
-    """What the ledger knows of how far one leg has come."""
+    """The cursors that the ledger has saved for one leg: how far its source was delivered."""
 
     streams: Sequence[Stream]
-    """Where it is kept. An ordinary destination's is in the ledger of every sink."""
+    """The streams that store the leg's cursor.
+
+    A sink uses its own stream. An ordinary dlt destination has no ledger, so its cursor is stored
+    in the stream of every sink in the fan-out.
+    """
     setup: Setup | None
     by_target: dict[str, SavedCursor]
     saved: SavedCursor | None = None
-    """The one for the present target."""
+    """The saved cursor that belongs to the leg's current target."""
     addresses: dict[str, str | None] = field(default_factory=dict)
-    """Where its tables are now, as far as that was asked."""
+    """The current address of each table's target, for the tables that `locate` asked about."""
     rechecked: Sequence[str] = ()
     """The tables that this run reads from their start, since `recheck_hours` has passed."""
 
@@ -251,7 +265,8 @@ class LegCursor:
                 name: address
                 for cursor in reversed(candidates)
                 for name, address in cursor.addresses.items()
-                # A replace reads everything each time.
+                # A table in replace mode is read in full on every run, so its address is not
+                # needed.
                 if cursor.table_hints.get(name, {}).get("write_disposition") != "replace"
                 and not self.setup.listing.lacks(name)
             }
@@ -266,10 +281,12 @@ class LegCursor:
         assert self.setup
         stream, serials = self.streams[0], self.serials
         if any(marks.serials.get(name, 0) > serial for name, serial in serials.items()):
-            # The ledger is older than one that this folder has used, as a restored backup is.
+            # The ledger is older than when this working directory last used it, as after a restore
+            # from a backup.
             for table in stream.latest_tables():
                 forget_look(stream, table)
-                # Workers that share a folder share its serial, so theirs proves nothing.
+                # Partitions that share a working directory also share its serial number, so for
+                # them a lower number does not prove a restore.
                 if self.saved and stream.partition.total == 1:
                     set_outdated(stream, table, True)
         if saved := self.saved:
@@ -301,16 +318,18 @@ class LegCursor:
         return stale
 
     def forget_edited(self, pipeline: str) -> None:
-        """Void the saved cursor of each edited table, before any row is sent under the edit.
+        """Invalidate the saved cursor of each edited table, before any row is sent under the edit.
 
-        Otherwise taking the edit back would bring that cursor back, and leave those rows wrong.
+        Otherwise, if the user reverted the edit, the old cursor would be valid again. The rows that
+        were sent under the edit would then never be corrected.
         """
         if self.saved and (edited := {*self._edited(self.saved)} - {*self._moved(self.saved)}):
             target = next((t for t, one in self.by_target.items() if one is self.saved), None)
             rewind_tables(self.streams[0], pipeline, edited, only=target)
 
     def _edited(self, saved: SavedCursor) -> list[str]:
-        """Return the tables whose definition has changed such that they are read from the start."""
+        """Return the tables that must be read from the start because their definition was edited.
+        """
         assert self.setup
         settings, found = self.setup.settings, []
         for name, was in saved.tables.items():
@@ -338,7 +357,10 @@ class LegCursor:
 
     @property
     def bookmark(self) -> list[str | None]:
-        """A mark that changes whenever the cursor must be taken from the ledger anew."""
+        """A value that changes whenever the local cursor must be reloaded from the ledger.
+
+        It holds the saved cursor's token, and a hash of the tables that must be read again.
+        """
         return [self.saved.token if self.saved else None, digest(self.stale_tables())]
 
     def save(
@@ -369,7 +391,7 @@ class LegCursor:
         for name, hints in cursor.table_hints.items():
             if name.startswith("_dlt") or hints.get("parent"):
                 continue
-            if self.setup.listing.lacks(name):  # its cursor waits for its return
+            if self.setup.listing.lacks(name):  # removed from syncs.yml: keep its cursor for later
                 tables |= (
                     {name: self.saved.tables[name]}
                     if self.saved and name in self.saved.tables
@@ -409,14 +431,15 @@ class LegCursor:
 
 
 class Cursors:
-    """Brings the working directory's state in line with that of every leg, and saves it."""
+    """Keeps dlt's local cursor consistent with every leg's saved cursor, and saves new ones."""
 
     def __init__(self, pipeline: dlt.Pipeline, legs: Mapping[str, LegCursor]) -> None:
         self._pipeline = pipeline
         migrated = any(leg.saved and not leg.saved.token for leg in legs.values())
         self.legs = dict(legs)
         self._unreachable: Collection[str] = ()
-        # Ledger format 1 kept no cursor for an ordinary destination, so its lack says nothing.
+        # Ledger format 1 stored no cursor for an ordinary destination. So in such a ledger, a
+        # missing cursor does not mean that the destination is behind.
         self._counted = {
             n: leg for n, leg in legs.items() if leg.setup or leg.saved or not migrated
         }
@@ -430,7 +453,7 @@ class Cursors:
         """
         state, self._unreachable = self._pipeline.state, unreachable
         local = Bookmarks.read(state)
-        if not local.legs and backlog:  # a release that kept no bookmarks left this load
+        if not local.legs and backlog:  # the load is from a release without bookmarks
             local.legs = {n: leg.bookmark for n, leg in self._counted.items() if _is_old(leg)}
         agree = all(
             local.legs.get(name, [""])[:parts] == leg.bookmark[:parts] and name in local.legs
@@ -443,7 +466,7 @@ class Cursors:
             self._note(local.loads)
 
     def rewind(self, forget_schemas: bool) -> None:
-        """Go back to the cursor of the leg that is furthest behind."""
+        """Reset dlt's local cursor to the saved cursor of the leg that is furthest behind."""
         pipeline, legs = self._pipeline, self._counted.values()
         saved = [leg.saved for leg in legs if leg.saved]
         known = Bookmarks.read(pipeline.state).legs
@@ -476,7 +499,7 @@ class Cursors:
     ) -> dict[str, Fatal]:
         """Save the cursor for the legs that have every load, and return the failures by leg.
 
-        `delivered` has those legs, each with the tables that it was sent.
+        `delivered` maps the name of each such leg to the tables that it was sent.
         """
         pipeline, failures = self._pipeline, {}
         every = [one.serial for leg in self.legs.values() for one in leg.by_target.values()]
@@ -508,7 +531,8 @@ class Cursors:
     def _note(self, loads: list[str]) -> None:
         with self._pipeline.managed_state() as state:
             marks = Bookmarks.read(state)
-            # A leg that this run lacks has missed its rows, and must not agree when it returns.
+            # Drop the bookmark of a leg that is not in this run. That leg has missed rows, so the
+            # cursor must be rewound when it returns.
             kept = {n: b for n, b in marks.legs.items() if n in self.legs or n in self._unreachable}
             serials = {n: s for leg in self.legs.values() for n, s in leg.serials.items()}
             marks = replace(marks, serials=marks.serials | serials)
@@ -522,7 +546,10 @@ class Cursors:
 def rewind_tables(
     stream: Stream, pipeline: str, tables: Iterable[str], only: str | None = None
 ) -> None:
-    """Have the next run read these tables from their start, for every target or `only` for one."""
+    """Make the next run read these tables from their start.
+
+    This applies to the cursors of every target, or just of the target whose digest is `only`.
+    """
     for target, text in stream.cursors(pipeline).items():
         if only not in (None, target):
             continue
@@ -533,7 +560,7 @@ def rewind_tables(
 
 
 def has_cursors(state: Any) -> bool:
-    """Return whether any source keeps state, by which it may pass over rows."""
+    """Return whether any source has state, such as a cursor, that may make it skip rows."""
 
     def holds_something(value: Any) -> bool:
         return any(map(holds_something, value.values())) if isinstance(value, dict) else True

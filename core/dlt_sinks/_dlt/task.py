@@ -1,4 +1,4 @@
-"""One partition's run on a cluster: its own working directory, and checks before it writes."""
+"""Run one partition on a cluster worker, in its own working directory and with extra checks."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +22,7 @@ _current: ContextVar["Task | None"] = ContextVar("task", default=None)
 
 
 def admit(setup: Setup, pipeline: dlt.Pipeline) -> None:
-    """Have the cluster task that runs in this thread, if any, check a sink's setup."""
+    """If this thread is running a partition's task, check that a sink's setup suits that task."""
     if task := _current.get():
         task.admit(setup, pipeline)
 
@@ -57,7 +57,7 @@ class Task:
     partition: Partition
     call: Call
     pipeline: dlt.Pipeline | None = None
-    """The last one that used a sink."""
+    """The last pipeline in this task that set up a sink."""
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -89,7 +89,10 @@ class Task:
 
 
 class _OwnFolder(ConfigProvider):
-    """Gives dlt a `pipelines_dir` in a task's thread alone, as a variable could not."""
+    """Gives each partition its own `pipelines_dir`, through dlt's configuration.
+
+    An environment variable would not do, because tasks run as threads of one process.
+    """
 
     name = "dlt-sinks task"
     supports_secrets = False

@@ -1,4 +1,4 @@
-"""Work around dlt: mend its working directory after a kill, and spare fast sinks compression."""
+"""Repair dlt's working directory after a crash, and turn off dlt's compression for fast sinks."""
 
 import logging
 from collections.abc import Iterator
@@ -21,21 +21,22 @@ _UNCOMPRESSED = {"disable_compression": True, "compression": "none"}  # JSON Lin
 
 
 def mend(pipeline: dlt.Pipeline) -> None:
-    """Finish or undo what a kill or a full disk has left half done.
+    """Repair dlt's working directory after the process was killed or the disk was full.
 
-    dlt writes each file whole, but does not recover from a stop between two of them.
+    dlt writes each file atomically, but does not recover if it is stopped between two files.
     """
-    # dlt takes the temporary file of an unfinished save for a schema.
+    # dlt would mistake the temporary file of an unfinished save for a schema.
     for path in Path(pipeline.working_dir, "schemas").iterdir():
         if not path.suffix:
-            with pipeline.managed_state():  # which then lists the schemas anew
+            with pipeline.managed_state():  # on exit, this refreshes dlt's list of schemas
                 path.unlink()
     if (old := Path(pipeline.working_dir, "fanout")).exists():  # its name under ledger format 1
         old.rename(legs_folder(pipeline))
     compat.make_load_folders(pipeline)
     normalized = pipeline.list_normalized_load_packages()
     for load_id in normalized:
-        # Marked as complete and not yet moved. It is finished again, which sends nothing.
+        # The package may be marked as complete but not yet moved. Remove the mark, so that dlt
+        # finishes the package again. That sends nothing.
         folder = compat.normalized_packages(pipeline).storage.make_full_path(load_id)
         Path(folder, PackageStorage.PACKAGE_COMPLETED_FILE_NAME).unlink(missing_ok=True)
     for load_id in pipeline.list_extracted_load_packages():
@@ -77,7 +78,7 @@ def _prefers_speed(capabilities: DestinationCapabilitiesContext) -> bool:
 
 
 class _Uncompressed(ConfigProvider):
-    """Turns dlt's compression off, while a marked destination's pipeline is at work."""
+    """Turns dlt's compression off while it runs for a destination marked by `prefer_speed`."""
 
     name = "dlt-sinks"
     supports_secrets = False

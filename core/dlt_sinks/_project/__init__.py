@@ -27,20 +27,20 @@ from dlt_sinks.reports import Outcome, Report
 
 @dataclass(frozen=True, kw_only=True)
 class SyncResult:
-    """How one sync went."""
+    """The outcome of one sync, as `sync()` returns it."""
 
     name: str
     to: str
-    """Its sink, or its sinks with commas between."""
+    """The name of the sync's sink, or several names separated by commas."""
     outcome: Outcome
     seconds: float
     report: Report
-    """A `Plan`, for a dry run."""
+    """What the sync wrote. For a dry run, this is a `Plan` of what it would write."""
     error: str | None
 
 
 class SyncsFailed(SinkError):
-    """Some syncs failed, or left rows in quarantine. `results` has those of all."""
+    """Some syncs failed, or left rows in quarantine. `results` has the result of every sync."""
 
     def __init__(self, results: Sequence[SyncResult]) -> None:
         super().__init__("\n".join(self.lines(results)))
@@ -48,7 +48,7 @@ class SyncsFailed(SinkError):
 
     @staticmethod
     def lines(results: Sequence[SyncResult]) -> list[str]:
-        """Return each error among the `results` once, after the syncs that it stopped."""
+        """Return a line for each distinct error in `results`, such as "orders, users: <error>"."""
         names = defaultdict(list)
         for one in results:
             names[one.error].append(one.name)
@@ -68,21 +68,23 @@ def sync(
     options: Mapping[str, Any] | None = None,
     progress: Any = None,
 ) -> list[SyncResult]:
-    """Run the syncs of this folder's `syncs.yml`, in its order. One that fails stops no other.
+    """Run the syncs in this folder's `syncs.yml`, in the file's order.
+
+    If one sync fails, the others still run.
 
     A sync with `takes_over` runs before the sync that it names.
 
     Args:
         *names: The syncs to run. By default, all that are enabled.
         env: One of the file's `environments`.
-        tags: Only the syncs that have one of these.
-        to: Only the syncs that go to this sink, and only to it.
+        tags: Run only the syncs that have at least one of these tags.
+        to: Run only the syncs that go to this sink, and skip their other targets.
         limit: Send at most this many rows of each table, delete nothing, and move no cursor.
         dry_run: Return each sync's plan, and write nothing.
-        baseline: Record the rows as known, and send nothing.
+        baseline: Mark the source's current rows as already delivered, and send nothing.
         refresh: Read each source from its start, whatever its cursor.
         discard_pending: Drop the loads that earlier runs left unfinished.
-        options: Options of the sinks that win over the file's, such as `allow_shrink`.
+        options: Sink options that override those in the file, such as `allow_shrink`.
         progress: One of dlt's progress collectors.
 
     Raises:
@@ -120,7 +122,7 @@ def _check_pending(whole: Sync, chosen: Sync, pipeline: dlt.Pipeline) -> None:
                 raise ConfigError(
                     f"{one.sink} still lacks the rows of an earlier run, and a run without it "
                     "would drop them. Nothing was written. Leave out --to: a target that is down "
-                    "stops no other. Or pass --discard-pending to give those rows up."
+                    "does not stop the others. Or pass --discard-pending to give those rows up."
                 )
 
 
@@ -134,9 +136,9 @@ class _Runner:
     progress: Any
     sources: Sources = field(default_factory=Sources)
     sent_keys: defaultdict[str, dict[Any, Any]] = field(default_factory=lambda: defaultdict(dict))
-    """By sink, what its syncs share as `Listing.sent_keys`."""
+    """For each sink, the keys sent so far. Its syncs share them as `Listing.sent_keys`."""
     split_from: set[str] = field(default_factory=set)
-    """What all its syncs share as `Listing.split_from`."""
+    """The streams that a new sync seems split from. Syncs share them as `Listing.split_from`."""
 
     def result(self, one: Sync) -> SyncResult:
         began, report, error = time.monotonic(), Report(), None
@@ -162,7 +164,7 @@ class _Runner:
             pipeline = project.pipeline(one, self.options, self.progress)
             if not self.flags.discard_pending:
                 _check_pending(project.syncs[one.name], one, pipeline)
-            # A missing token or a wrong target is told before a slow query is run.
+            # Report a missing token or a wrong target first, before a slow query runs.
             project.find_records(one, pipeline)
             for target, setup in zip(one.targets, setups_of(pipeline).values(), strict=True):
                 check_environment(one, target, setup, project.by_env)
@@ -204,7 +206,7 @@ class _Runner:
 
     @contextmanager
     def _logging_failure(self, one: Sync) -> Iterator[None]:
-        """Log a run that fails before dlt has begun it, as when its source is down."""
+        """Record in the ledger a run that fails before dlt starts, as when its source is down."""
         try:
             yield
         except Exception as error:

@@ -21,13 +21,13 @@ from dlt_sinks.sources.logins import locate
 
 
 def check_project(env: str | None = None, options: Mapping[str, Any] | None = None) -> Check:
-    """Try every enabled sync of this folder's `syncs.yml`. What is wrong is in the result.
+    """Check every enabled sync in this folder's `syncs.yml`, and return the problems found.
 
-    A query is run for its columns alone, so a warehouse scans nothing.
+    Nothing is written. A query is run only to get its columns, so a warehouse scans no data.
 
     Args:
         env: One of the file's `environments`.
-        options: Options of the sinks that win over the file's.
+        options: Sink options that override those in the file.
 
     Raises:
         ConfigError: The file itself is wrong.

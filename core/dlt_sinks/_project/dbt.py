@@ -1,4 +1,4 @@
-"""Read dbt's manifest as data: the relation behind a `ref` or a `source`, and a model's key."""
+"""Read dbt's manifest.json, to find the table behind a `ref` or `source`, and a model's key."""
 
 import ast
 import json
@@ -32,7 +32,7 @@ class Reference(NamedTuple):
 
     @property
     def name(self) -> str:
-        """A model's name, or a source's and its table's."""
+        """The model's name for a `ref`, or `<source>.<table>` for a `source`."""
         return ".".join(self.names) if self.function == "source" else self.names[-1]
 
     def is_of_kind(self, node: Node) -> bool:
@@ -40,7 +40,10 @@ class Reference(NamedTuple):
         return node.get("resource_type") in kinds
 
     def matches(self, node: Node) -> bool:
-        """Return whether this names the node. With no version, it names a model's latest."""
+        """Return whether this reference names the manifest's `node`.
+
+        A `ref` with no version names the latest version of a model.
+        """
         if not (self.is_of_kind(node) and _name(node) == self.name):
             return False
         return self.function == "source" or (
@@ -86,7 +89,9 @@ class Manifest:
         self._path = path if path.suffix == ".json" else path / "manifest.json"
 
     def render(self, query: str) -> str:
-        """Return a query with the name of a relation in place of each `ref` and `source`."""
+        """Return `query` with each `ref` and `source` replaced by its table's name in the
+        warehouse.
+        """
         return _CALL.sub(lambda call: self._relation(_reference(expand(call[1]))), query)
 
     def primary_key(self, model: Reference) -> list[str]:

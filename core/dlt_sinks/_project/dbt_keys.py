@@ -1,7 +1,8 @@
 """Find the columns that identify a dbt model's rows, from its constraints, tests and config.
 
-The manifest's own `primary_key` comes last. dbt infers it column by column, so it joins two columns
-that are each unique, and keeps only the `not_null` part of a unique combination.
+The `primary_key` that dbt itself puts in the manifest is used only if constraints and tests give no
+key, because it is often wrong. dbt infers it column by column, so it combines two columns that are
+each unique alone, and keeps only the `not_null` columns of a unique combination.
 """
 
 import re
@@ -19,13 +20,16 @@ _UNIQUE = ("unique", "unique_combination_of_columns", "expect_compound_columns_t
 
 
 def primary_key(node: Node, nodes: Iterable[Node]) -> list[str]:
-    """Return a model's key, which is empty if it has none. `nodes` has its tests, disabled or not.
+    """Return the key columns of the dbt model `node`, or an empty list if it has no key.
+
+    `nodes` are all of the manifest's nodes, including disabled ones. The model's tests are found
+    among them.
 
     Raises:
-        ConfigError: Its tests leave the key open.
+        ConfigError: The model's tests give several possible keys, or only a conditional one.
     """
     config = node.get("config") or {}
-    if node["resource_type"] == "snapshot":  # whose `unique_key` recurs in each version
+    if node["resource_type"] == "snapshot":  # its `unique_key` repeats in every version
         return [(config.get("snapshot_meta_column_names") or {}).get("dbt_scd_id") or "dbt_scd_id"]
     tests = [one for one in nodes if one.get("test_metadata") and _is_test_of(node, one)]
     merged_on = _merged_on(config)
@@ -44,7 +48,7 @@ def _is_test_of(node: Node, test: Node) -> bool:
 
 
 def _columns(names: Any) -> Key:
-    """Return a column or a list of them without SQL's quotes, or none if one is an expression."""
+    """Return one or several column names without SQL's quotes, or () if any is an expression."""
     listed = [names] if isinstance(names, str) else names or []
     if not all(isinstance(name, str) and _COLUMN.fullmatch(name) for name in listed):
         return ()

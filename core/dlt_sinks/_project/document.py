@@ -1,4 +1,7 @@
-"""Parse `syncs.yml` such that words and numbers stay as typed, and each value knows its line."""
+"""Parse `syncs.yml`, and keep each value's line number for error messages.
+
+Values stay as they were typed. For example, `no` and `007` are text, and not false and 7.
+"""
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
@@ -13,7 +16,7 @@ from dlt_sinks.errors import ConfigError
 MOST_VALUES = 100_000
 """The most keys and values in the file, once its anchors are expanded."""
 Position = Sequence[str | int]
-"""The keys that lead to a value."""
+"""The path to a value in the file, such as `("syncs", "orders", "to")`."""
 _TAG = "tag:yaml.org,2002:"
 # YAML 1.1 would read a column named `no` as false, `1.10` as 1.1 and `007` as 7.
 _PLAIN_TYPES = {
@@ -27,14 +30,14 @@ _ODD_SPACES = re.compile("[\u00a0\u2007\u202f]")
 
 
 class _Refused(yaml.MarkedYAMLError):
-    """A fault whose text says how to mend it."""
+    """A YAML error whose message already gives the fix, so no general hint is added."""
 
 
 class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        """Read a mapping with every key as text, and refuse a key that stands twice."""
+        """Read a mapping with every key as text, and refuse a duplicate key."""
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.tag != f"{_TAG}merge":
@@ -58,7 +61,7 @@ for _type, _pattern in _PLAIN_TYPES.items():
 
 
 class Document:
-    """A YAML file's `value`. One that does not parse raises `ConfigError`."""
+    """A parsed YAML file, whose content is in `value`. Invalid YAML raises `ConfigError`."""
 
     def __init__(self, path: Path) -> None:
         self.name = path.name
@@ -72,7 +75,7 @@ class Document:
         except OSError as error:
             raise ConfigError(f"{self.name} cannot be read: {error.strerror}.") from error
         except yaml.MarkedYAMLError as error:
-            # Not its own text, which quotes the line: that may hold a secret.
+            # Do not use PyYAML's message, because it quotes the line, which may hold a secret.
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             hint = (
                 ""
@@ -84,7 +87,7 @@ class Document:
             raise ConfigError(f"{self.name} is not YAML text. Save it as UTF-8.") from None
 
     def line(self, position: Position) -> int:
-        """Return the line of a value's key, or else of the nearest one above it."""
+        """Return the line number of the key at `position`, or else of its nearest parent key."""
         node, line = self._root, 1
         for step in position:
             pairs = node.value if isinstance(node, yaml.MappingNode) else ()
@@ -104,7 +107,10 @@ class Document:
 
 
 def _with_plain_spaces(text: str) -> str:
-    """Replace the no-break spaces that pasting leaves between keys and values, and no others."""
+    """Replace no-break spaces, which pasted text often has, with plain spaces.
+
+    Those inside a key or a value are kept, unless they indent a line.
+    """
     plain = _ODD_SPACES.sub(" ", text)
     if plain == text:
         return text

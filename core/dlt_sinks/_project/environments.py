@@ -36,7 +36,11 @@ def check_environment(
 
 
 def _shared_table(ours: Setup, prod: Sync, target: Target) -> str | None:
-    """Return a table that goes to the same target in both, if there is one."""
+    """Return the name of a table that this environment and production write to one target.
+
+    `ours` is this environment's setup, and `prod` and `target` are production's. Return `None` if
+    they share no target.
+    """
     arguments = {}
     for name in target.options.keys() - DLT_OPTIONS:
         with suppress(ConfigError):  # a variable that only production sets
@@ -45,7 +49,8 @@ def _shared_table(ours: Setup, prod: Sync, target: Target) -> str | None:
     try:
         settings = gather_settings(ours.plugin, target.name, arguments, prod.pipeline)
     except ConfigError:
-        # This machine lacks production's secrets, so see where its options lead with ours.
+        # This machine lacks production's secrets. So find production's target from its options and
+        # this environment's secrets.
         settings = _with_our_secrets(ours, arguments)
     if settings is None or settings.shared.base_url != ours.settings.shared.base_url:
         return None
@@ -58,12 +63,13 @@ def _shared_table(ours: Setup, prod: Sync, target: Target) -> str | None:
     others = set(_addresses(theirs, [*tables, *(one.name for one in prod.tables)]).values())
     if shared := [name for name, address in own.items() if address and address in others]:
         return shared[0]
-    # Neither has made its target yet, and two tokens may well reach one account.
+    # If neither target exists yet, assume that equal options mean the same target, since two
+    # different tokens may belong to one account.
     return next((name for name in same_options if not own.get(name) and not any(others)), None)
 
 
 def _with_our_secrets(ours: Setup, arguments: Mapping[str, Any]) -> Settings | None:
-    if ours.settings.secret_urls():  # such a secret is itself the target, as a database's URL is
+    if ours.settings.secret_urls():  # a secret URL, such as a database's, is itself the target
         return None
     try:
         return ours.settings.with_public(arguments)
@@ -77,7 +83,7 @@ def _addresses(setup: Setup, tables: list[str]) -> dict[str, str | None]:
             return locate_tables(scratch, dict.fromkeys(tables))
         except Outage:
             raise
-        except Fatal:  # these options reach no target from here
+        except Fatal:  # with these options, this machine finds no target
             return {}
 
 

@@ -26,14 +26,15 @@ from dlt_sinks.errors import ConfigError, suggest
 def forget(pipeline: Past, key: Any, table: str | None = None) -> Erasure:
     """Erase a row that has left the source from the ledger and the working directory.
 
-    It raises `ConfigError`, and erases nothing, while the source still sends the row. The result
+    If the source still sends the row, this raises `ConfigError` and erases nothing. The result
     lists what may remain elsewhere, such as in the service's trash.
 
     Args:
-        pipeline: One that has loaded a sink or a fan-out. If it is a sync of `syncs.yml`, the row
-            is erased in each of that sync's environments. A `Ledger` has no working directory.
+        pipeline: A pipeline that has loaded a sink or a fan-out. If it is a sync of `syncs.yml`,
+            the row is erased in each of that sync's environments. If you pass a `Ledger`, the row
+            is erased from that ledger only, and not from any working directory.
         key: The key's value, or `{column: value}`.
-        table: The row's table. It is needed if several have that key.
+        table: The row's table. Needed only if several tables have a row with that key.
     """
     if isinstance(pipeline, Ledger):
         return forget_in(list(_in_ledger(pipeline)), key, table)
@@ -71,7 +72,8 @@ def forget_here(
 
 
 def _of_project(options: Mapping[str, Any]) -> list[Holder]:
-    """Return the streams of the file's syncs in every environment, and of those that have left."""
+    """Return the streams of all syncs in every environment, including syncs removed from the file.
+    """
     project, holders = Project(None), []
     for env in project.by_env:
         in_env = Project(env) if env else project
@@ -84,7 +86,7 @@ def _of_project(options: Mapping[str, Any]) -> list[Holder]:
             ]
     syncs = sorted(project.syncs, key=len, reverse=True)
     for gone in project.departed([one.setup for one in holders if one.setup]):
-        name = unqualified(gone.stream)  # for an environment that has left: `<sync>_<env>`
+        name = unqualified(gone.stream)  # a removed environment's is `<sync>_<env>`
         sync = next((one for one in syncs if f"{name}_".startswith(f"{one}_")), name)
         holder = Holder(sync=sync, sink=gone.sink, ledger=gone.ledger, stream=gone.stream)
         holders.append(replace(holder, has_left=True, pipeline=_bare_pipeline(name)))
@@ -114,7 +116,11 @@ def _of_pipeline(pipeline: dlt.Pipeline, with_dev_mode: bool = True) -> Iterator
 
 
 def _of_past(past: PastPipeline, options: Mapping[str, Any]) -> list[Holder]:
-    """Return a past pipeline's streams. Its files are reached even if its sink cannot be made."""
+    """Return the streams of a pipeline that has run on this machine.
+
+    If its sink cannot be recreated, the streams come from its ledger. Its working directory is
+    still included, so the row is erased there too.
+    """
     source = past.for_reading(dict(options))
     if not isinstance(source, Ledger):
         return list(_of_pipeline(source))

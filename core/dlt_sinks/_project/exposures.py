@@ -38,6 +38,6 @@ def _exposure(sync: Sync) -> dict[str, Any]:
 
 
 def _as_text(text: str) -> str:
-    """Return a text that dbt, which renders it as Jinja, shows as it is."""
+    """Escape Jinja's braces in `text`, so that dbt shows the text instead of rendering it."""
     has_jinja = any(opening in text for opening in ("{{", "{%", "{#"))
     return text.replace("{", "{{ '{' }}") if has_jinja else text

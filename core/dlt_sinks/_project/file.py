@@ -42,7 +42,11 @@ def find_file() -> Path | None:
 
 
 def read_file(env: str | None) -> dict[str | None, dict[str, Sync]]:
-    """Check this folder's file, which must have `env`, and return its syncs by environment."""
+    """Read and check this folder's `syncs.yml`, and return the syncs of every environment.
+
+    The key `None` has the syncs with no environment applied. Raise `ConfigError` if the file does
+    not define `env`.
+    """
     if (path := find_file()) is None:
         raise ConfigError(
             f"There is no {FILE_NAMES[0]} in this folder. `dlt-sinks init` writes one."
@@ -57,7 +61,7 @@ def read_file(env: str | None) -> dict[str | None, dict[str, Sync]]:
 
 
 class _Reader:
-    """Gathers every fault, each with its line, and raises them together."""
+    """Reads the file, collects every mistake with its line number, and raises them together."""
 
     def __init__(self, document: Document) -> None:
         self._document = document
@@ -83,7 +87,7 @@ class _Reader:
                     position, f"{position[-1]!r} has no value. Quote one that starts with #."
                 )
         for place, error in self._outline.unset.items():
-            if place[-1] == "takes_over":  # the sync that it names depends on it too
+            if place[-1] == "takes_over":  # the sync that is taken over also depends on this value
                 self._note(place, error)
         self._raise()
         try:
@@ -100,7 +104,7 @@ class _Reader:
         in_file = layered(specs[:2])
         own = layered(specs if not env else [*map(_without_stream, specs[:2]), *specs[2:]])
         for at, (position, spec) in enumerate(layers.items()):
-            if spec:  # its options are for its own sinks, or else for those of the sync
+            if spec:  # a block's options are for its own `to`, or else for the sync's
                 sinks = layered(specs[: at + 1]).sinks or in_file.sinks or own.sinks
                 self._check_parts(position, spec, [*sinks])
         here = next(position for position, spec in reversed(layers.items()) if spec)
@@ -147,15 +151,16 @@ class _Reader:
             with self._noting((*position, spelling)):
                 for name, value in canonical({spelling: options[spelling]}, description).items():
                     _check_secrets(spelling, name, value, section, description)
-                    if not has_variables(value):  # else the run checks it
+                    if not has_variables(value):  # a value with variables is checked at run time
                         check_option(name, value, description)
                     for table, own in value.items() if name == "tables" else ():
                         self._check_options((*position, spelling, table), own, sink)
 
     def _check_names(self, by_env: Mapping[str | None, Mapping[str, Sync]]) -> None:
-        """Note the syncs that would share a pipeline or a stream.
+        """Record an error for any two syncs that would share a pipeline name or a stream.
 
-        An environment may take over the file's stream, if it sets `stream` itself.
+        One case is allowed: an environment may set `stream` to that of the same sync outside any
+        environment, and so continue with its records.
         """
         taken: dict[object, Sync] = {}
         for sync in (sync for syncs in by_env.values() for sync in syncs.values()):
@@ -213,7 +218,10 @@ def _layers(project: ProjectSpec, name: str, env: str) -> dict[Place, SyncSpec |
 
 
 def _without_stream(spec: SyncSpec | None) -> SyncSpec | None:
-    """Return a layer of the file without its `stream`, which no environment inherits as it is."""
+    """Return a block of the file without its `stream` option.
+
+    An environment must not inherit `stream` unchanged, or it would share production's state.
+    """
 
     def without(options: Mapping[str, Any] | None) -> dict[str, Any]:
         return {name: value for name, value in (options or {}).items() if name != "stream"}
@@ -262,7 +270,7 @@ def _check_target(name: str, target: Target) -> None:
 
 
 def _worded(fault: Any) -> str:
-    """Return what pydantic found, without the value, which may be a secret."""
+    """Turn a pydantic error into a message for the user. The value, maybe a secret, is left out."""
     names = [step for step in fault["loc"] if step not in ("[key]", "str") and "[" not in str(step)]
     key = names[-1] if names else "the file"
     if fault["type"] == "extra_forbidden":

@@ -1,4 +1,4 @@
-"""Work out a sync from its layers: `defaults`, its own keys, and an environment's changes."""
+"""Merge a sync's layers: `defaults`, the sync's own entry, and an environment's overrides."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -18,24 +18,24 @@ Options = dict[str, Any]
 _OF_ANY_SINK = {"fields", "key", "only", "where", "ledger", "private", *LOCALE_OPTIONS}
 """The options that a sync keeps when a later layer sends it to another sink."""
 ROWS = ("query", "query_file", "model")
-"""The keys that say which rows to read. A later layer's replaces an earlier layer's."""
+"""The keys that say which rows to read. If a layer sets one, all earlier ones are dropped."""
 
 
 @dataclass(frozen=True)
 class Layered:
-    """A sync's keys after some of its layers."""
+    """A sync's settings, merged from some or all of its layers."""
 
     keys: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The keys of each of its `tables`."""
+    """The settings of each entry under the sync's `tables`, by table name."""
     common: Options = field(default_factory=dict)
-    """The `options`, with each table's own under `tables`."""
+    """The sync's `options` block. Options for a single table are under its key "tables"."""
     sinks: dict[str, Options] = field(default_factory=dict)
     """The options of each sink in `to`."""
 
 
 def layered(layers: Iterable[SyncSpec | None]) -> Layered:
-    """Return a sync after these layers, of which the later win."""
+    """Merge these layers into one sync's settings. A later layer overrides an earlier one."""
     return reduce(_with_layer, filter(None, layers), Layered())
 
 
@@ -47,14 +47,17 @@ def sinks_of(spec: SyncSpec) -> dict[str, Options]:
 
 
 def described(sink: str) -> Description | None:
-    """Return a sink's description, or `None` if it cannot load, which fails only its syncs."""
+    """Return a sink's description, or `None` if its plugin cannot be loaded.
+
+    A broken plugin thus fails only the syncs that use it, and not the whole file.
+    """
     try:
         return _description(sink, installed().get(sink))
     except ConfigError:
         return None
 
 
-@lru_cache(maxsize=32)  # each option of each layer asks, and checking a plugin's hooks is slow
+@lru_cache(maxsize=32)  # this is called often, and loading a plugin is slow
 def _description(sink: str, entry_point: object) -> Description:
     return Plugin(sink).description
 
@@ -97,7 +100,8 @@ def _with_layer(base: Layered, spec: SyncSpec) -> Layered:
         {"tables": {table_name(n): one.options if one else {} for n, one in spec.tables.items()}},
     )
     own = sinks_of(spec) or {sink: {} for sink in base.sinks}
-    # A layer that names no sink, as `defaults` may, has its options for whichever come later.
+    # If the earlier layers named no sink, as `defaults` often does, all their options apply to the
+    # sinks named now. Otherwise a new sink inherits only the options in `_OF_ANY_SINK`.
     kept = _chosen(base.common, _OF_ANY_SINK.__contains__) if base.sinks else base.common
     sinks = {
         sink: reduce(
@@ -118,7 +122,10 @@ def _with_layer(base: Layered, spec: SyncSpec) -> Layered:
 
 
 def overridden(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the keys of `base`, with those of a later layer or of one table in their place."""
+    """Return the settings in `base`, overridden by those in `own`.
+
+    If `own` has any of `query`, `query_file` and `model`, all three are dropped from `base`.
+    """
     has_rows = any(own.get(name) is not None for name in ROWS)
     return {name: value for name, value in base.items() if not (has_rows and name in ROWS)} | dict(
         own

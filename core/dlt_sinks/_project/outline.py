@@ -11,18 +11,21 @@ from dlt_sinks._project.variables import Expander, expand
 from dlt_sinks.errors import ConfigError
 
 Place = tuple[str, ...]
-"""The keys that lead to a value, or to a layer of a sync."""
+"""The path to a value or a block in the file, such as `("syncs", "orders")`."""
 
 _TEXTS = ("to", "table", "tags", "owner", "description")
 _TYPED = ("mode", "enabled", "lag", "day_first", "decimal", "takes_over")
 
 
 class Outline:
-    """The file's `value` with those variables filled in, and a note of each that is not set."""
+    """The parsed `syncs.yml`, with variables expanded in keys such as `to`, `table` and `mode`.
+
+    The result is in `value`. A variable that is not set is recorded in `unset`, and not raised.
+    """
 
     def __init__(self, value: Any) -> None:
         self.unset: dict[Place, str] = {}
-        """By the place of a key whose variable is not set, the error."""
+        """The error message for each key that uses an unset variable, keyed by the key's path."""
         self.value = self._file(value) if isinstance(value, dict) else value
 
     def unset_in(self, layers: Iterable[tuple[Place, SyncSpec | None]]) -> dict[str, str]:
@@ -76,7 +79,7 @@ class Outline:
 
 
 def _filled(value: Any) -> Any:
-    """Expand a text or a list. Of a mapping, as under `to` and `tables`, expand only the names."""
+    """Expand the variables in a string or a list. In a mapping, expand only those in its keys."""
     if isinstance(value, Mapping):
         return {expand(name): item for name, item in value.items()}
     return Expander().value(value)

@@ -1,6 +1,7 @@
-"""Spell a variable's value for the place where it stands: in a query, an expression or a URL.
+"""Escape a variable's value to suit where the variable is used: in SQL, in Jinja or in a URL.
 
-Each `Quoting` is given the value, the text with its variables masked by letters, and the place.
+A `Quoting` function takes the value, the surrounding text, and the variable's offset in that text.
+In the text, each variable is replaced by as many letters, so that it can be tokenised.
 """
 
 import re
@@ -23,16 +24,19 @@ def in_text(value: str, text: str, at: int) -> str:
 
 
 def in_jinja(value: str, expression: str, at: int) -> str:
-    """Keep a value inside the quotes that it stands in."""
+    """Escape a value so that it cannot end the quotes around its variable in a Jinja expression."""
     around = (one[0][0] for one in _JINJA_TEXT.finditer(expression) if one.start() < at < one.end())
     mark = next(around, "")
     return value.replace("\\", "\\\\").replace(mark, f"\\{mark}") if mark else value
 
 
 def in_sql(grammar: str, value: str, query: str, at: int) -> str:
-    """Keep a value inside the quotes that it stands in. `grammar` is sqlglot's name for a dialect.
+    """Escape a value so that it cannot end the SQL quotes around its variable.
 
-    Dialects differ: Databricks reads `'o''brien'` as two texts, and MySQL `'a\\b'` as an escape.
+    `grammar` is sqlglot's name for the SQL dialect.
+
+    Dialects escape differently. For example, Databricks reads `'o''brien'` as two strings, and
+    MySQL reads the backslash in `'a\\b'` as an escape.
     """
     from sqlglot import Dialect  # it is slow to load
     from sqlglot.errors import SqlglotError
@@ -42,7 +46,7 @@ def in_sql(grammar: str, value: str, query: str, at: int) -> str:
         token = next((one for one in dialect.tokenize(query) if one.start <= at <= one.end), None)
     except SqlglotError:
         return _unescaped(value, f"{_SQL_QUOTES}\\")
-    if token is None:  # it is in a comment
+    if token is None:  # the variable is inside a SQL comment
         return ""
     mark, kind = query[token.end], token.token_type.name
     if mark not in _SQL_QUOTES:
@@ -60,7 +64,8 @@ def in_sql(grammar: str, value: str, query: str, at: int) -> str:
 
 
 def _unescaped(value: str, unsafe: str) -> str:
-    """Return a value for a place in a query where the `unsafe` characters have no sure escape."""
+    """Return `value` as it is, or raise if it has an `unsafe` character, which cannot be escaped.
+    """
     if found := next((char for char in unsafe if char in value), None):
         raise ConfigError(
             f"a variable in the query has the character {found}, which cannot be escaped where "

@@ -58,7 +58,10 @@ def _with_values(query: str, source: str) -> str:
 
 
 class Sources:
-    """Opens a command's sources. It reads each manifest once, and skips a source that is down."""
+    """Opens the sources for one command.
+
+    Each dbt manifest is read once. A source that was found to be down is not tried again.
+    """
 
     def __init__(self) -> None:
         self._manifests: dict[str, dbt.Manifest] = {}

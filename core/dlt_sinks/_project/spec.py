@@ -27,7 +27,7 @@ class _Strict(BaseModel):
 
 
 class TableSpec(_Strict):
-    """How one table is read. What it leaves out is as its sync has it."""
+    """How one table is read. Any setting that is left out is inherited from the sync."""
 
     source: str | None = None
     """A file, a glob, a database URL, or a name with [sources.NAME] credentials in secrets.toml."""
@@ -36,31 +36,34 @@ class TableSpec(_Strict):
     query_file: str | None = None
     """A file that holds the query."""
     model: str | None = None
-    """A model, seed or snapshot in dbt's manifest."""
+    """The dbt model, seed or snapshot to read. It needs `dbt` to be set."""
     dbt: str | None = None
-    """dbt's target folder, which has manifest.json. It gives `model`, ref() and source()."""
+    """dbt's target folder, with manifest.json. Needed for `model`, ref() and source()."""
     key: str | list[str] | None = None
     """The columns that identify a row. By default, the primary key of a table or a model."""
     mode: Disposition | None = None
-    """By default merge if there is a key, and else append."""
+    """How rows are written. The default is merge if there is a key, and append otherwise."""
     cursor: str | None = None
-    """A database's column. Each run reads on from its highest value so far."""
+    """A database column such as updated_at. Each run resumes from its highest value so far."""
     lag: float | None = None
-    """With a cursor: the seconds, or units, to read back. By default 3600."""
+    """How far behind the cursor each run starts, to catch late rows.
+
+    This is in seconds for a time, and in the column's units for a number. The default is 3600.
+    """
     text: str | list[str] | None = None
-    """Columns that are text, whatever their cells look like."""
+    """Columns to read as text, even if their values look like numbers or dates."""
     sheet: str | None = None
-    """A workbook's sheet."""
+    """The name of the sheet to read, if the source is an Excel workbook."""
     day_first: bool | None = None
     """Whether 03/04/2024 is the third of April."""
     decimal: Literal[".", ","] | None = None
-    """The mark that starts a fraction."""
+    """The decimal separator in the source's numbers: "." for 1.5, or "," for 1,5."""
     timezone: str | None = None
-    """The zone of times that name none, such as Europe/Berlin."""
+    """The time zone, such as Europe/Berlin, of the source's times that have no offset."""
     encoding: str | None = None
-    """That of a text file. By default UTF-8."""
+    """The character encoding of a text file. The default is UTF-8."""
     takes_over: Annotated[str, Field(pattern=_MAYBE_OF_PROJECT)] | None = None
-    """The sync that this one was renamed or split from. Their records move between them by key."""
+    """The sync that this one was renamed or split from. Its records are taken over by key."""
     options: dict[str, Any] = {}
     """The sink's options. Its secrets go in secrets.toml."""
 
@@ -69,32 +72,38 @@ class SyncSpec(TableSpec):
     """A source, and the sinks that it goes to."""
 
     to: str | list[str] | dict[str, dict[str, Any] | None] | None = None
-    """The sink, such as notion. Or several, each with its own options."""
+    """The sink to write to, such as notion. Or several sinks, each with its own options."""
     enabled: bool | None = None
-    """False keeps `dlt-sinks sync` from running it."""
+    """If false, `dlt-sinks sync` skips this sync."""
     tags: str | list[str] | None = None
-    """Words by which `dlt-sinks sync --tag` chooses it."""
+    """Labels for selecting this sync with `dlt-sinks sync --tag`."""
     description: str | None = None
-    """What it is for. dbt's lineage shows it."""
+    """What the sync is for. `dlt-sinks exposures` passes this on to dbt's lineage graph."""
     owner: str | None = None
-    """Who to ask about it: a name or an e-mail address."""
+    """Who to ask about the sync: a name or an e-mail address."""
     table: str | None = None
-    """The database's table to read, or the name to give the rows. By default, the sync's."""
+    """The database table to read, or the name for a file's or query's rows.
+
+    The default is the sync's name.
+    """
     tables: dict[str, TableSpec | None] = {}
-    """Several tables by name, in place of one. They are loaded together, and may link."""
+    """Several tables by name, instead of `table`. They load together and can link to each other."""
 
 
 class ProjectSpec(_Strict):
     """The syncs of a dlt-sinks project."""
 
     project: Name | None = None
-    """A name for these syncs, so that they never take the records of another team's."""
+    """A name for this file's syncs. It keeps their records apart from other teams' syncs."""
     defaults: SyncSpec | None = None
-    """Keys for every sync that does not set them itself."""
+    """Settings that apply to every sync, unless the sync sets them itself."""
     syncs: Annotated[dict[Name, SyncSpec], Field(min_length=1)]
-    """By name, which is also that of the stream."""
+    """The syncs, by name. A sync's name is also the default name of its stream."""
     environments: dict[Name, dict[str, SyncSpec] | None] = {}
-    """By name, what differs there in each sync, or under "*" in all. Each has its own state."""
+    """Variants such as dev, by name. Each keeps its own state.
+
+    An environment overrides settings under a sync's name, or under "*" for all syncs.
+    """
 
 
 def json_schema(sinks: Iterable[str]) -> dict[str, Any]:
@@ -135,7 +144,7 @@ def json_schema(sinks: Iterable[str]) -> dict[str, Any]:
 
 
 def _field_docstrings(model: type[BaseModel]) -> dict[str, str]:
-    """Return the text below each field of a model, and of the models that it extends."""
+    """Return the docstring of each field of a model, including the fields that it inherits."""
     found = {}
     for one in reversed(model.__mro__[: model.__mro__.index(_Strict)]):
         [definition] = ast.parse(inspect.getsource(one)).body
@@ -148,7 +157,7 @@ def _field_docstrings(model: type[BaseModel]) -> dict[str, str]:
 
 
 def _schema_of(hint: Any) -> dict[str, Any]:
-    """Return a type's schema, or one that allows anything if it needs definitions or has none."""
+    """Return a type's JSON Schema, or an empty one if the type has none or it needs `$defs`."""
     with suppress(PydanticUserError):
         if "$defs" not in (schema := TypeAdapter(hint).json_schema()):
             return schema

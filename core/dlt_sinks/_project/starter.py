@@ -45,14 +45,14 @@ def schema_text() -> str:
 
 
 def _project_name(folder: Path) -> str:
-    """Return the folder's name, as far as a project's name allows it."""
+    """Turn the folder's name into a valid project name: "My Syncs" gives "my_syncs"."""
     words = "_".join(re.findall("[a-z0-9]+", folder.resolve().name.lower()))
     is_name = words[:1].isalpha() and words not in ("true", "false", "null")
     return (words if is_name else f"project_{words}")[:40].rstrip("_")
 
 
 def write_project(folder: Path) -> list[str]:
-    """Write the project's files, over none that exists. Return the names of those written."""
+    """Write the starter project's files, without overwriting any. Return the names written."""
     files = {**_FILES, "syncs.schema.json": schema_text()}
     files["syncs.yml"] = files["syncs.yml"].format(project=_project_name(folder))
     for name in ("syncs.yml", "syncs.yaml", "customers.csv"):

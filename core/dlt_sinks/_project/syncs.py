@@ -1,4 +1,4 @@
-"""A sync as `syncs.yml` describes it in one environment, with its texts as they were written."""
+"""One sync of `syncs.yml` in one environment, with most `${VARIABLES}` not yet expanded."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,7 @@ class SourceTable:
 
     table: str
     keys: Mapping[str, Any]
-    """Those of `TableSpec` that are set for it, or for its sync."""
+    """The table's settings from `syncs.yml`, including those that it inherits from its sync."""
 
     @property
     def name(self) -> str:
@@ -39,7 +39,10 @@ class Target:
     options: dict[str, Any]
     stream: str
     carries_on: bool
-    """Whether this environment has the stream, and so the records, of the file's own sync."""
+    """Whether this environment sets `stream` to the one that the sync uses with no environment.
+
+    If so, the environment continues with that stream's records, instead of making its own.
+    """
 
     @property
     def name(self) -> str:
@@ -57,13 +60,13 @@ class Sync:
     targets: list[Target]
     tables: list[SourceTable]
     lists_tables: bool
-    """Whether it has `tables`, which names each of them."""
+    """Whether the sync's entry lists its tables under `tables`, rather than having one table."""
     enabled: bool
     tags: list[str]
     description: str | None
     owner: str | None
     unset: Mapping[str, str] = field(default_factory=dict)
-    """By key, the error of a variable that is not set. A sync that has one cannot run."""
+    """The error message for each setting that uses an unset variable. Any stops the sync."""
 
     def check_variables(self, is_for_reading: bool = False) -> None:
         """Raise `ConfigError` if a variable in the sync's structure is not set.
@@ -120,7 +123,8 @@ def build_sync(name: str, env: str, project: str, in_file: Layered, own: Layered
 
 
 def _target(sink: str, name: str, env: str, in_file: Layered, given: Mapping[str, Any]) -> Target:
-    """Return a target. An environment's stream is the file's with a suffix, unless it sets one."""
+    """Build a `Target`. In an environment, its stream is `<stream>_<env>` unless one is set there.
+    """
     options = {option: value for option, value in given.items() if value is not None}
     if "tables" in options:
         options["tables"] = dict(options["tables"])

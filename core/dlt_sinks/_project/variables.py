@@ -35,7 +35,11 @@ def with_defaults(value: Any) -> Any:
 
 
 def as_stored(written: str, values: object) -> str:
-    """Return how a definition stores a text: as it was written, with a digest of its values."""
+    """Return the form in which the ledger stores a setting that has variables.
+
+    That is the unexpanded text with a hash of the expanded `values`, so that a changed variable is
+    noticed but its value is not stored.
+    """
     return f"{written} <values {digest(values)[:8]}>"
 
 
@@ -44,7 +48,7 @@ def as_written(stored: str) -> str:
 
 
 def expand(written: str, quoting: Quoting = in_text) -> str:
-    """Return a text with its variables filled in, each spelt for its place by `quoting`."""
+    """Return a text with its variables filled in. `quoting` escapes each value for its context."""
     masked = _VARIABLE.sub(lambda found: "x" * len(found[0]), written)
     return _VARIABLE.sub(
         lambda found: quoting(_value(found), masked, found.start()) if found["name"] else "${",
@@ -57,7 +61,7 @@ class Expander:
 
     def __init__(self) -> None:
         self.stored: dict[str, str] = {}
-        """By expanded text, what a definition stores in its place."""
+        """Maps each expanded text to the form that the ledger stores instead: see `as_stored`."""
 
     def value(self, written: Any, name: str = "") -> Any:
         """Expand every text in an option's value. `name` is its key, which says how to quote."""
@@ -74,7 +78,7 @@ class Expander:
 
 
 def _value(variable: re.Match[str]) -> str:
-    """Return a variable's value. A CI service gives an unset secret as empty text."""
+    """Return a variable's value or default. Empty counts as unset, as CI gives missing secrets."""
     value = os.environ.get(variable["name"]) or variable["default"]
     if value is None:
         raise ConfigError(
