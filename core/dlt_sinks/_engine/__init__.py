@@ -1,1 +1,1 @@
-"""The way of a row from a load to its target. Start reading at `run.py`."""
+"""The engine, which takes a load's rows to their target. Start reading at `run.py`."""

@@ -59,13 +59,16 @@ def _distinct_names(names: Iterable[str]) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class _Rows:
-    """Makes a row of each record."""
+    """Converts the target's records to rows, for `read_back`."""
 
     bound: Bound
     renamed: dict[str, str]
 
     def of(self, record: Record, key: str | None, stored: str | None) -> Row | None:
-        """Return a record's row. The ledger may have given its `key`, and its `stored` values."""
+        """Convert a record to a row, or return `None` if the sync does not own the record.
+
+        `key` and `stored` are the record's key and serialised key values, if the ledger has them.
+        """
         table, slot = self.bound.table, self.bound.slot_of(record)
         if not (key := key or (slot and slot[0])):
             return None
@@ -76,7 +79,7 @@ class _Rows:
         shown = {c: fields.pop(n) for c, name in names.items() for n in similar_names(name, fields)}
         if table.key and not values:
             values = self._lost_key(key, shown)
-        # A warehouse would take such a field for the key's column.
+        # Rename a field whose name is like a key column's, or the warehouse would merge the two.
         clashes = {name for column in table.key for name in similar_names(column, fields)}
         fields = {
             f"{name}_field" if name in clashes else self.renamed.get(name, name): value
@@ -85,7 +88,7 @@ class _Rows:
         return {**values, **fields, RECORD_ID: record.remote_id}
 
     def _lost_key(self, key: str, shown: Row) -> Row:
-        """Return the values of a key that a rebuilt ledger knows only by its digest."""
+        """Recover a key's column values, when a rebuilt ledger has only the key's hash."""
         if self.bound.keys.of_row(shown) == key:
             return shown
         if key not in self._past_keys:

@@ -1,4 +1,4 @@
-"""Ask a sink about its targets, with no load to deliver."""
+"""Ask a sink where its targets are and whether they hold records, outside any load."""
 
 import threading
 import time
@@ -28,7 +28,8 @@ def holds_records(setup: Setup, table: str) -> bool | None:
 def locate_tables(setup: Setup, last: Mapping[str, str | None]) -> dict[str, str | None]:
     """Return each table's address, given its `last` one, or `None` if it has no target now.
 
-    A table that fails while others answer counts as having none, since it may be out of use.
+    If finding one table fails while others succeed, it counts as having no target, since the table
+    may no longer be in use. If all fail and one had a target, the error is raised.
     """
     names = [name for name in last if setup.settings.takes(name)]
     if not names:

@@ -34,7 +34,7 @@ def new_run_id() -> str:
 
 @contextmanager
 def span(name: str, **attributes: str) -> Iterator[trace.Span]:
-    """Trace a step. Its exception is left out, since the text may yet hold a secret."""
+    """Trace a step with OpenTelemetry. Exceptions are not recorded, as they may hold secrets."""
     with _tracer.start_as_current_span(
         f"dlt_sinks.{name}",
         attributes={f"dlt_sinks.{key}": value for key, value in attributes.items()},
@@ -53,17 +53,17 @@ class LoggedRun:
     undoes: str | None = None
     id: str = field(default_factory=new_run_id)
     repeats: str | None = None
-    """The id of a broken-off run whose very rows this run has read again."""
+    """The id of an earlier, unfinished run, if this run has read exactly the same rows."""
     reports: Mapping[str, Report] = field(default_factory=dict)
-    """By leg, what it has done so far."""
+    """The report of each leg so far, by the leg's name."""
     finished: Collection[str] = ()
     """The legs of a fan-out that have all their rows, even if the run fails."""
 
     @contextmanager
     def recording(self, legs: Mapping[str, Setup]) -> Iterator[None]:
-        """Note the run as it starts, so that a killed one shows too, and again as it ends.
+        """Log the run when it starts, so that a killed run shows too, and again when it ends.
 
-        `legs` has, for each leg, the sink in whose ledger it is noted.
+        `legs` maps each leg's name to the sink whose ledger holds that leg's log.
         """
         began, error = clock.now(), None
         for name, setup in legs.items():
@@ -104,7 +104,7 @@ class LoggedRun:
                 expire_copies(replace(stream, sink=leg), setup.settings.restore_days)
                 if outcome != "unfinished" and self.kind != "undo":
                     own.prune(keep_days)
-        except Fatal as failure:  # the run's own error says more
+        except Fatal as failure:  # do not hide the run's own error behind this one
             log.debug("This run is missing from the log. %s", failure)
 
     def _count(self, leg: str, setup: Setup, outcome: Outcome) -> None:

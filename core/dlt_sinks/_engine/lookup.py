@@ -17,20 +17,20 @@ Arrivals = Mapping[PendingChange, str | None]
 
 @dataclass(frozen=True, kw_only=True)
 class Lookup:
-    """Asks a target that can find any record by its marker."""
+    """Reads markers from a target that can find any of its records by their `_sync_key`."""
 
     service: Service
     target: Any
     can_scan: bool
     can_fetch: bool
     most_keys: int | None = LOOKUP_SIZE
-    """How many keys to ask about at once. There is no limit if each question is a whole scan."""
+    """How many keys to look up at once. `None` (no limit) if each look-up is a full scan anyway."""
 
     def find(self, prefixes: Sequence[str]) -> list[Record]:
         return self.service.find(self.target, prefixes)
 
     def under(self, prefixes: Sequence[str]) -> list[Record]:
-        """Do as `find`, but use what has been read already, if that is enough."""
+        """Return what `find` would, but from records that were already read, where possible."""
         return self.find(prefixes)
 
     def scan(
@@ -49,7 +49,7 @@ class Lookup:
         return bool(known.sync_hash.unsent)
 
     def arrived(self, changes: Sequence[PendingChange], settled: bool) -> Arrivals:
-        """Return those changes of unknown outcome that the target shows.
+        """Given changes of unknown outcome, return those that the target shows to have arrived.
 
         `settled` says that the target has had time to show them.
         """
@@ -75,14 +75,14 @@ class Lookup:
 
 @dataclass(frozen=True, kw_only=True)
 class HistoryLookup(Lookup):
-    """Asks a target that can only list new records, as a Slack channel's history does.
+    """Reads markers from a target that can only list new records, such as a Slack channel.
 
     The history shows no edits and no deletes.
     """
 
     since: str | None
     history: History
-    """What the target had gained `since` the bookmark when the run began."""
+    """The records added after the bookmark `since`, as read at the start of the run."""
 
     def find(self, prefixes: Sequence[str]) -> list[Record]:
         return _under(self._read(self.since), *prefixes)
@@ -103,20 +103,21 @@ class HistoryLookup(Lookup):
         return not self.history.covers(Record(known.remote_id, sync_key, str(known.sync_hash)))
 
     def arrived(self, changes: Sequence[PendingChange], settled: bool) -> Arrivals:
-        """Look for new records by one read of the history, and for the others by id."""
+        """Return the changes that arrived. Creates are found in the history, and others by id."""
         new = [one for one in changes if not one.change.remote_id]
         arrivals = _written(new, _under(self._read(self.history.bookmark), "")) if new else {}
         for one in changes if self.can_fetch else ():
             if remote_id := one.change.remote_id:
                 if not _is_done(one.change, self.fetch([remote_id]).get(remote_id)):
-                    # The rest most likely never left, and a write by id is harmless to repeat.
+                    # The later changes were probably never sent, and a write by id is safe to
+                    # repeat.
                     break
                 arrivals[one] = remote_id
         return arrivals
 
     def _read(self, since: str | None) -> History:
         if (history := self.service.history(self.target, since)) is None:
-            # Taken for an empty answer, this would have everything in doubt sent again.
+            # Treating this as an empty history would send every write in doubt a second time.
             raise Fatal("the target's history is no longer readable. Restore access and run again.")
         return history
 

@@ -20,7 +20,7 @@ from dlt_sinks.secrets import Secrets, wrap_errors
 from dlt_sinks.values import similar_names
 
 PLANNED = "planned"
-"""Marks the address, the id or the receipt that a dry run makes up for what it would create."""
+"""The placeholder that a dry run uses for the address, id or receipt of what it would create."""
 
 
 class Batches(Protocol):
@@ -33,36 +33,36 @@ class Batches(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class TableLoad:
-    """One table's part in a load."""
+    """One table of a load: its columns, its key, its mode and a way to read its rows."""
 
     name: str
     disposition: Disposition
     columns: Mapping[str, Column]
     primary_key: tuple[str, ...]
     rules: Rules
-    """As far as dlt's hints decide them."""
+    """The rules for the diff that follow from dlt's hints. The sink's options are added later."""
     rows: Callable[[], Iterable[Row]] | None = None
     """Reads the rows afresh. `None` if the load has no file for the table."""
     batches: Callable[[], Batches] | None = None
     past_rows: Callable[[], Iterable[Row]] | None = None
     """Reads the rows of earlier loads, for a repair."""
     refusal: str | None = None
-    """What dlt was asked for that a sink cannot honour."""
+    """The error message, if the table's dlt hints ask for something that a sink cannot do."""
     is_known: bool = True
-    """False if dlt knows nothing of it, and it is here for its links."""
+    """Whether dlt's schema has the table. If not, it is included for another's links to it."""
     is_dropped: bool = False
-    """`dlt pipeline drop` named it, which is consent to delete all of its records."""
+    """Whether the table was dropped or retired. If so, the shrink guard allows deleting it all."""
     keeps_key: bool = False
-    """Its key is that of its last delivered load, whatever dlt's hints and the options say now."""
+    """Whether to use the key of the last delivered load, whatever the hints and options say now."""
     retires: Literal["release", "delete"] | None = None
-    """What `retire` does with its records, whatever `on_delete` says."""
+    """What `retire` does with the table's records, overriding `on_delete`. `None` in other runs."""
     reading: Reading | None = None
-    """How its rows were read, if that is known."""
+    """The source settings, such as the query, with which the rows were read, if they are known."""
     null_columns: Sequence[str] = ()
     """The columns that held only nulls, which `columns` may lack."""
     states_mode: bool = True
     is_from_start: bool = False
-    """Its cursor, if it has one, left out no row."""
+    """Whether the source was read from its start, so that no cursor skipped any row."""
 
     @classmethod
     def unknown(cls, name: str, load_id: str, columns: Iterable[str] = ()) -> "TableLoad":
@@ -81,7 +81,7 @@ class Origin(NamedTuple):
 
     pipeline: str
     files: tuple[str, ...] = ()
-    """The spellings of its file's path: any that recurs shows the same file."""
+    """Several spellings of the source file's path. Two loads that share one read the same file."""
 
 
 class Claim(NamedTuple):
@@ -90,19 +90,19 @@ class Claim(NamedTuple):
     table: str
     target: str
     stream: str | None
-    """`None` if the target is yet to be made."""
+    """The sink's stream, or `None` if the target has not been created yet."""
 
 
 @dataclass
 class Progress:
-    """How far a load has come. The sync writes it, and other threads read it."""
+    """The progress of one load. The thread that delivers it writes here, and others read."""
 
     tables: dict[str, TableReport] = field(default_factory=dict)
     to_send: dict[str, int] = field(default_factory=dict)
     stop: threading.Event = field(default_factory=threading.Event)
     claims: set[Claim] = field(default_factory=set)
     vetoed: bool = False
-    """The plugin's `guard` stopped the load, which its error alone does not tell from an outage."""
+    """Whether the plugin's `guard` stopped the load. The error alone could also be an outage."""
 
     @property
     def report(self) -> Report:
@@ -121,9 +121,9 @@ class Setup:
     ledger: str = field(repr=False)
     stream: str
     real_stream: str | None = None
-    """Under `dev_mode`: the stream whose target this trial must leave alone."""
+    """Under `dev_mode`, the pipeline's normal stream, whose target this run must not write to."""
     ledger_lasts: bool = True
-    """False if the ledger is in a folder that an orchestrator makes anew for each task."""
+    """Whether the ledger outlives the run. It does not in an Airflow task's temporary folder."""
     held: Stream | None = field(default=None, repr=False)
     """The stream, while a run holds it open and locked."""
     run_id: str | None = None
@@ -135,7 +135,7 @@ class Setup:
         return Secrets(self.settings.secrets(), loggers=self.plugin.description.loggers)
 
     def document(self, name: str) -> str | None:
-        """Return a named text that the stream keeps in the ledger. Never create a ledger for it."""
+        """Return the text stored under `name` for this stream. A missing ledger is not created."""
         with wrap_errors(self.settings.name):
             if not ledger_exists(self.ledger):
                 return None
@@ -158,9 +158,10 @@ class Setup:
     def holding(
         self, resources: Iterable[str] | None = None, wait: Callable[[], None] = lambda: None
     ) -> Iterator["Setup"]:
-        """Yield this sink with its stream open and locked. Errors inside pass as they are.
+        """Yield this setup with its stream open and locked. The block's errors are not wrapped.
 
-        With the `resources` that a run reads, it first takes its turn as in `Stream.queued`.
+        If `resources` names the dlt resources that the run reads, the run first waits for its turn:
+        see `Stream.queued`.
         """
         with ExitStack() as stack:
             with wrap_errors(self.settings.name, self.secrets):
@@ -184,26 +185,26 @@ class Load(Setup):
     id: str
     tables: list[TableLoad]
     idle_tables: list[TableLoad]
-    """The pipeline's other tables."""
+    """The pipeline's tables that this load has no rows for."""
     to_finish: Collection[str] = ()
-    """The idle tables that are synced too, if they have rows in quarantine or writes in doubt."""
+    """The names of idle tables to sync too, if they have quarantined rows or writes in doubt."""
     is_repair: bool = False
-    """It works on the targets that runs have written to, and may choose no other."""
+    """Whether the load may use only the targets that earlier runs wrote to, as a repair must."""
     is_baseline: bool = False
-    """Its rows are recorded as known, and not sent."""
+    """Whether the rows are only recorded in the ledger as delivered, and not sent."""
     is_refresh: bool = False
-    """The user has asked for its sources to be read from their start."""
+    """Whether the user asked for the sources to be read from their start."""
     is_limited: bool = False
-    """It has only the first rows of its source. It deletes nothing and retries nothing."""
+    """Whether `--limit` cut the load short. Such a load deletes nothing and retries nothing."""
     is_dry_run: bool = False
-    """The ledger is a copy, and nothing is sent."""
+    """Whether this is a dry run, which works on a copy of the ledger and sends nothing."""
     planned_keys: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     """By table, the keys that this dry run has pretended to write, in any of its loads."""
     read_by: str | None = None
-    """The id of the run that read it from its source, if that is known."""
+    """The id of the run that extracted this load, if that is known."""
     origin: Origin | None = None
     read_tables: Collection[str] = ()
-    """The tables of the resources that were read for it, even if they had no rows."""
+    """The tables of the resources that were extracted for this load, even those with no rows."""
     started_at: float = field(default_factory=time.time)
 
     @property

@@ -18,7 +18,7 @@ from dlt_sinks.plugin import is_bug
 _FIRST_DELAY = 0.5
 _LONGEST_DELAY = 30.0
 _LONGEST_RETRY_AFTER = 900
-_SHORTEST_SHARED = 0.002  # booking a turn takes about as long
+_SHORTEST_SHARED = 0.002  # seconds; booking a slot in the ledger takes about this long
 
 
 class Stopped(BaseException):
@@ -49,7 +49,7 @@ class Pacer:
             raise Stopped
 
     def sleep_until(self, moment: float) -> None:
-        """Sleep until a `moment` of the wall clock, by which the ledger keeps its times."""
+        """Sleep until the Unix time `moment`. The ledger stores times in that form."""
         self.sleep(moment - time.time())
 
     def until_stopped(self, items: Iterable[T]) -> Iterator[T]:
@@ -59,7 +59,7 @@ class Pacer:
             yield item
 
     def hold(self, seconds: float) -> None:
-        """Keep every worker back for this long."""
+        """Pause all workers' requests for this many seconds."""
         with self._lock:
             self._held_until = max(self._held_until, time.monotonic() + seconds)
         if self._budget and self._interval >= _SHORTEST_SHARED:
@@ -73,7 +73,7 @@ class Pacer:
         return call()
 
     def check(self) -> None:
-        """Raise if this run has lost its lock, and so may write no more."""
+        """Raise if this run has lost its lock on the ledger, and so must stop writing."""
         if self._budget:
             self._budget.check()
 
@@ -97,7 +97,7 @@ class Pacer:
                 backoff.after(error)
 
     def _take_turn(self, lane: str, cost: float) -> None:
-        # No turn is booked ahead, so a hold also stops the workers that are already waiting.
+        # A worker reserves no slot while it waits, so `hold` also delays those already waiting.
         wait = 0.0
         while True:
             self.sleep(wait)
@@ -143,7 +143,7 @@ class Backoff:
 
 
 def prefetch(items: Iterable[T]) -> Iterator[T]:
-    """Yield the same items, each made in another thread while the one before it is in use."""
+    """Yield the items, while a background thread already produces the next one."""
     remaining = iter(items)
     with ThreadPoolExecutor(1) as pool:
         coming: Future[list[T]] = _submit(pool, list, islice(remaining, 1))
@@ -153,7 +153,7 @@ def prefetch(items: Iterable[T]) -> Iterator[T]:
 
 
 def parallel_map(work: Callable[[T], U], items: Iterable[T], workers: int) -> Iterator[U]:
-    """Yield `work` of each item in order, made in other threads that keep a few items ahead."""
+    """Yield `work(item)` for each item in order, computed a few items ahead in threads."""
     with ThreadPoolExecutor(workers) as pool:
         coming: deque[Future[U]] = deque()
         for item in items:
@@ -175,9 +175,11 @@ def _submit(pool: ThreadPoolExecutor, work: Callable[[T], U], item: T) -> "Futur
 def work_through(
     items: Iterable[T], work: Callable[[T], None], workers: int, stop: threading.Event
 ) -> None:
-    """Do `work` on each item. The first failure sets `stop`, and is raised once all have ended.
+    """Call `work` on each item, in `workers` threads.
 
-    Not a ThreadPoolExecutor, which would queue every item, and keep a process that was told
+    The first failure sets `stop`, and is raised once all the threads have ended.
+
+    A ThreadPoolExecutor would queue every item at once. It would also keep a process that was told
     to stop alive until a hung request times out.
     """
     remaining = iter(items)

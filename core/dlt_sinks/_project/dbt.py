@@ -89,9 +89,7 @@ class Manifest:
         self._path = path if path.suffix == ".json" else path / "manifest.json"
 
     def render(self, query: str) -> str:
-        """Return `query` with each `ref` and `source` replaced by its table's name in the
-        warehouse.
-        """
+        """Return `query` with each `ref` and `source` replaced by its table in the warehouse."""
         return _CALL.sub(lambda call: self._relation(_reference(expand(call[1]))), query)
 
     def primary_key(self, model: Reference) -> list[str]:

@@ -46,9 +46,9 @@ class TableSpec(_Strict):
     cursor: str | None = None
     """A database column such as updated_at. Each run resumes from its highest value so far."""
     lag: float | None = None
-    """How far behind the cursor each run starts, to catch late rows.
+    """How far behind the cursor each run starts, to catch late rows. The default is 3600.
 
-    This is in seconds for a time, and in the column's units for a number. The default is 3600.
+    The unit is seconds for a time column, and the column's own unit for a number.
     """
     text: str | list[str] | None = None
     """Columns to read as text, even if their values look like numbers or dates."""

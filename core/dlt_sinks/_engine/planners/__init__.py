@@ -1,1 +1,1 @@
-"""What decides the writes of a run: a sync, a baseline, a repair or an undo."""
+"""The planners, which decide the writes of a sync, a baseline, a repair or an undo."""

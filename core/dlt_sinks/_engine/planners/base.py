@@ -1,4 +1,4 @@
-"""What a planner is. A sync, a baseline, a repair and an undo differ only in their planner."""
+"""The planners' base class. A sync, baseline, repair and undo differ only in their planner."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,21 +25,21 @@ class Planner(ABC, Generic[P]):
 
     @abstractmethod
     def plan(self, bound: Bound) -> P:
-        """Return one table's writes. It may correct the ledger, and never writes the target."""
+        """Plan one table's writes. This may correct the ledger, but never writes to the target."""
 
     @abstractmethod
     def replan(self, plan: P, bound: Bound) -> P:
         """Plan a table again, because `provision` has changed what its rows map to."""
 
     def claim(self, plan: P) -> P:
-        """Return the plan with existing records found for its creates."""
+        """Return the plan with creates replaced by restores or adoptions, where possible."""
         return claim(plan)
 
     def commit(self, plan: P) -> None:
         """Store in the ledger what must be there before the first write."""
 
     def refuse(self, plan: P, batch: PendingBatch, refused: Mapping[int, Refusal]) -> None:
-        """Deal with the writes of a batch that cannot be made."""
+        """Handle a batch's refused writes. By default their rows go to quarantine."""
         quarantine(plan, batch, refused)
 
     def schedule(self, outboxes: Sequence[Outbox]) -> Iterator[Step]:

@@ -32,7 +32,7 @@ class RepairPlan(Plan):
 
 
 class RepairPlanner(Planner[RepairPlan]):
-    """Plans from an audit of the target. It needs no source."""
+    """Plans a repair by comparing the target with the ledger. It does not read the source."""
 
     def tables(self, load: Load, stream: Stream) -> list[TableLoad]:
         names = [table.name for table in load.idle_tables if load.settings.takes(table.name)]
@@ -73,7 +73,8 @@ class RepairPlanner(Planner[RepairPlan]):
         remember_size(plan)
 
     def finish(self, plan: RepairPlan) -> RepairPlan:
-        """Note in each finding how its repair has ended."""
+        """Record in each finding whether its repair is done, was refused, or awaits the next run.
+        """
         ledger, ended = plan.bound.ledger, []
         refused = {held.key for held in ledger.quarantine if held.id not in plan.held_before}
         for one in plan.audit.findings:
@@ -82,7 +83,8 @@ class RepairPlanner(Planner[RepairPlan]):
             drift = replace(one.drift, repair="refused" if one.key in refused else outcome)
             ended.append(replace(one, drift=drift))
             if waits and one.record is None:
-                # Under append a deleted record stays deleted, unless its content is unknown.
+                # An append table does not recreate a deleted record unless its content hash is
+                # blank. So blank the hash, and the next run that has the row recreates the record.
                 number, sync_hash, remote_id, key_values, _ = one.known
                 blank = str(sync_hash._replace(content=""))
                 ledger.settle([(one.key, number, blank, remote_id, key_values)])
@@ -104,7 +106,7 @@ def _repair(bound: Bound, finding: Finding) -> Iterator[PlannedWrite]:
     key, position = finding.key, finding.position
     known = finding.known._replace(sync_hash=finding.known.sync_hash.for_marker())
     if finding.record and finding.drift.kind == "duplicated":
-        # A copy that people have changed is theirs now, and only loses our markers.
+        # A copy that people have edited is not deleted. It only loses its markers.
         copy = Duplicate(known.number, str(finding.record.remote_id), finding.is_bare)
         yield remove_duplicate(key, copy)
     elif finding.record is None:

@@ -1,4 +1,4 @@
-"""Compare the ledger's records of one key with the target's. If they differ, markers win.
+"""Compare the ledger's records of one key with the target's. The target's markers win.
 
 A key may have several records, as in an append. A record's *number*, the last part of its
 `_sync_key`, tells them apart. Two records with the same key and number are duplicates.
@@ -14,7 +14,7 @@ from dlt_sinks._ledger.formats import Intent, LedgerRecord, SyncHash
 from dlt_sinks.model import Record
 
 Shown = dict[str | None, Record]
-"""The records that bear one marker, by id and oldest first."""
+"""The target's records that have the same `_sync_key`, keyed by record id, oldest first."""
 
 
 class Witness(Protocol):
@@ -24,16 +24,16 @@ class Witness(Protocol):
     """
 
     def may_miss(self, key: str, known: LedgerRecord) -> bool:
-        """Return whether this record could exist although no look-up shows it."""
+        """Return whether the ledger should keep the record `known` even if no look-up finds it."""
 
     def bears_marker(self, record: Record, key: str, number: int) -> bool:
-        """Return whether a record's marker is the one of this key and number."""
+        """Return whether a record's `_sync_key` names this key and number."""
 
     def is_peoples_copy(self, known: LedgerRecord, copy: Record) -> bool:
-        """Return whether someone has rewritten a copy of a record that is now gone."""
+        """Return whether `copy` is a person's edited copy of `known`, a record now deleted."""
 
     def original(self, key: str, shown: Shown) -> str | None:
-        """Return the id of the record of which the others are copies."""
+        """Given records with the same markers, return the id of the original among them."""
 
     def is_untouched(
         self, key: str, original_id: str | None, copy_id: str, copy: Record | None
@@ -45,7 +45,7 @@ class Witness(Protocol):
 
 
 class Truth(NamedTuple):
-    """What the target holds under one key."""
+    """The result of `compare`: a key's records as the ledger should hold them, and any copies."""
 
     records: list[LedgerRecord]
     duplicates: list[Duplicate]
@@ -53,21 +53,21 @@ class Truth(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    """All that is known of one key before any record is fetched by its id."""
+    """What the ledger and a look-up say about one key, before any record is fetched by its id."""
 
     key: str
     known: Sequence[LedgerRecord]
-    """The ledger's records."""
+    """The key's records according to the ledger."""
     intents: Mapping[int, Intent]
-    """By number, the writes whose outcome was never recorded."""
+    """The key's open intents (writes whose outcome was never recorded), by record number."""
     seen: Sequence[Record]
-    """The records that a look-up has shown."""
+    """The key's records that a search or a scan found in the target."""
     stays_deleted: bool = False
-    """The table appends, so a record that someone has deleted is not to be made again."""
+    """Whether a record that someone deleted stays deleted. That is so in an append table."""
 
 
 def agrees(evidence: Evidence, witness: Witness) -> bool:
-    """Return whether the target shows just the ledger's records, with every open intent done."""
+    """Return whether the target matches the ledger exactly, and shows every open intent done."""
     seen_numbers = set(map(number_of, evidence.seen))
     hashes = {
         one.number: one.sync_hash
@@ -80,7 +80,7 @@ def agrees(evidence: Evidence, witness: Witness) -> bool:
         if intent.op != "delete":
             hashes[number] = intent.sync_hash
         elif number in seen_numbers or number in hashes:
-            return False  # an empty answer alone does not show that the record is gone
+            return False  # a search that finds nothing does not prove the delete
     ids = {one.number: one.remote_id for one in evidence.known if one.remote_id}
     seen = sorted((n := number_of(one), _hash_of(one, hashes.get(n))) for one in evidence.seen)
     return sorted(hashes.items()) == seen and all(
@@ -91,7 +91,8 @@ def agrees(evidence: Evidence, witness: Witness) -> bool:
 def ids_to_fetch(evidence: Evidence, witness: Witness, is_stale: bool = False) -> set[str]:
     """Return the ids of the known records that the look-up has missed, and of any duplicates.
 
-    With `is_stale`, a missed record is fetched even if the ledger would otherwise be believed.
+    With `is_stale`, a record that the look-up missed is fetched even where its absence proves
+    nothing, and the ledger would normally be trusted.
     """
     if _is_plainly_right(evidence):
         return set()
@@ -107,9 +108,9 @@ def ids_to_fetch(evidence: Evidence, witness: Witness, is_stale: bool = False) -
 
 
 def compare(evidence: Evidence, fetched: Mapping[str, Record], witness: Witness) -> Truth:
-    """Return the one record under each of a key's markers, and the duplicates of those.
+    """Decide which records a key really has in the target, and which others are duplicates.
 
-    `fetched` has those of the `ids_to_fetch` that exist.
+    `fetched` holds the records that were found when the ids from `ids_to_fetch` were fetched.
     """
     if _is_plainly_right(evidence):
         return Truth([*evidence.known], [])
@@ -152,7 +153,7 @@ def number_of(record: Record) -> int:
 
 
 def _is_plainly_right(evidence: Evidence) -> bool:
-    """Return whether a key has one record, which shows just as the ledger has it. Most do."""
+    """Return whether a key has one record that matches the ledger, which is the common case."""
     if not len(evidence.known) == len(evidence.seen) == 1:
         return False
     [known], [seen] = evidence.known, evidence.seen
@@ -172,7 +173,7 @@ def _age(record: Record) -> tuple[str, str]:
 
 
 def _is_believed(evidence: Evidence, known: LedgerRecord, witness: Witness) -> bool:
-    """Return whether the ledger keeps a record that the look-up does not show."""
+    """Return whether to trust the ledger that a record exists, though the look-up missed it."""
     if known.number in evidence.intents:
         return False
     stays = evidence.stays_deleted and bool(known.sync_hash.content)
@@ -186,7 +187,8 @@ def _unseen(
     if known.remote_id not in fetched and _is_believed(evidence, known, witness):
         return known
     if not known.remote_id and witness.may_miss(evidence.key, known):
-        # It is in doubt, and has no id to ask by. Either way, its next change is to be sent.
+        # The record may or may not exist, and has no id to fetch it by. Blank its content hash, so
+        # that its next row is sent in either case.
         return known._replace(sync_hash=known.sync_hash._replace(content=""))
     return None
 
@@ -198,13 +200,14 @@ def _add_fetched(
     fetched: Mapping[str, Record],
     witness: Witness,
 ) -> None:
-    """Add the ledger's record to the candidates, if its id shows that it is still ours."""
+    """Add the record fetched by the ledger's id to `candidates`, if the sync still owns it."""
     if not (record := fetched.get(known.remote_id or "")):
         return
     if witness.bears_marker(record, key, known.number):
         candidates[known.remote_id] = record
     elif not (record.sync_key or known.sync_hash.adopted):
-        # With no marker, a record that we made is still ours. One that we adopted was let go.
+        # Someone cleared the markers. The sync still owns a record that it created, but an adopted
+        # record counts as released.
         candidates[known.remote_id] = Record(record.remote_id, "", "")
 
 
@@ -212,7 +215,8 @@ def _take_peoples_copies(
     known: LedgerRecord, candidates: Shown, witness: Witness
 ) -> list[Duplicate]:
     """Remove from the candidates the copies of a deleted record that people have rewritten."""
-    # A copy has the very version that we last wrote. Another run's record would be newer.
+    # A person's copy has exactly the hash that this sync last wrote. A record written by another
+    # run would have a newer one.
     copies = [
         id_
         for id_, record in candidates.items()
@@ -231,7 +235,7 @@ def _take_original(
     candidates: Shown,
     witness: Witness,
 ) -> LedgerRecord:
-    """Remove our record from the candidates, and return it as the ledger is to hold it."""
+    """Remove the original from `candidates`, and return it as the ledger should store it."""
     if known and known.remote_id in candidates:
         remote_id = known.remote_id
     else:

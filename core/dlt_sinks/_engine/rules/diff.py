@@ -32,13 +32,13 @@ class Validity(NamedTuple):
     from_column: str
     to_column: str
     boundary: str
-    """When this load's versions begin and those it lacks end, in ISO 8601."""
+    """This load's time, in ISO 8601. New versions start then, and retired versions end then."""
     active: datetime | None
-    """What `to_column` holds until then."""
+    """What `to_column` holds while a version is still valid: null, or a far-future time."""
     version_column: str | None
 
     def of(self, sync_hash: SyncHash) -> Row:
-        """Return a record's validity columns."""
+        """Return the "valid from" and "valid to" values of the record with this hash, by column."""
         since = (
             {self.from_column: datetime.fromisoformat(sync_hash.since)} if sync_hash.since else {}
         )
@@ -48,21 +48,25 @@ class Validity(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    """How one load changes one table."""
+    """The settings that decide how one load changes one table, such as its merge strategy."""
 
     load_id: str
     strategy: Strategy
     mirror: bool = False
-    """The load is the whole table: what it lacks is deleted."""
+    """Whether the load is the whole table, so that a record with no row in the load is deleted."""
     has_cursor: bool = False
     hard_delete: str | None = None
     dedup_sort: str | None = None
     descending: bool = False
     merge_key: tuple[str, ...] = ()
     sweeps: bool = False
-    """The load may delete or retire records that it has no row for, though it is no mirror."""
+    """Whether the load may delete or retire records that it has no row for, without `mirror`.
+
+    For example, a load with a `merge_key` replaces all the records with the same `merge_key`
+    values.
+    """
     scopes: Container[str] = ()
-    """The digests of the load's `merge_key` values."""
+    """Hashes of the `merge_key` values in the load. Each such value is called a scope."""
     held: Container[str] = ()
     """The keys that had a row in quarantine."""
     validity: Validity | None = None
@@ -72,13 +76,16 @@ class Rules:
     resend: bool = False
     keep_deleted: bool = False
     releases: bool = False
-    """When a row leaves, its record stays in the target and loses its markers."""
+    """Whether a record stays in the target and only loses its markers when its row is deleted."""
     is_shared: bool = False
-    """People work in the records, and the sink can write single fields of them."""
+    """Whether the sink can update single fields, so that people can edit the other fields."""
     keep_absent: bool = False
-    """Some row has no key, so any record could be that row's, and none counts as absent."""
+    """Whether to keep the records that have no row in the load, because some row lacks its key.
+
+    Any of those records could belong to that row, so none can safely be deleted.
+    """
     is_late: bool = False
-    """A load that was read later has been delivered first."""
+    """Whether a newer load has already been delivered, so that this one arrives out of order."""
 
     @property
     def merges(self) -> bool:
@@ -91,7 +98,7 @@ class Rules:
 
     @property
     def has_last_word(self) -> bool:
-        """Whether the load replaces all that came before it, rows in quarantine too."""
+        """Whether the load replaces everything before it, including the rows in quarantine."""
         return self.mirror and not self.is_late
 
     @property
@@ -105,7 +112,7 @@ class Rules:
 
     @cached_property
     def scope_prefix(self) -> str:
-        """A digest of the `merge_key` columns' names, so that a change of them shows."""
+        """A hash of the `merge_key` column names. Scopes start with it, so a new key is noticed."""
         return fingerprint(sorted(self.merge_key))[:8]
 
     def reaches(self, record: LedgerRecord) -> bool:
@@ -117,7 +124,7 @@ class Rules:
 
 
 class Entry(NamedTuple):
-    """A row, reduced to what the diff needs."""
+    """The facts about one source row that the diff needs, such as its position and hash."""
 
     position: int
     sync_hash: SyncHash = SyncHash()
@@ -125,11 +132,11 @@ class Entry(NamedTuple):
     delete: bool = False
     refusal: Refusal | None = None
     is_filtered: bool = False
-    """It deletes because `where` does not want it, and not by a `hard_delete`."""
+    """Whether the row is a delete because `where` filtered it out, and not by `hard_delete`."""
 
 
 class Duplicate(NamedTuple):
-    """A second record under one marker."""
+    """An extra record in the target with the same `_sync_key` as another, such as a copy."""
 
     number: int
     remote_id: str
@@ -138,7 +145,7 @@ class Duplicate(NamedTuple):
 
 @dataclass(slots=True)
 class Decision:
-    """What to do about one key."""
+    """The diff's result for one key: the writes to make, the rows to refuse, and counts."""
 
     writes: list[PlannedWrite] = field(default_factory=list)
     refused: list[Entry] = field(default_factory=list)
@@ -147,7 +154,8 @@ class Decision:
     absent: int = 0
     """How many of the deletes are for rows that the load lacks, or that `where` leaves out."""
     unscoped: int = 0
-    """Records from before the table had this `merge_key`, which it may or may not reach."""
+    """How many records predate this `merge_key`, so it is unknown whether the load replaces them.
+    """
 
     def add_counts(self, other: "Decision") -> None:
         self.unchanged += other.unchanged
@@ -170,7 +178,10 @@ def diff(
     rules: Rules,
     duplicates: Sequence[Duplicate] = (),
 ) -> Decision:
-    """Decide one key's writes. `entries` come in source order, and `records` by number."""
+    """Decide the writes for one key, from its rows (`entries`) and its ledger `records`.
+
+    `entries` must be in source order, and `records` sorted by number.
+    """
     work = _Diff(key, records, rules)
     if key.startswith(UNKNOWN):
         work.decision.refused += entries
@@ -193,9 +204,10 @@ def diff(
 
 
 def resend_group(rules: Rules) -> str:
-    """Return the `SyncHash.group` of a resend's writes, or "" if the load is no resend.
+    """Return the tag for the writes of a load that resends unchanged rows, or else "".
 
-    A resend that resumes after a crash skips the records that have this group.
+    The tag is stored as `SyncHash.group`. If the load resumes after a crash, it skips the records
+    that already have the tag.
     """
     return digest(rules.load_id)[:12] if rules.resend else ""
 
@@ -203,7 +215,7 @@ def resend_group(rules: Rules) -> str:
 def with_doubt(
     records: Sequence[LedgerRecord], intents: Mapping[int, Intent]
 ) -> list[LedgerRecord]:
-    """Return one key's records, with the content blanked wherever a write's outcome is unknown.
+    """Return one key's records, with the content hash blanked for each that has an open intent.
 
     The diff then writes those records again, which is right whether or not the write arrived.
     """
@@ -221,7 +233,7 @@ def with_doubt(
 
 
 def as_readers_see_them(records: list[LedgerRecord]) -> list[LedgerRecord]:
-    """Return one key's records, with the content blanked where it differs from the newest's.
+    """Return one key's records, with each content hash blanked unless it equals the newest.
 
     A reader of a log, such as a Kafka topic, takes a key's last message as its value. So a row that
     goes from A to B and back to A must be sent again.
@@ -257,7 +269,8 @@ class _Diff:
         elif winner.delete:
             self._delete_for(winner, self.records)
         else:
-            # An earlier append may have left several. An upsert keeps them all, as in SQL.
+            # An earlier append may have left several records for this key. As in SQL, an upsert
+            # updates them all, while delete-insert keeps only one.
             one = self.rules.strategy == "delete-insert" or self.rules.mirror
             self.delete(self._mirror([winner] * (1 if one else len(self.records) or 1)))
 
@@ -291,7 +304,11 @@ class _Diff:
         self._create(new, _free_numbers(sent, start=earlier[-1].number + 1 if earlier else 0))
 
     def keep_versions(self, entries: Sequence[Entry], boundary: str) -> None:
-        """Decide a key under scd2. The key names a version, and each record is a period of it."""
+        """Decide the writes for one key under scd2.
+
+        Here the key identifies one version of a row, and the version has a record for each period
+        in which it was valid.
+        """
         if len({entry.sync_hash.content for entry in _sendable(entries)}) > 1:
             entries = [entry._replace(refusal=_SAME_VERSION) for entry in entries]
         good = self._good(entries)
@@ -315,7 +332,7 @@ class _Diff:
             self.delete(gone)
 
     def remove(self, duplicates: Iterable[Duplicate]) -> None:
-        """Delete our own duplicates, and clear the markers on copies that people made.
+        """Delete duplicates that nobody has touched, and clear the markers on people's copies.
 
         Otherwise a copy would look like our record once the original is deleted.
         """
@@ -327,16 +344,21 @@ class _Diff:
     def _already_sent(
         self, entries: Sequence[Entry], records: Sequence[LedgerRecord]
     ) -> list[LedgerRecord]:
-        """Return the records that may have come from these appended rows: mostly the newest."""
-        sent = _last_of(records, self.group)  # by an attempt that may have crashed
+        """Return the existing records that may already hold these appended rows.
+
+        Those rows are then not appended again. Usually only the key's newest records qualify.
+        """
+        sent = _last_of(records, self.group)  # sent by an earlier attempt that may have crashed
         earlier = records[: len(records) - len(sent)]
         if self.rules.resend or not earlier:
             return sent
         if self.rules.is_late or (self.rules.has_cursor and len(entries) > 1):
-            # A version comes past a cursor twice only if that was rewound, as for a new partition.
-            # And the rows of a late load may have been read again by a newer one.
+            # Compare with all of the key's records. With a cursor, old versions of a row come again
+            # only after a rewind, as for a new partition. And a newer load may already have
+            # delivered the rows of a late one.
             return list(records)
-        # If one of a group was refused, the others come again with its fix.
+        # If one of the key's rows was refused, the corrected load repeats the rows that were sent
+        # with it.
         siblings = _last_of(earlier, earlier[-1].sync_hash.group)
         if self.key in self.rules.held and siblings:
             return sent + siblings
@@ -371,7 +393,7 @@ class _Diff:
         return _sendable(entries)
 
     def _mirror(self, entries: Sequence[Entry]) -> list[LedgerRecord]:
-        """Give each entry a record, with the fewest writes. Return the records left over."""
+        """Match or write a record for each entry, in the fewest writes. Return unused records."""
         current = [record for record in self.records if self._is_current(record)]
         pairs, changed = _paired(entries, current, by_row=False)
         self.decision.unchanged = len(pairs)
@@ -447,9 +469,10 @@ def is_whole(record: LedgerRecord) -> bool:
 def _paired(
     entries: Sequence[Entry], records: Sequence[LedgerRecord], *, by_row: bool
 ) -> tuple[list[Pair], list[Entry]]:
-    """Return entries with the records that equal them, and the entries left over.
+    """Pair each entry with a record of equal content. Return the pairs and unpaired entries.
 
-    With `by_row`, a record of the same source row comes first, though it was mapped another way.
+    With `by_row`, first pair entries with records that came from an identical source row, even if
+    the mapping has changed since.
     """
     if not records:
         return [], list(entries)

@@ -5,32 +5,38 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 Size = tuple[float, int]
-"""A time, and how many records the table had then."""
+"""A Unix time, and the number of records that the table had at that time."""
 
 _SMALL = 10
 
 
 @dataclass(frozen=True, kw_only=True)
 class Shrinkage:
-    """What a load would destroy in one table, apart from the deletes that its rows ask for."""
+    """What a load would delete or blank in one table, not counting explicit delete rows."""
 
     records: int
     """How many records the table has."""
     absent: int
-    """How many of them would be deleted because the load lacks their rows."""
+    """How many records would be deleted because the load has no rows for them."""
     creates: int
     blanked: Counter[str]
-    """By column, how many fields would be emptied."""
+    """For each column, the number of records in which its field would be emptied."""
     renamed: Mapping[str, str]
-    """Each column that has been empty since a new column appeared, with the new column's name."""
+    """Likely renames, as `{old: new}`: the old column has been empty since the new one appeared."""
     recent_sizes: Sequence[Size]
     """The table's size before each of its deletes of the last seven days."""
     partitions: int = 1
 
 
 def harm(load: Shrinkage) -> str | None:
-    """Describe the harm if the load destroys over half and more than ten, at once or in steps."""
-    # Partitions divide the ten, or many small ones could empty a table.
+    """Return a phrase such as "delete 80 of 100 records" if the load looks harmful, or `None`.
+
+    A load is harmful if it deletes, or blanks a field in, more than half of the records and more
+    than ten. Deletes over the last seven days add up. Blanking a column that seems to have been
+    renamed always counts.
+    """
+    # Divide the allowance of ten among the partitions. Otherwise many small partitions could
+    # together empty a table.
     small = max(_SMALL / load.partitions, 1)
     if load.absent > small and load.absent * 2 > load.records:
         return f"delete {load.absent:,} of {load.records:,} records"
@@ -51,10 +57,10 @@ def harm(load: Shrinkage) -> str | None:
 
 
 def sizes_to_keep(sizes: Sequence[Size], explicit_deletes: int) -> list[Size]:
-    """Return the sizes that later loads are compared with.
+    """Return the table's past sizes that the shrink guard needs for judging later loads.
 
-    A size counts only while it is larger than every later one. Deletes that rows ask for are no
-    sign of a broken source, so they are taken off each size.
+    A size is kept only if it is larger than every later one. Explicit deletes, such as
+    `hard_delete` rows, are no sign of a broken source, so they are subtracted from each size.
     """
     return [
         (at, size - explicit_deletes)

@@ -6,13 +6,15 @@ from dlt_sinks.model import T
 
 
 def waves(needs: Mapping[T, Collection[T]]) -> dict[T, int]:
-    """Return each node's wave, from 0, given the nodes that each one `needs` before it.
+    """Number the nodes in waves from 0, so that each comes after the nodes that it `needs`.
+
+    For example, `{"a": ["b"], "b": []}` gives `{"b": 0, "a": 1}`.
 
     A link is ignored if it closes a cycle, or leads to a node that is not in `needs`.
     """
     wave: dict[T, int] = {}
     for root in needs:
-        # Depth first, with a stack of our own: a chain may be longer than Python's.
+        # Search depth first without recursion, since a chain may exceed Python's recursion limit.
         path = {} if root in wave else {root: iter(needs[root])}
         while path:
             node = next(reversed(path))

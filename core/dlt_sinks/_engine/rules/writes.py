@@ -7,9 +7,9 @@ from dlt_sinks._ledger.formats import LedgerRecord
 from dlt_sinks.model import Op
 
 FORGET = "forget"
-"""The op of a write that only takes a record out of the ledger. Nothing is sent for it."""
+"""The `op` of a planned write that only removes a record from the ledger, and sends nothing."""
 NOTE = "note"
-"""The op of an update that only gives the ledger a new hash. Nothing is sent for it either."""
+"""The `op` of a planned write that only stores a new hash in the ledger, and sends nothing."""
 
 
 class FieldChoice(NamedTuple):
@@ -20,18 +20,18 @@ class FieldChoice(NamedTuple):
     """
 
     spared: frozenset[str] = frozenset()
-    """Fields that keep what they hold, although the row has another value."""
+    """Fields that are not sent, although the row has a different value for them."""
     forced: frozenset[str] = frozenset()
     """Fields that are sent, although the row's value is the one that was last sent."""
     literal_links: frozenset[str] = frozenset()
     """Link fields for which the row holds record ids, and not the keys of linked rows."""
     emptied: frozenset[str] = frozenset()
-    """Fields that a write with no row empties."""
+    """The fields to empty, in a write that has no row, as for `on_delete="clear"`."""
     keeps_hash: bool = False
-    """The record gets the planned hash as it is, whatever values are sent. An undo needs this."""
+    """Whether to store the planned hash unchanged, whatever values are sent. Undo needs this."""
 
     def spell(self) -> str | None:
-        """Return the choice as text for the stage, or `None` if it has no exceptions."""
+        """Serialise the choice for the scratch database. Return `None` if it has no exceptions."""
         if not any(self):
             return None
         return json.dumps([*map(sorted, self[:-1]), self.keeps_hash])
@@ -48,9 +48,12 @@ NO_EXCEPTIONS = FieldChoice()
 
 
 class PlannedWrite(NamedTuple):
-    """A write to make. Its row stays in the stage, at `position`, until it is sent.
+    """One create, update or delete that a run has planned.
 
-    An update with no row writes only what its hash holds: links, validity and the markers.
+    The write does not hold its row. The row waits in the scratch database, at `position`.
+
+    An update with no `position` writes only what `sync_hash` holds: the links, the scd2 validity
+    times and the markers.
     """
 
     op: Op
@@ -61,17 +64,17 @@ class PlannedWrite(NamedTuple):
     remote_id: str | None = None
     key_values: str | None = None
     duplicate: bool = False
-    """It removes a second record under a marker, which the ledger does not hold."""
+    """Whether this write deletes or releases a duplicate record, which is not in the ledger."""
     completes: bool = False
-    """It is an update of a record whose create is unfinished."""
+    """Whether this update finishes a record whose create was interrupted partway."""
     hash_before: str | None = None
-    """The hash of the record that it updates. It tells which fields have changed."""
+    """The record's hash before this write. Comparing the two shows which fields have changed."""
     restores: bool = False
-    """It brings a deleted record back."""
+    """Whether this write restores a deleted record."""
     field_choice: str | None = None
-    """Its `FieldChoice`, as text."""
+    """The write's `FieldChoice`, serialised as text."""
     former: str | None = None
-    """If it gives the record another key: the `Former` record, as text for the change log."""
+    """If the write changes the record's key, its serialised `Former` state, for the change log."""
 
     @classmethod
     def on(

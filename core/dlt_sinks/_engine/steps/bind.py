@@ -62,7 +62,7 @@ def bind_tables(
 
 
 def link(bound: Bound, tables: Mapping[str, Bound]) -> Bound:
-    """Return the table with its link columns added, except those whose target is yet to be made."""
+    """Return the table with its link columns added, except links to targets not yet created."""
     linked = {}
     for column, name in bound.rules.links.items():
         other = tables[name]
@@ -77,7 +77,7 @@ def link(bound: Bound, tables: Mapping[str, Bound]) -> Bound:
 
 
 def inherit(bound: Bound, stream: str) -> Bound:
-    """Take over this table's records from `stream`, whose markers count as ours from now on."""
+    """Take over this table's records from `stream`: its markers now count as this sync's."""
     bound.stream.add_former_streams(bound.name, [stream])
     declared, service = _with_former(
         bound.declared, bound.service, [*bound.table.former_streams, stream]
@@ -97,7 +97,7 @@ def prepared_again(bound: Bound) -> Bound:
 
 
 def remember_ids(bound: Bound) -> Bound:
-    """Store which id each name in the options stands for, so that a rename can be followed."""
+    """Store the id behind each name in the options, such as a channel's, to follow renames."""
     ids = bound.service.ids_by_name(bound.target)
     if ids is None or ids == bound.declared.last_ids:
         return bound
@@ -134,7 +134,7 @@ def _bind(
     policies = options.by_column("write", source, load)
     strategies = choose(service.roles, settings.shared, source, declared, rules, policies)
 
-    # What earlier runs have learnt.
+    # What earlier runs stored in the ledger.
     listed = load.listing.tables.get(name) or ListedTable(name=name)
     declared = replace(declared, key=_key(declared, source, stream), last_ids=stream.last_ids(name))
     declared, service = _with_former(
@@ -143,17 +143,19 @@ def _bind(
     fields_address, last_fields = json.loads(stream.document(f"fields/{name}") or "[0, {}]")
     declared = _following(declared, last_fields)
 
-    # Where it goes.
+    # Where the table is written.
     table = _with_links(declared, rules.links, {})
     try:
         target, ledger, last_address = Locator(load, service, stream, table).locate()
     except ConfigError:
-        # The plugin may object to a lost key. The load must then be discarded, and not wait.
+        # The plugin may have failed because an edit removed the table's key. If so, raise the error
+        # that discards the load, so that it does not stay pending.
         if last := stream.latest_tables().get(name):
             edit = definition.edit_of(load, source, declared, listed, last, ())
             definition.refuse_edit(load, source, edit, last)
         raise
-    if source.is_known and stream.document(f"lender/{name}"):  # it has records of its own from now
+    # Its own records replace borrowed ones.
+    if source.is_known and stream.document(f"lender/{name}"):
         ledger.clear()
         stream.save_documents({f"lender/{name}": ""})
     if strategies.tracking.reads_back and ledger.stored.has_respelt():
@@ -205,7 +207,7 @@ def _key(declared: Table, source: TableLoad, stream: Stream) -> tuple[str, ...]:
 
 
 def _with_former(table: Table, service: Service, streams: Iterable[str]) -> tuple[Table, Service]:
-    """Have the markers of these streams read as the table's own."""
+    """Return the table and service, set to treat the markers of `streams` as the table's own."""
     former = tuple(name for name in dict.fromkeys(streams) if name != table.stream)
     prefixes = tuple(Owner(table.name, name).prefix for name in former)
     markers = FormerMarkers(Owner(table.name, table.stream).prefix, prefixes)
@@ -232,12 +234,15 @@ def _following(table: Table, last_fields: Mapping[str, str]) -> Table:
 
 
 def _present_fields(bound: Bound) -> dict[str, str]:
-    columns = reversed([*bound.mapper.columns_by_id.items()])  # of a column's several, the first
+    columns = reversed([*bound.mapper.columns_by_id.items()])  # a column's first field wins
     return {field_digest(column.field): field_digest(id_) for id_, column in columns}
 
 
 def _recall_fields(bound: Bound) -> Bound:
-    """Learn from some markers which field each column went to, since the ledger does not know."""
+    """Recover which field each column was written to, from a sample of the records' markers.
+
+    This is needed when the ledger has no such information for the present target.
+    """
 
     def in_markers(records: Iterable[Record]) -> dict[str, str]:
         texts = (SyncHash.read(one.sync_hash).fields for one in islice(records, _SAMPLE))

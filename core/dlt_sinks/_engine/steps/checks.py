@@ -30,7 +30,10 @@ def _check_fields(bound: Bound) -> None:
 
 
 def _check_origin(bound: Bound) -> None:
-    """Stop another project, pipeline or file that has this sync's default stream name by chance."""
+    """Stop the load if the stream's records came from another project, pipeline or file.
+
+    That happens when two unrelated syncs get the same default stream name.
+    """
     ours = bound.owner.stream
     is_meant = bound.options.stream or ours in bound.listed.partners
     if is_meant or not bound.source.rows:

@@ -1,4 +1,4 @@
-"""Find existing records for the planned creates: deleted ones to restore, and people's to adopt."""
+"""Avoid planned creates by restoring deleted records, or by adopting ones that people made."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,8 @@ from dlt_sinks.model import Record
 
 
 def claim(plan: P) -> P:
-    """Turn each create whose record exists already, or once did, into a write to that record."""
+    """Replace each create with a restore or an update, if its row has a deleted or existing record.
+    """
     bound, writes = plan.bound, plan.stage.writes
     if not plan.ops["create"]:
         return plan
@@ -97,7 +98,8 @@ class _Adoption:
 
     def _may_adopt(self, write: PlannedWrite) -> bool:
         bound = self.plan.bound
-        # Where several records can have one key, a match may be someone's copy of the deleted one.
+        # Prefer the restore. Where several records can share a key, a match may be only someone's
+        # copy of the deleted record.
         if write.restores and not (bound.tracking.finds_by_key or bound.tracking.matches_with_get):
             return False
         is_first = write.op == "create" and write.number == 0

@@ -24,7 +24,10 @@ _SPARSE = 5
 
 
 def doubt_enforced_fields(bound: Bound, rows: Staged, facts: Facts) -> None:
-    """Have the diff put back each field with the policy `always` that a scan shows as edited."""
+    """Mark edited fields with the `write` policy `always`, so that the diff overwrites them.
+
+    This works only if a scan has read all of the table's records.
+    """
     if not (bound.fields.enforced and facts.saw_all and facts.findings):
         return
     for batch, keys, records in known_rows(bound, rows.stage):
@@ -36,9 +39,10 @@ def doubt_enforced_fields(bound: Bound, rows: Staged, facts: Facts) -> None:
 
 
 def decide(bound: Bound, rows: Staged, facts: Facts) -> Plan:
-    """Plan the writes that bring the records to the rows.
+    """Plan the writes that make the target's records match the load's rows.
 
-    One SQL join decides the keys that have one row and at most one record. The diff gets the rest.
+    One SQL join decides the keys that have one row and at most one record. The slower `diff`
+    function decides all other keys.
     """
     if facts.replaces_all:
         bound = replace(bound, rules=replace(bound.rules, mirror=True))
@@ -48,7 +52,7 @@ def decide(bound: Bound, rows: Staged, facts: Facts) -> Plan:
 
 
 def keys_to_write(bound: Bound, rows: Staged, facts: Facts, most: int) -> frozenset[str]:
-    """Return up to `most` of the keys that `decide` would write, were the ledger right."""
+    """Return up to `most` keys that `decide` would write, going by the uncorrected ledger."""
     _add_writes(bound, rows, facts)
     keys = rows.stage.writes.keys(most)
     rows.stage.forget_decisions()
@@ -63,7 +67,7 @@ def _add_writes(bound: Bound, rows: Staged, facts: Facts) -> Totals:
         bound.rules,
         odd=[*facts.doubts, *facts.duplicates, *facts.next_numbers],
         by_content=by_content,
-        # Any other update needs its record's id, and the rules for adopted records.
+        # Leave other updates to `diff`, which knows record ids and adopted records.
         updates=by_content and not bound.tracking.has_ids,
     )
     totals = Totals(unchanged=unchanged)
@@ -74,7 +78,7 @@ def _add_writes(bound: Bound, rows: Staged, facts: Facts) -> Totals:
 
 
 def choose_fields(plan: Plan) -> Plan:
-    """Choose the fields that each update sends, and stop if a new column would surprise people."""
+    """Choose the fields that each update sends. Stop if a new column would overwrite people's."""
     if not plan.ops["update"]:
         return plan
     effects = plan.bound.fields.choose(plan.bound, plan.stage.writes)
@@ -138,7 +142,8 @@ def _as_owned(write: PlannedWrite) -> PlannedWrite:
 
 def _after_key_change(facts: Facts, write: PlannedWrite) -> PlannedWrite:
     if write.op == "create":
-        # A service that upserts on the marker would take a former key's record for this one.
+        # Skip the numbers that records of a former key still have in their markers. A service that
+        # upserts by marker would otherwise overwrite one of those records.
         return write._replace(number=write.number + facts.next_numbers.get(write.key, 0))
     former = facts.moves.get((write.key, write.number))
     return write._replace(former=former.spell()) if former else write

@@ -1,4 +1,4 @@
-"""Explain a plan that a dry run has carried out: its samples, its requests and its new fields."""
+"""Describe a dry run's plan: sample writes, the number of requests, and the new fields."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -50,7 +50,7 @@ def explain(plan: Plan) -> TablePlan:
 
 
 def _links_to_come(bound: Bound) -> list[str]:
-    """Return the link fields that wait for their tables' targets, if this run makes those."""
+    """Return the link fields that a real run would add after creating the linked tables."""
     coming = {name for name, one in bound.linked.items() if one.ledger.address and not one.exists}
     return [column.field for column in bound.declared.columns if column.name in coming]
 
@@ -68,7 +68,7 @@ def _first_changes(plan: Plan) -> Iterator[Sequence[Change]]:
 
 
 def _values_in(plan: Plan, batch: PendingBatch) -> list[Row]:
-    """Return a batch's rows, and the keys of its writes, which a delete has in place of a row."""
+    """Return a batch's rows and key values, for masking. A delete has a key but no row."""
     keys = (plan.bound.tracking.readable_key(w.key, w.key_values) for w in batch.planned())
     return [*batch.rows.rows(), *keys]
 

@@ -1,7 +1,9 @@
 """Store in the ledger the rows that a later run may have to resend without reading the source.
 
-These *kept rows* are the newest row of each watched key, where a write of unknown outcome may yet
-land and overwrite it. If some column has the policy `always`, the newest row of every key is kept.
+A key is *watched* if a write to it had an unknown outcome, and so may still arrive late and
+overwrite newer values. The ledger keeps the newest row of each watched key, to repair that. If some
+column has the `write` policy `always`, the ledger keeps the newest row of every key. These are the
+*kept rows*.
 """
 
 from collections.abc import Iterator

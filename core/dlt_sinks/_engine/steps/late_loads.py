@@ -30,7 +30,8 @@ def as_far_as_it_stands(source: TableLoad, load: Load, stream: Stream) -> TableL
         return source
     idle = replace(source, rows=None, rules=replace(rules, mirror=False, sweeps=False))
     if number == OUTDATED:
-        # Nobody knows which keys the newer loads had. But they read all that a cursor passed.
+        # The newer loads' keys were not recorded. But if there is a cursor, the newer loads have
+        # read this load's rows again.
         if rules.mirror or rules.has_cursor or rules.validity:
             return idle
         if rules.merges and source.primary_key:

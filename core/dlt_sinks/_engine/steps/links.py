@@ -1,4 +1,4 @@
-"""Links between tables: know the linked records, and write each after those that it links to."""
+"""Look up linked records, and order the writes so that a record exists before links to it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,11 +16,11 @@ from dlt_sinks.errors import ConfigError
 from dlt_sinks.model import Record
 
 Node = tuple[str, str]
-"""A table and a key."""
+"""A record in the graph of links, as its table's name and its key."""
 
 
 def borrow_records(bound: Bound) -> Bound:
-    """Have links lead to another stream's records, if this stream has none of the linked table."""
+    """Let links point to another sync's records, if this sync does not load the linked table."""
 
     def streams(records: Iterable[Record]) -> set[str]:
         markers = (read_sync_key(record.sync_key) for record in islice(records, LOOKUP_SIZE))
@@ -56,7 +56,8 @@ def look_up_links(plans: Sequence[P]) -> list[P]:
     for name in left:
         with (plan := by_name[name]).turn():
             by_name |= _look_up(plan, _linking_hashes(plan), by_name)
-    # Looking at all of one table's links may put another table in doubt.
+    # Looking up all of one table's links can correct the ledger, which may mean that another
+    # table's links need checking too.
     while doubted := next((name for name in left if _in_doubt(by_name[name], by_name)), None):
         left.remove(doubted)
         with (plan := by_name[doubted]).turn():
@@ -67,9 +68,9 @@ def look_up_links(plans: Sequence[P]) -> list[P]:
 
 
 def assign_waves(plans: Sequence[Plan]) -> Sequence[int | None]:
-    """Spread the writes over waves, so that a link's record is there first, and return the waves.
+    """Group the writes into ordered waves, so that records are created before links to them.
 
-    With no links there is one wave, `None`.
+    Return the waves' numbers. With no links there is one wave, `None`.
     """
     if not any(plan.bound.linked for plan in plans):
         return [None]
@@ -112,7 +113,8 @@ def _linking_hashes(plan: Plan) -> Iterator[SyncHash]:
 def _in_doubt(plan: Plan, plans: Mapping[str, Plan]) -> bool:
     """Return whether records outside the load may need a link written.
 
-    Only their markers can say which: an old ledger lacks some links, and has others that are gone.
+    If so, the caller must read those records' markers. An outdated ledger may lack some links, and
+    list others that no longer exist.
     """
     bound = plan.bound
     linked = [plans[table] for table in bound.rules.links.values()]

@@ -16,7 +16,7 @@ class Location(NamedTuple):
     target: Any
     ledger: TableLedger
     last_address: str | None
-    """Where the ledger last saw the target. The plugin gets it, to follow a rename."""
+    """The target's last address in the ledger. The plugin gets it, to follow a rename."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Locator:
     table: Table
 
     def locate(self) -> Location:
-        """Find the target. Workers take turns at this, unless it is still where it last was."""
+        """Find the target under a lock. A partition skips the lock if the address is unchanged."""
         if self.load.settings.shared.partition.total > 1 and (known := self._where_it_was()):
             return known
         with self.stream.locating(self.table.name):
@@ -43,19 +43,19 @@ class Locator:
             stream.readdress(name, settings.format_1_address, settings.address)
         last = stream.latest_tables().get(name)
         last_address = last.address if last else None
-        if last and last_address == PLANNED and self.load.is_dry_run:  # by an earlier load
+        if last and last_address == PLANNED and self.load.is_dry_run:  # an earlier load planned it
             return Location(self._prepare(None)[0], last, None)
         target, address = self._prepare(last_address)
         if last and address is None and last.written_at != 0:
-            # The target may have been made so lately that it does not show yet.
-            # Another worker may have done that since this run began.
+            # The target may be so new that the service does not list it yet, for example if another
+            # worker has just created it. Wait, and look again.
             made_at = min(last.written_at or time.time(), time.time())  # the clock may be set back
             self.service.wait_until(made_at + (settings.shared.settle_seconds or 0))
             target, address = self._prepare(last_address)
         if self.load.is_repair and last_address not in (None, address):
             raise ConfigError(
-                "the target that it was sent to is gone, or the options now name another. Restore "
-                "it, or fill a new one with a run that brings the whole table."
+                "the target that this table was sent to is gone, or the options now name another. "
+                "Restore it, or fill a new one with a run that brings the whole table."
             )
         return Location(
             target, stream.table_ledger(name, address, self.load.started_at), last_address

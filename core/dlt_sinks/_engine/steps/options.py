@@ -15,9 +15,9 @@ from dlt_sinks.values import similar_names
 
 
 def declare(source: TableLoad, load: Load, as_written: bool) -> tuple[Table, Rules]:
-    """Return the table as the plugin is to see it, and the rules for the diff.
+    """Return the `Table` that the plugin will get, and the `Rules` for the diff.
 
-    With `as_written`, a file's columns keep the names that they have there.
+    With `as_written`, a file's columns keep their headings, and not dlt's normalised names.
     """
     if source.refusal:
         raise LoadDiscarded(source.refusal)
@@ -25,7 +25,7 @@ def declare(source: TableLoad, load: Load, as_written: bool) -> tuple[Table, Rul
     options, links = _usable_options(source, load), links_of(source, load)
     fields = _chosen_fields(source, options, as_written)
     if options.fields is None and settings.description._has_get:
-        fields.pop(source.rules.hard_delete or "", None)  # such a target has no field for the flag
+        fields.pop(source.rules.hard_delete or "", None)  # the user's own table has no such field
     lookups, match = by_column("lookups", source, load), _columns("match", options.match, columns)
     is_named = set(fields) if options.fields else set()
     option_only = set(named := _named_by_plugin(source, settings, load)) - fields.keys()
@@ -99,12 +99,12 @@ def links_of(source: TableLoad, load: Load) -> dict[str, str]:
     options = load.settings.for_table(source.name).shared
     key = source.primary_key if options.key is None else options.key
     links = {c: load.similar_table(t) or t for c, t in by_column("links", source, load).items()}
-    # A table's own key is no link to it.
+    # Do not treat a table's own key column as a link to the table itself.
     return {c: table for c, table in links.items() if (table, (c,)) != (source.name, key)}
 
 
 def _usable_options(source: TableLoad, load: Load) -> Options:
-    """Return a table's options, without missing columns if the table is unknown or dropped."""
+    """Return a table's options. For an unknown or dropped table, drop those on missing columns."""
     options, columns = load.settings.for_table(source.name).shared, source.columns
     if source.is_known and not (source.rows is None and source.rules.mirror):
         return options
@@ -147,14 +147,14 @@ def _on_delete(source: TableLoad, options: Options) -> OnDelete:
 
 
 def _sent(column: Column, field: str, options: Options) -> Column:
-    """Return the column under its field's name. The sink's options fill the gaps in its locale."""
+    """Return the column with its field name set, and unset locale settings taken from options."""
     gaps = [name for name in LOCALE_OPTIONS if getattr(column.locale, name) is None]
     locale = replace(column.locale, **{name: getattr(options, name) for name in gaps})
     return replace(column, field=field, locale=locale)
 
 
 def _named_by_plugin(source: TableLoad, settings: Settings, load: Load) -> list[str]:
-    """Return the columns that the plugin's own options name."""
+    """Return the columns named in the plugin's own options, such as Slack's `channel_by`."""
     found = []
     for option in settings.description.column_options:
         given = getattr(settings.own, option)
@@ -167,7 +167,8 @@ def _named_by_plugin(source: TableLoad, settings: Settings, load: Load) -> list[
 def _if_present(option: str, name: str, source: TableLoad, meant: list[TableLoad]) -> list[str]:
     """Return the table's column of this name, if it has one.
 
-    An option applies to each of the tables `meant` that has the column.
+    `meant` are the tables that the option was set for. If none of them has the column, and the name
+    looks like a typo, raise `ConfigError`.
     """
     # dlt forgets a column that has held only nulls, so only a near miss counts as a mistake.
     unknown = source.rows and not any(similar_names(name, table.columns) for table in meant)

@@ -20,12 +20,12 @@ def remember_mask(bound: Bound) -> None:
     now = {column.name: column.field for column in bound.declared.columns}
     mask = Mask.of_options(options, logged) | Mask.of_options(options, now)
     mask = mask.for_key(bound.table.key)
-    # Only a load of the table's own rows may show a column again.
+    # A column can stop being private only in a load that has rows for this table.
     ledger.set_mask(mask.after(ledger.mask) if bound.source.rows else ledger.mask | mask)
 
 
 def narrow_stored_rows(bound: Bound) -> None:
-    """Take the unsent columns out of rows that were stored under other options, or whole."""
+    """After the options change, remove from the ledger's stored rows any columns not needed."""
     needs, was, now = bound.needs, bound.edit.was, bound.edit.now
 
     def narrow(row: Row) -> Row:
@@ -40,7 +40,7 @@ def narrow_stored_rows(bound: Bound) -> None:
 
 
 def hidden_values(tables: Sequence[Bound]) -> AbstractContextManager[None]:
-    """Return a context whose errors and log lines lack the private values of these tables' rows."""
+    """Return a context manager that masks these tables' private values in errors and logs."""
     if not (masked := [bound for bound in tables if bound.ledger.mask]):
         return nullcontext()
     held = [[one.row or one.key_values for one in bound.ledger.quarantine] for bound in masked]

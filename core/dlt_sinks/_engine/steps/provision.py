@@ -13,7 +13,7 @@ from dlt_sinks.errors import Fatal
 
 
 def provision(plans: Sequence[Plan]) -> dict[str, Bound]:
-    """Return, by name, each plan's table as it is bound once its target has all that it needs."""
+    """Create any missing targets and fields, and return each table's new `Bound`, by name."""
     tables = {bound.name: bound for bound in each(_provision_own, plans)}
 
     def with_link_fields(before: Bound) -> Bound:
@@ -39,7 +39,7 @@ def _provision(bound: Bound) -> Bound:
         if bound.rules.partition.total > 1 and service.may_lack_something(
             bound.target, bound.exists
         ):
-            bound = _located_again(bound)  # another worker may have come first
+            bound = _located_again(bound)  # another worker may have just created the target
         made = bound.made_fields.union(service.new_fields(bound.target))
         with bound.ledger.writing():
             table, last_address = bound.table, bound.last_address

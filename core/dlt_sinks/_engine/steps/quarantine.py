@@ -29,17 +29,17 @@ def quarantine(plan: Plan, batch: PendingBatch, refused: Mapping[int, Refusal]) 
             kept = bound.needs.stored(row, was_wanted=op != "delete")
             held.append(QuarantinedRow(id_, key, kept, bound.keys.values(row), refusal))
     bound.ledger.quarantine.add(held)
-    bound.tally.add(rejected=len(held))  # for a run that does not reach its end
+    bound.tally.add(rejected=len(held))  # count now, in case the run fails before its final report
 
 
 def forget_superseded(plan: Plan) -> None:
-    """Drop the rows that the load supersedes, so that none is ever retried over a newer one."""
+    """Drop the quarantined rows that this load replaces, so no retry overwrites a newer row."""
     is_all = plan.bound.rules.has_last_word
     plan.bound.ledger.quarantine.forget(lambda key: is_all or key in plan.rows.superseded)
 
 
 def close_quarantine(plan: Plan) -> None:
-    """Release the retried rows that were not refused again, and report those that remain."""
+    """Remove the retried rows that were not refused again from quarantine, and report the rest."""
     plan.bound.ledger.quarantine.release_retried()
     report_quarantine(plan)
 

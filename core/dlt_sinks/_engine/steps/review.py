@@ -31,12 +31,12 @@ class Hold(NamedTuple):
 
     flood: Flood
     keys: Mapping[str, Collection[str]] | None
-    """By table, the only keys that it applies to. With `None` it applies to all."""
+    """For each table, the only keys whose writes may be held back. `None` means all keys."""
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """What the guards have decided about a load that may go on."""
+    """The guards' decision on a load that they did not stop: which writes to hold back, if any."""
 
     holds: Sequence[Hold] = ()
 
@@ -55,7 +55,7 @@ def review(plans: list[P], progress: Progress) -> tuple[list[P], Verdict]:
     each(_check_scopes, plans)
     each(_check_shrink, plans)
     each(check_keyless_deletes, [plan for plan in plans if not _may_shrink(plan)])
-    if not plans or plans[0].bound.load.is_baseline:  # which sends nothing
+    if not plans or plans[0].bound.load.is_baseline:  # a baseline sends nothing
         return plans, Verdict()
     try:
         return _ask_guard(plans)

@@ -1,4 +1,4 @@
-"""Choose the tables that a load must look at, beside those that it has rows for."""
+"""Choose the tables that a load works on, which can include tables that it has no rows for."""
 
 import json
 from collections.abc import Collection
@@ -35,7 +35,7 @@ def tables_to_sync(load: Load, stream: Stream) -> list[TableLoad]:
 
 
 def past_tables(load: Load, names: Collection[str]) -> list[TableLoad]:
-    """Return these idle tables and all that are linked, each with the key of its last load."""
+    """Return the named tables and those linked to them, each with the key of its last load."""
     tables = with_linked(load, [table for table in load.idle_tables if table.name in names])
     return [replace(table, keeps_key=table.is_known) for table in tables]
 
@@ -73,9 +73,10 @@ def _has_work_left(load: Load, table: TableLoad, ledger: TableLedger) -> bool:
 
 
 def _with_others_columns(table: TableLoad, stream: Stream) -> TableLoad:
-    """Return the table with the columns that it had under another number of partitions.
+    """Add the columns that the table had in runs with a different number of partitions.
 
-    dlt forgets a column of nulls, and those workers may have filled it for our keys.
+    dlt drops a column that holds only nulls. But those runs may have filled that column's field in
+    records that this partition now owns, so the nulls must be sent.
     """
     name = f"columns/{table.name}"
     theirs = {c for text in stream.documents_of_other_splits(name) for c in json.loads(text)}
@@ -89,7 +90,8 @@ def _with_others_columns(table: TableLoad, stream: Stream) -> TableLoad:
 def _check_names(load: Load) -> None:
     """Stop at a misspelt table in `tables` or `only`, which would send the wrong rows."""
     options = load.settings.shared
-    # dlt may yet meet a table, so only a near miss counts. Empty options vouch for a name.
+    # An unknown table may still appear in a later load, so only a name that is close to a known one
+    # counts as a typo. Listing a table with empty options confirms its spelling.
     vouched = [name for name, own in options.tables.items() if not own]
     for option, names in (("tables", [*options.tables]), ("only", [*(options.only or ())])):
         others = [t.name for t in load.tables if not similar_names(t.name, names + vouched)]

@@ -1,7 +1,7 @@
 """Clear the links to records that are about to be deleted, where a link is a foreign key.
 
-Elsewhere a link goes with the record that it leads to. A foreign key would forbid the delete, or
-would take the linking record with it.
+In other services, a link simply disappears with the record that it points to. A foreign key would
+instead block the delete, or cascade it to the linking record.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

@@ -44,7 +44,7 @@ class Strategies(NamedTuple):
     fields: Fields
     removal: Removal
     rules: Rules
-    """The rules for the diff, with what follows from the strategies."""
+    """The rules for the diff, adjusted to suit the chosen strategies."""
 
 
 def choose(
@@ -80,7 +80,7 @@ def choose(
 
 
 def payload_format(roles: Roles, options: Options) -> PayloadFormat:
-    """Return how a plugin gets its rows."""
+    """Return the form in which a plugin receives rows, such as Arrow columns or payloads."""
     sending = roles.sending
     return PayloadFormat(
         layout=_arrow() if sending.by_column else LISTS,
@@ -94,15 +94,15 @@ def payload_format(roles: Roles, options: Options) -> PayloadFormat:
 
 
 def check_suits(roles: Roles, source: TableLoad, table: Table) -> None:
-    """Refuse a load that the plugin has no way to take."""
+    """Refuse a load whose mode, missing key or `create_only` option the plugin cannot handle."""
     taken = roles.sending.dispositions
     if roles.sending.by_column and any(column.create_only for column in table.columns):
         raise ConfigError("`create_only` cannot be used: each message holds the whole row.")
-    if not source.rows or table.update_only:  # whose rows each update one record, in any mode
+    if not source.rows or table.update_only:  # `update_only` works in any mode
         return
     if source.disposition not in taken:
         fault = f"takes no {source.disposition}. Load with {' or '.join(taken)}"
-        if "append" not in taken and not table.key:  # which may be why the table appends
+        if "append" not in taken and not table.key:  # with no key, a table defaults to append
             fault += f", which need a key. {how_to_give_a_key()}"
     elif "append" not in taken and not table.key:
         fault = f"has one record for each key. {how_to_give_a_key()}"
@@ -121,11 +121,11 @@ def how_to_give_a_key() -> str:
     )
 
 
-# What is asked of a plugin before any table is bound
+# Questions about a plugin that are asked before any table is bound
 
 
 def require(ability: AbilityName, setup: Setup, tables: Iterable[str] = ()) -> None:
-    """Raise `ConfigError` unless a sink has this ability, under the options of these tables too."""
+    """Raise `ConfigError` unless the sink has `ability`, also with each of `tables`' options."""
     each = [setup.plugin.roles]
     for settings in map(setup.settings.for_table, tables):
         roles = setup.plugin.as_described(settings.description).roles
@@ -144,7 +144,7 @@ def require(ability: AbilityName, setup: Setup, tables: Iterable[str] = ()) -> N
 
 
 def check_baseline(setup: Setup) -> None:
-    """Refuse a baseline for a sink that keeps records, under the options of any of its tables."""
+    """Refuse a baseline unless the sink sends messages. Records would stay missing for good."""
     tables = [setup.settings, *map(setup.settings.for_table, setup.settings.shared.tables)]
     for settings in tables:
         roles = setup.plugin.as_described(settings.description).roles
@@ -156,7 +156,9 @@ def check_baseline(setup: Setup) -> None:
 
 
 def can_release(setup: Setup, table: str) -> bool:
-    """Return whether a table's records have an owner, by markers or the ledger, to release.
+    """Return whether `retire --release` has anything to release in this table.
+
+    It has if the records carry markers, or if the ledger tracks them by their own keys.
 
     Raise `ConfigError` if the sink cannot clear markers without writing the whole record.
     """
@@ -177,7 +179,7 @@ def check_resync(plugin: Plugin, is_asked_for: object) -> None:
 
 
 def knows_only_keys(plugin: Plugin) -> bool:
-    """Return whether a plugin's service is a log, which keeps each key's earlier messages."""
+    """Return whether a plugin writes to a log, such as Kafka, that keeps a key's old messages."""
     return plugin.roles.is_by_key
 
 
@@ -191,12 +193,12 @@ def wants_columns(plugin: Plugin) -> bool:
 
 
 def wants_cells(plugin: Plugin) -> bool:
-    """Return whether a plugin takes a file's cells as they are written."""
+    """Return whether a plugin wants the original text of a file's cells, to parse by field type."""
     return plugin.roles.sending.typed_fields
 
 
 def asks_target(plugin: Plugin) -> bool:
-    """Return whether a write in doubt can be settled by a look at the target, with no new rows."""
+    """Return whether the sink can read the target to learn if a write in doubt arrived."""
     return plugin.roles.once.has_markers or plugin.roles.once.can_get
 
 
@@ -220,7 +222,7 @@ def _tracking(roles: Roles, options: Options, table: Table) -> Tracking:
         "adopts": sharing.adopts,
         "matches_with_get": once.can_get and (is_by_key or not sharing.matches),
         "reads_back": reads_any and not sharing.hides_fields,
-        # A writer has one transaction at a time.
+        # Receipts need transactions, and a writer can have only one open at a time.
         "workers": 1 if once.evidence == "receipts" else options.concurrency,
         "guarantee": roles.guarantee(),
         "blind_guarantee": roles.guarantee(is_blind=True),

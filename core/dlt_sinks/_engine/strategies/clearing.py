@@ -1,4 +1,4 @@
-"""For `on_delete="clear"`: empty the fields that the sync wrote, and let the record go."""
+"""For `on_delete="clear"`: empty the fields that the sync wrote, then release the record."""
 
 from collections.abc import Iterable, Iterator
 
@@ -15,7 +15,11 @@ from dlt_sinks.model import Column, Row
 
 
 class Clear(Removal):
-    """The record stays with its key and people's values. A row that returns adopts it again."""
+    """Empties the sync's fields in a record whose row has left, instead of deleting the record.
+
+    The record keeps its key and the values that people typed. If the row returns, it adopts the
+    record again.
+    """
 
     def updates_before(
         self, bound: Bound, deletes: Iterable[PendingBatch]
@@ -60,7 +64,8 @@ def _emptying(bound: Bound, delete: PlannedWrite, held: Row, entry: Stored | Non
             return False
         if value is None or found.get(column.field) == value_digest(value):
             return False
-        # The whole hash vouches for a field that reads back in another spelling.
+        # A service may return a value in another format, so that the field's own digest differs. If
+        # the hash of the whole record shows no edit, the value is still the sync's.
         was_given = not before.fields or any(digests_of(mapper, before, column).values())
         is_vouched = is_unedited and was_given and column.name not in bound.fields.lenient
         return holds_digest(mapper, held, id_, before) or (is_vouched and not column.link)

@@ -21,7 +21,7 @@ class Append(Disposition):
     """Each new version of a row is another record."""
 
     is_refreshed: bool
-    """This load takes the place of all earlier ones."""
+    """Whether this load is a refresh, which replaces everything that earlier loads appended."""
 
     @property
     def changes_in_place(self) -> bool:
@@ -48,7 +48,7 @@ class Replace(Disposition):
     """The load is the whole table, so a record whose row it lacks is deleted."""
 
     def hash_parts(self, row_digests: Vector | None) -> Mapping[str, Vector | str | None]:
-        return {}  # the digests only show when different rows have one key
+        return {}  # row digests are not stored: they only detect different rows with one key
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,11 @@ class Scd2(Disposition):
 
     validity: Validity
     keeps: Literal["none", "written", "loaded"]
-    """Which versions' rows the ledger keeps, to send again when they are retired."""
+    """Which rows the ledger stores, so that it can resend a version's whole row to retire it.
+
+    "written" stores the rows that a load writes, and "loaded" also its unchanged rows. "none" is
+    for a sink that can update the validity fields alone.
+    """
 
     keys_are_rows = False
 

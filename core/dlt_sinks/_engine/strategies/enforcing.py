@@ -1,4 +1,4 @@
-"""The policy `always`: find the fields that someone has edited, so that the diff puts them back."""
+"""Find edited fields with the `write` policy `always`, so that the diff overwrites them."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -20,68 +20,72 @@ Intents = Mapping[str, Mapping[int, Intent]]
 
 @dataclass(frozen=True)
 class Staged:
-    """A table's rows, identified and waiting on disk."""
+    """A table's rows, given their keys and hashes, and stored in the scratch database."""
 
     stage: Stage
     lacks_key: bool = False
-    """Some row has no key, so any record could be that row's."""
+    """Whether some row lacks its key. If so, no record is deleted merely for having no row."""
     filled: frozenset[str] = frozenset()
-    """The columns that have a value in some row. It is noted only for a sink that patches."""
+    """The columns with a value in at least one row. Set only for a sink that updates single fields.
+    """
     superseded: frozenset[str] = frozenset()
     """The quarantined keys for which the load has a newer row."""
     memo: Memo | None = None
-    """What its rows were given, for the next load to recall."""
+    """The keys and hashes computed for these rows, which the next load can reuse."""
 
 
 class Look(NamedTuple):
     """When a run began to look up a table's records, and the requests that it took."""
 
     opening_requests: int = 0
-    """Those that found the target."""
+    """The number of requests that it took to find the target, before any record was looked up."""
     started_at: float = 0
     requests: int | None = None
-    """Those of a full look. It is `None` for a shorter look, and if there were no records."""
+    """The number of requests of a full look. `None` after a partial look, or with no records."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
-    """What is known of a table's target beyond the ledger's records, once those are corrected."""
+    """What a run found out about a table's target while checking and correcting the ledger."""
 
     # From the ledger
 
     was_empty: bool
-    """The ledger had no records before the target corrected it."""
+    """Whether the ledger had no records for this table, before it was corrected from the target."""
     intents: Intents
     """The intents that an earlier run left open."""
     doubts: Intents = field(default_factory=dict)
-    """Those intents that the target could not settle. Their keys are written again."""
+    """The open intents whose outcome the target could not show. Their keys are written again."""
     is_first_run: bool = False
-    """No run has finished with this ledger, and the target has no markers to stand in for it."""
+    """Whether this is the first run: the ledger has no finished run, and the target no markers."""
     rows_sent: int = 0
-    """How many of this load's rows an earlier attempt has sent, if they leave no record."""
+    """How many of this load's rows an earlier attempt sent. Used for rows with no ledger record."""
 
     # From the target
 
     only_keys: frozenset[str] | None = None
-    """Between two full looks: the only keys to look up. The ledger is believed for the others."""
+    """The only keys to look up, in a run between full looks. `None` means a full look."""
     look: Look = field(default_factory=Look)
     lookup: Lookup | None = None
-    """The way to ask the target for its markers, if there is one."""
+    """The object that reads markers from the target, or `None` if they cannot be read."""
     findings: Findings | None = None
-    """The keys that were looked up, and the records that a scan gave."""
+    """The keys that were looked up, and any records that a scan of the target returned."""
     saw_all: bool = False
-    """A scan has shown all of the table's records."""
+    """Whether a scan has read all of the table's records in the target."""
     was_corrected: bool = False
-    """The ledger was wrong about some record."""
+    """Whether the ledger differed from the target for some record, and was corrected."""
     duplicates: Mapping[str, Sequence[Duplicate]] = field(default_factory=dict)
     overtaken: frozenset[str] = frozenset()
-    """The keys with a kept or quarantined row that a run which this ledger missed has written."""
+    """The keys whose stored rows (kept or quarantined) are outdated, and must not be resent.
+
+    A run that this ledger does not know of has written those keys since.
+    """
     other_owners: frozenset[Owner] = frozenset()
     """The other tables and streams that have records in the target, if it was searched for them."""
     taken_ids: frozenset[str] = frozenset()
-    """The ids of people's records that some row already has, so that no other may adopt them."""
+    """The ids of hand-made records already matched to a row. No other row may adopt them."""
     receipt: str | None = None
-    """The service's last receipt: empty if it has none, and `None` if it never keeps any."""
+    """The last receipt in the service: "" if there is none yet, `None` if it has no receipts."""
 
     # From a change of key, or of the stream that sends a key
 
@@ -90,25 +94,31 @@ class Facts:
     moved: frozenset[str] = frozenset()
     """The keys whose records were filed under another key or stream until this load."""
     moves: Mapping[Slot, Former] = field(default_factory=dict)
-    """By its slot now, each record that a change of key has moved. The change log keeps this."""
+    """The former state of each record whose key has changed, by its new `(key, number)`.
+
+    The change log stores that state.
+    """
     next_numbers: Mapping[str, int] = field(default_factory=dict)
-    """By key, the first number that no record of a former key has in its marker."""
+    """For each key, the first record number that is free for a create after a change of key.
+
+    Records that used to have this key may still carry the lower numbers in their markers.
+    """
     replaces_all: bool = False
-    """Every record is sent anew under the new key, and its old key is deleted."""
+    """Whether a change of key makes this load send every row again, and delete the old keys."""
     loses_nothing: bool = False
-    """Every record that is deleted in that way comes back under its new key."""
+    """Whether every record that `replaces_all` deletes is also sent again under its new key."""
 
 
 @dataclass(frozen=True)
 class Effects:
-    """What some updates would do to the values that their records hold."""
+    """The values that planned updates would empty or overwrite in the target's records."""
 
     blanked: Counter[str] = field(default_factory=Counter)
-    """By column, how many fields they would empty."""
+    """For each column, the number of records in which the updates would empty its field."""
     overwrites: Sequence[Overwrite] = ()
-    """People's values that they would replace. Only a dry run looks for these."""
+    """Values typed by people that the updates would overwrite. Only a dry run collects these."""
     surprises: Sequence[tuple[str, Overwrite]] = ()
-    """People's values that a new column would replace in its first write, with that column."""
+    """Values typed by people that a newly synced column would overwrite, each with that column."""
 
     @classmethod
     def total(cls, parts: Sequence["Effects"]) -> "Effects":

@@ -13,13 +13,13 @@ Refuse = Callable[[PendingBatch, Mapping[int, Refusal]], None]
 
 
 class Journal(ABC):
-    """Stores an intent before each batch leaves, and the batch's records once it has arrived.
+    """Stores an intent before each batch is sent, and the batch's records once it has arrived.
 
     The workers share one journal, and each call is durable.
     """
 
     is_atomic: ClassVar[bool]
-    """Whether a batch arrives whole or not at all, so that no change is settled by itself."""
+    """Whether a batch arrives whole or not at all, so changes are never confirmed one by one."""
 
     @property
     @abstractmethod
@@ -40,11 +40,11 @@ class Journal(ABC):
 
     @abstractmethod
     def arrived(self, attempt: Attempt) -> None:
-        """Record that all the unsettled changes have arrived."""
+        """Record as delivered all of the attempt's changes that have no outcome yet."""
 
     @abstractmethod
     def find_out(self, attempt: Attempt) -> None:
-        """Settle the changes that prove to have arrived, after a send of unknown outcome."""
+        """After a send of unknown outcome, ask the target, and record the changes that arrived."""
 
     def after_trial(
         self, batches: Iterable[PendingBatch], send: Callable[[PendingBatch], None]
@@ -70,7 +70,7 @@ class Journal(ABC):
             self.refuse(attempt.batch, refused)
 
     def not_written(self, attempt: Attempt) -> None:  # noqa: B027
-        """Record that none of the unsettled changes was written."""
+        """Record as not written all of the attempt's changes that have no outcome yet."""
 
     def recreate(self, attempt: Attempt) -> Sequence[int]:
         """Turn into creates the updates that found no record, and return their indexes."""

@@ -1,4 +1,4 @@
-"""A plan: all that a run is to write to one table. Running it and explaining it both read this."""
+"""The `Plan`: everything that a run will write to one table. A dry run shows the same plan."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -16,16 +16,17 @@ from dlt_sinks.reports import TablePlan
 
 
 class Totals(NamedTuple):
-    """How many rows and records need no write, or are written for some particular reason."""
+    """A plan's counts of the rows that need no write, and of some special kinds of records."""
 
     unchanged: int = 0
     collapsed: int = 0
-    """Rows that lost a merge to another row of their key."""
+    """How many rows a merge dropped in favour of another row with the same key."""
     unmatched: int = 0
     absent: int = 0
-    """Deletes of records whose rows the load lacks, or that `where` leaves out."""
+    """How many records are deleted because the load lacks their rows, or `where` excludes them."""
     unscoped: int = 0
-    """Records from before the table had this `merge_key`, which it may or may not reach."""
+    """How many records predate this `merge_key`, so it is unknown whether the load replaces them.
+    """
 
     def plus(self, other: "Totals") -> "Totals":
         return Totals._make(a + b for a, b in zip(self, other, strict=True))
@@ -75,7 +76,7 @@ class Step(NamedTuple):
 
     outbox: Outbox
     batches: Iterable[PendingBatch]
-    """Read only as they leave, since they may link to records that an earlier step makes."""
+    """The batches. Each is built only when it is sent, since it may link to records just made."""
 
     def turn(self) -> AbstractContextManager[None]:
         return self.outbox.turn()
@@ -83,8 +84,8 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Result(Generic[P]):
-    """How one table's run has ended."""
+    """The result of a run for one table: its final plan and its report."""
 
     plan: P
     report: TablePlan
-    """Its counts. After a dry run it also has samples, and an estimate of the requests."""
+    """The table's counts. After a dry run there are also samples, and an estimate of requests."""

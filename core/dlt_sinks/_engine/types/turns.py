@@ -21,7 +21,7 @@ OfTable = TypeVar("OfTable", bound=TakesTurns)
 
 
 def each(step: Callable[[OfTable], U], tables: Iterable[OfTable]) -> list[U]:
-    """Take every table through one step, each in its turn, and return the results."""
+    """Call `step` for each table and return the results. Its requests count for that table."""
     results = []
     for table in tables:
         with table.turn():
@@ -41,7 +41,7 @@ class Tally:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """Count the requests that are made inside for this table, and name the table in errors."""
+        """Count the `with` block's requests towards this table, and name the table in errors."""
         self.pacer.max_attempts, before = self.max_attempts, self.pacer.requests
         try:
             with wrap_errors(f"table {self.table!r}"):
@@ -55,7 +55,7 @@ class Tally:
                 setattr(self.report, name, getattr(self.report, name) + count)
 
     def add_arrivals(self, writes: Page) -> None:
-        """Count writes that have arrived, by their column `op`."""
+        """Add delivered writes to the report, as created, updated and so on, by their `op`."""
         ops = writes["op"]
         names = {**COUNTED_AS, "release": "released"}
         self.add(**{name: writes.layout.count(ops, op) for op, name in names.items()})

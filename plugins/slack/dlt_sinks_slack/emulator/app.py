@@ -1,4 +1,4 @@
-"""What a person does and sees in the Slack app."""
+"""Let a test do and see what a person could in the Slack app, such as add or read a channel."""
 
 from contextlib import AbstractContextManager
 from copy import deepcopy
@@ -21,9 +21,10 @@ from dlt_sinks_slack.emulator.workspace import Workspace
 
 
 class App:
-    """Direct access to the workspace: no HTTP, no log and no lag.
+    """Gives a test direct access to the workspace, with no HTTP, request log or read lag.
 
-    A channel goes by its name or id, and the bot's conversation with a person by their user id.
+    A `channel` argument is a channel's name or id. For a direct message, it is the person's user
+    id.
     """
 
     def __init__(self, workspace: Workspace, lock: AbstractContextManager[object]) -> None:
@@ -43,7 +44,8 @@ class App:
     def add_workspace(self, *channels: str) -> tuple[str, list[str]]:
         """Add another workspace to the organisation. Return its id, and those of its channels.
 
-        Only a token that is `org_wide` lists them. Their names may be taken in other workspaces.
+        Only an `org_wide` token lists these channels. Their names may also be used in other
+        workspaces.
         """
         with self._lock:
             self._workspace.teams.append(team := new_id("T"))
@@ -142,12 +144,12 @@ class App:
             ]
 
     def pings(self, channel: str) -> list[str]:
-        """Everyone notified so far, once per message: "@here", "@U123", "@S123", "@name"."""
+        """Return everyone notified so far, once per message: "@here", "@U123", "@S123", "@name"."""
         with self._lock:
             return list(self._channel(channel).pings)
 
     def links(self, channel: str) -> list[tuple[str, str]]:
-        """The `(url, label)` of each link in a message or its notification, once a message."""
+        """Return the `(url, label)` of the links in each message and its notification text."""
         with self._lock:
             readings = map(self._read, self._oldest_first(channel))
             return [link for reading in readings for link in dict.fromkeys(reading.links)]

@@ -25,13 +25,14 @@ class Arguments:
         return key in self._given
 
     def refuse(self, *keys: str) -> None:
-        """Raise for any of these arguments, which Slack takes and the emulator cannot honour."""
+        """Raise if the call has any of these arguments, which are valid in Slack but not emulated.
+        """
         for key in keys:
             if key in self:
                 raise ApiError("invalid_arguments", f"the emulator does not support {key}")
 
     def text(self, key: str, default: str | None = None) -> str:
-        """A string, which is required if it has no default."""
+        """Return a string argument. With no `default`, the argument is required."""
         value = self._given.get(key, default)
         if not isinstance(value, str):
             problem = "missing required field" if value is None else "must be a string"
@@ -45,19 +46,19 @@ class Arguments:
         return flag
 
     def count(self, key: str) -> int:
-        """A whole number, or 0 if there is none."""
+        """Return a whole-number argument, or 0 if it is missing."""
         digits = str(self._given.get(key, 0))
         if not digits.isdecimal():
             raise ApiError("invalid_arguments", f"must be a whole number: {key}")
         return int(digits)
 
     def texts(self, key: str) -> list[str]:
-        """An array of strings, or one string with commas."""
+        """Return a list argument, which may be sent as an array or as a comma-separated string."""
         value = self._given.get(key)
         return list(map(str, value)) if isinstance(value, list) else self.text(key).split(",")
 
     def structure(self, key: str, error: str) -> Any:
-        """An object or array, which may have been sent as a string of JSON."""
+        """Return an object or array argument, which may have been sent as a string of JSON."""
         value = self._given[key]
         try:
             return json.loads(value) if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""Checks on a message's blocks. The check on each part returns its number of characters."""
+"""Validate a message's blocks as Slack does. Each check returns its part's size in characters."""
 
 import re
 from collections import Counter

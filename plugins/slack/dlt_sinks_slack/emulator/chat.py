@@ -1,4 +1,5 @@
-"""Posting, editing and deleting. Each checks the whole call before it changes anything."""
+"""The API methods that post, edit and delete. Each validates the call before it changes anything.
+"""
 
 import json
 import re
@@ -15,7 +16,8 @@ from dlt_sinks_slack.emulator.workspace import Workspace
 MAX_TEXT = 4_000
 TRUNCATE_AT = 40_000
 
-# Valid, but ignoring them would hide text from `pings` and messages from history.
+# Slack accepts these arguments, but the emulator refuses them. Ignoring them would hide their text
+# from `pings` and from the history.
 _NOT_EMULATED = ("attachments", "markdown_text")
 _EVENT_TYPE = re.compile(r"[A-Za-z0-9_-]{1,255}")
 
@@ -48,7 +50,7 @@ def post(workspace: Workspace, channel: Channel, author: Author, args: Arguments
         raise ApiError("invalid_arguments", "the emulator does not support reply_broadcast")
     event, warning = _metadata(args, workspace.settings.metadata_size_limit)
     thread_ts = args.text("thread_ts", "")
-    # The caller hears only of the last part, and only that part gets the metadata.
+    # A long text is split into several messages. Only the last is returned, and gets the metadata.
     *earlier, last = _split(content)
     for part in earlier:
         workspace.post(channel, author, part, None, thread_ts)

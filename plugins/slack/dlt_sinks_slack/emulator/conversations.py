@@ -1,4 +1,4 @@
-"""Finding channels and people, and reading history and threads."""
+"""The API methods that find channels and people, and read history and threads."""
 
 import base64
 import math
@@ -160,7 +160,7 @@ def _time(message: Message) -> int:
 def _page(
     items: Sequence[T], rank: Callable[[T], int], args: Arguments, settings: Settings
 ) -> tuple[Sequence[T], str]:
-    """The items that `args` asks for, by rising rank, and the next cursor or "".
+    """Return the requested page of `items`, sorted by `rank`, and the next cursor or "".
 
     A cursor names the item that comes next, so paging survives posts and deletions.
     """

@@ -24,7 +24,7 @@ _WEBHOOK_STATUSES = {
 
 
 class ApiError(Exception):
-    """Slack would refuse this. Always raised before anything has changed."""
+    """An error that Slack would return for a request. It is raised before anything changes."""
 
     def __init__(self, code: str, reason: str | None = None, **extra: str) -> None:
         super().__init__(f"{code}: {reason}" if reason else code)

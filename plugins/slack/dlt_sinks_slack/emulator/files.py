@@ -10,7 +10,7 @@ UPLOADS = "/upload/v1/"
 DOWNLOADS = "/files-pri/"
 
 _HTML = {"Content-Type": "text/html"}
-# Valid, but they post a message some time later, which the emulator would not.
+# In Slack these arguments post a message some time later. The emulator refuses them.
 _NOT_EMULATED = ("channel_id", "channels", "thread_ts", "initial_comment", "blocks")
 
 
@@ -56,7 +56,8 @@ def info(workspace: Workspace, args: Arguments) -> Json:
 def download(request: Request, token: str, workspace: Workspace) -> Response:
     may_read = "files:read" in workspace.settings.scopes
     if not may_read or request.headers.get("authorization") != f"Bearer {token}":
-        return Response(200, "<html>Sign in to Slack</html>", _HTML)  # a page, and no error
+        # As in Slack: HTTP 200, not an error.
+        return Response(200, "<html>Sign in to Slack</html>", _HTML)
     try:
         file = _find(workspace, request.path.removeprefix(DOWNLOADS))
     except ApiError:
@@ -65,7 +66,7 @@ def download(request: Request, token: str, workspace: Workspace) -> Response:
 
 
 def to_share(workspace: Workspace, args: Arguments) -> tuple[File, ...]:
-    """The files that an edit gives its message."""
+    """Return the files that a `chat.update` call attaches to its message."""
     return tuple(_find(workspace, id_) for id_ in args.texts("file_ids"))
 
 

@@ -1,4 +1,4 @@
-"""What every request must pass before it reaches a method or a webhook."""
+"""Authenticate each request, and route it to an API method, a webhook or a file transfer."""
 
 from collections.abc import Callable
 

@@ -11,7 +11,7 @@ EMOJI = "\N{OBJECT REPLACEMENT CHARACTER}"
 
 
 class Syntax(Flag):
-    """The things that can be active in a piece of text."""
+    """The kinds of markup that Slack may interpret in a piece of text."""
 
     NONE = 0
     MENTIONS = auto()  # <!channel>, <@U123>, <!subteam^S123>
@@ -69,7 +69,8 @@ def read(text: str, syntax: Syntax) -> Reading:
         tokens.append(_token(match.groupdict(), syntax))
         return _TOKEN
 
-    # Styles may span a token but never reach inside one, so tokens wait out the styling.
+    # A style may surround a link or a mention, but never applies inside one. So replace those
+    # tokens with placeholders while styles are removed.
     rest = _scanner(syntax).sub(set_aside, text.replace(_TOKEN, "\N{REPLACEMENT CHARACTER}"))
     first, *others = _decode(_unstyle(rest, syntax), syntax).split(_TOKEN)
     parts = [Reading(first)]

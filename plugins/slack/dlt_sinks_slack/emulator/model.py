@@ -1,4 +1,4 @@
-"""What a workspace is made of."""
+"""The emulator's data types: channels, messages, people and files."""
 
 import secrets
 import string
@@ -68,7 +68,7 @@ class Person:
 
 @dataclass(eq=False)
 class File:
-    """An upload. It is private to the bot until a message has it."""
+    """An uploaded file. It is private to the bot until it is attached to a message."""
 
     name: str
     length: int
@@ -98,13 +98,14 @@ class Channel:
     private: bool
     member: bool
     messages: LaggingStore[Message]
-    archived_at: str | None = None  # the `ts` of the notice that says so
+    archived_at: str | None = None  # the `ts` of the "archived the channel" notice
     team: str = ""
     person: str | None = None  # on a direct message, whom it is with
     locked: set[str] = field(default_factory=set)  # the parents of locked threads
     id: str = field(default_factory=lambda: new_id("C"))
     webhook_secret: str = field(default_factory=lambda: f"{new_id('B')}/{secrets.token_hex(12)}")
-    # Neither a notification nor a fetch is undone by editing or deleting the message.
+    # Who was notified, and which URLs were fetched for previews. Editing or deleting a message
+    # undoes neither.
     pings: list[str] = field(default_factory=list)
     previews: list[str] = field(default_factory=list)
 

@@ -1,4 +1,7 @@
-"""How Slack reads a whole message. Where that is unconfirmed, this takes the unsafe reading."""
+"""Work out what Slack shows for a whole message, whom it notifies, and what it links to.
+
+Where Slack's behaviour is unconfirmed, this assumes the worse case: that the markup is active.
+"""
 
 from dataclasses import replace
 
@@ -63,7 +66,7 @@ def _read_leaf(node: Json, settings: Settings) -> Reading:
         case "markdown":
             return read(node["text"], _MRKDWN | _BARE | Syntax.MARKDOWN)
         case "plain_text":
-            syntax = Syntax.MENTIONS  # one has been seen to resolve even here
+            syntax = Syntax.MENTIONS  # Slack has been seen to resolve mentions even here
             if node.get("emoji", True):
                 syntax |= Syntax.SHORTCODES
             if settings.plain_text_decodes_entities:

@@ -16,13 +16,13 @@ class Settings:
     """Attributes of the emulator, which may be set at any time."""
 
     read_lag: float = 0.0
-    """Seconds before an API write shows in history. Lowering it releases waiting writes too."""
+    """The seconds before an API write shows in history. A change also applies to earlier writes."""
 
     clock: Callable[[], datetime] = lambda: datetime.now(timezone.utc)
-    """The source of each `ts`, and of a message's age. A naive result counts as UTC."""
+    """The clock for each new `ts`, and for a message's age. A naive time counts as UTC."""
 
     scopes: set[str] = field(default_factory=lambda: set(SCOPES))
-    """What the token was granted. `chat:write.public` is understood too."""
+    """The token's OAuth scopes. A test may also add `chat:write.public`."""
 
     org_wide: bool = False
     """Whether the token is a whole organisation's. Listing channels then needs a `team_id`."""
@@ -31,7 +31,8 @@ class Settings:
     """The age at which messages are hidden from reads. Free workspaces show 90 days."""
 
     retention: timedelta | None = None
-    """The age at which a paid workspace deletes messages. No answer says that it has."""
+    """The age at which messages are deleted, as in a paid workspace. The API gives no sign of it.
+    """
 
     max_batch: int = 999
     """The most messages or channels in one page. Lower it to get pages shorter than `limit`."""
@@ -40,7 +41,10 @@ class Settings:
     """The most bytes of metadata, as compact JSON. Slack does not publish its figure."""
 
     blocks_size_limit: int = 11_340
-    """The most characters in a message's blocks. Usually near 13,000, but 11,341 has failed."""
+    """The most characters in a message's blocks. Slack usually allows about 13,000.
+
+    The default is lower because Slack has been seen to refuse 11,341.
+    """
 
     update_keeps_blocks: bool = False
     """Whether an update with text and no blocks leaves the old blocks, as older docs said."""

@@ -65,7 +65,7 @@ class Workspace:
         return self.channels.get(id_or_name) or next(named, None)
 
     def find(self, key: str, *, by_name: bool = False) -> Channel:
-        """A channel that the bot can see."""
+        """Return a channel by id, or `by_name` too. Raise `ApiError` if the bot cannot see it."""
         channel = self.lookup(key) if by_name else self.channels.get(key)
         if channel is None or (channel.private and not channel.member):
             raise ApiError("channel_not_found")
@@ -93,7 +93,8 @@ class Workspace:
         metadata: Json | None = None,
         thread_ts: str | None = None,
     ) -> Message:
-        # A reply to a reply joins its thread. A reply to nothing lands in the channel, silently.
+        # A reply to a reply joins that reply's thread. A reply to a missing message is posted in
+        # the channel, with no error.
         parent = channel.messages.current.get(thread_ts or "")
         thread_ts = (parent.thread_ts or parent.ts) if parent else None
         if thread_ts in channel.locked:
@@ -122,7 +123,7 @@ class Workspace:
             channel.messages.put(parent.ts, None, lagging=lagging)
 
     def _store(self, channel: Channel, message: Message, before: Reading) -> None:
-        """Keep a message, and act on the mentions and links that it did not have before."""
+        """Store a message, and record notifications and previews for its new mentions and links."""
         channel.messages.put(message.ts, message, lagging=self._lags(message.author))
         reading = read_message(message.content, self.settings)
         channel.pings += dict.fromkeys(ping for ping in reading.pings if ping not in before.pings)

@@ -60,7 +60,7 @@ def scan_into(
 
 @dataclass(frozen=True)
 class Questions:
-    """The `Witness` of a comparison, which answers by reading the target."""
+    """Answers the questions of `compare` about a key's records, by reading the target."""
 
     bound: Bound
     lookup: Lookup
@@ -169,7 +169,7 @@ class Correction:
         )
 
     def suspects_former_key(self, findings: Findings, scanned: int) -> bool:
-        """Return whether the target has records under other key columns, which the ledger lacks.
+        """Return whether the target has unknown records that were written under other key columns.
 
         `scanned` is the number of records that an unfinished scan has put in the `findings`.
         """
@@ -210,7 +210,10 @@ class Correction:
         return truth
 
     def _store(self, truth: Records, known: Records, alive: Collection[str]) -> None:
-        """Store the true records of the keys that were wrong. `alive` has ids that still exist."""
+        """Write the corrected records, `truth`, to the ledger in place of those in `known`.
+
+        `alive` has the ids of the records that were fetched, and so still exist in the target.
+        """
 
         def at(records: Sequence[LedgerRecord], number: int) -> list[SyncHash]:
             return [record.sync_hash for record in records if record.number == number]
@@ -251,7 +254,7 @@ class Correction:
         shown = {one.sync_hash.content for one in filter(is_whole, now)}
         if (bound.fields.enforced or key in bound.quarantined) and shown - ours:
             return True
-        late = self.questions.watched.get(key)  # the contents that our own late writes may leave
+        late = self.questions.watched.get(key)  # content hashes of writes that may arrive late
         return late is not None and bool((shown if now else {""}) - ours - late)
 
     def _watch_unseen(self, truth: Records, known: Records) -> None:

@@ -33,7 +33,8 @@ class HistoryMarkers(Markers):
         the history is read from its start.
         """
         ledger, extent = bound.ledger, super().extent(bound, rows, facts)
-        # Wait until the history shows our last writes: a plugin may need more of them than markers.
+        # Wait until the history shows the last run's writes. The plugin may need them for more than
+        # markers, as Slack does to find threads.
         bound.wait_until_quiet(ledger.written_at)
         loaded = rows.stage.entries.key_pages() if bound.rules.merges else ()
         known = chain.from_iterable(ledger.hashes_of(keys)[0] for keys in loaded)

@@ -1,4 +1,4 @@
-"""Show the ledger's records as if they had markers, for `verify` on a target that has none."""
+"""Let `verify` check a target that has no markers, by supplying them from the ledger."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace

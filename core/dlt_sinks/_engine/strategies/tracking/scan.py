@@ -10,12 +10,12 @@ from dlt_sinks._engine.types.facts import Facts, Staged
 
 
 class ScannedMarkers(Markers):
-    """Reads every record once in each run, since a second look would cost as much as the first."""
+    """Reads all records once per run, since finding a single one would cost a full scan too."""
 
     looks_up_by_key = False
 
     def requests_to_look(self, bound: Bound, keys: int) -> int:
-        """Assume that the target lists as many records at once as it takes in one batch."""
+        """Estimate a scan's requests, assuming that a page is as large as a batch of writes."""
         return ceil(keys / max(bound.options.batch_size, LOOKUP_SIZE))
 
     def extent(self, bound: Bound, rows: Staged, facts: Facts) -> Extent:
