@@ -84,8 +84,7 @@ class ValueDescription:
         return [self._describe(_own_code(type(value).__call__)), self._attributes(value)]
 
     def _attributes(self, value: Any) -> Any:
-        """Describe an object by its attributes, unless its class is in C and may hide more state.
-        """
+        """Describe an object by its attributes, unless a class written in C may hide state."""
         classes = type(value).__mro__[:-1]
         if not (classes and all(map(_keeps_state_in_attributes, classes))):
             return self._give_up(value)

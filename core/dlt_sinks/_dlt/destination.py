@@ -145,8 +145,7 @@ class Factory(compat.CustomDestination):
     def works_by_column(self) -> bool: ...
 
     def extracting(self, pipeline: dlt.Pipeline) -> AbstractContextManager[Callable[[Any], None]]:
-        """Return a context manager to wrap an extract. It yields a callback for the `ExtractInfo`.
-        """
+        """Return a context manager for an extract. It yields a callback for `ExtractInfo`."""
         return nullcontext(lambda info: None)
 
     def before_normalize(self, pipeline: dlt.Pipeline) -> None:
@@ -262,8 +261,7 @@ class Driver:
         """The iterators that the last extract has used up."""
 
     def run(self, data: Any = None, **arguments: Any) -> Any:
-        """Run like `Pipeline.run`, but also deliver `data` when an earlier load is still pending.
-        """
+        """Run like `Pipeline.run`, but deliver `data` even if an earlier load is pending."""
         destination, staging, dataset, credentials = (
             arguments.pop(name, None)
             for name in ("destination", "staging", "dataset_name", "credentials")

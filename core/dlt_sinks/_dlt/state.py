@@ -328,8 +328,7 @@ class LegCursor:
             rewind_tables(self.streams[0], pipeline, edited, only=target)
 
     def _edited(self, saved: SavedCursor) -> list[str]:
-        """Return the tables that must be read from the start because their definition was edited.
-        """
+        """Return the tables to read from the start because their definition was edited."""
         assert self.setup
         settings, found = self.setup.settings, []
         for name, was in saved.tables.items():

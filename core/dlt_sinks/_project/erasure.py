@@ -72,8 +72,7 @@ def forget_here(
 
 
 def _of_project(options: Mapping[str, Any]) -> list[Holder]:
-    """Return the streams of all syncs in every environment, including syncs removed from the file.
-    """
+    """Return the streams of all syncs in every environment, including removed syncs."""
     project, holders = Project(None), []
     for env in project.by_env:
         in_env = Project(env) if env else project

@@ -64,8 +64,7 @@ def in_sql(grammar: str, value: str, query: str, at: int) -> str:
 
 
 def _unescaped(value: str, unsafe: str) -> str:
-    """Return `value` as it is, or raise if it has an `unsafe` character, which cannot be escaped.
-    """
+    """Return `value` as it is, or raise if it has one of the unescapable `unsafe` characters."""
     if found := next((char for char in unsafe if char in value), None):
         raise ConfigError(
             f"a variable in the query has the character {found}, which cannot be escaped where "

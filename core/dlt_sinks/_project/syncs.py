@@ -123,8 +123,7 @@ def build_sync(name: str, env: str, project: str, in_file: Layered, own: Layered
 
 
 def _target(sink: str, name: str, env: str, in_file: Layered, given: Mapping[str, Any]) -> Target:
-    """Build a `Target`. In an environment, its stream is `<stream>_<env>` unless one is set there.
-    """
+    """Build a `Target`. In an environment, its stream defaults to `<stream>_<env>`."""
     options = {option: value for option, value in given.items() if value is not None}
     if "tables" in options:
         options["tables"] = dict(options["tables"])

@@ -164,8 +164,7 @@ class Api:
         return found
 
     def upload(self, name: str, content: bytes) -> str:
-        """Upload a file and return its id. The file is private until it is attached to a message.
-        """
+        """Upload a file and return its id. The file is private until a message attaches it."""
         ticket = self.read("files.getUploadURLExternal", filename=name, length=len(content))
         request = Request(self._check_file_url(ticket["upload_url"]), content)
         self._requests.read(lambda: self._transfer(request), "upload")

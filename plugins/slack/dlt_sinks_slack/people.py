@@ -24,8 +24,7 @@ class Mentions:
     client: Client
 
     def __call__(self, span: Span) -> Span:
-        """Replace a mention's e-mail address with a user id, or with plain text if none is found.
-        """
+        """Replace a mention's e-mail address with a user id, or with text if none is found."""
         if span.kind != "user" or not is_email(span.text):
             return span
         if not isinstance(self.client, Api):

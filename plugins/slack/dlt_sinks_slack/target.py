@@ -172,8 +172,7 @@ class Target:
             raise ConfigError(f"`on_delete` is 'resolve', which reads each message back, but {why}")
 
     def mapping_basis(self) -> object:
-        """Return the routing that `payload` depends on, so that the core notices when it changes.
-        """
+        """Return the routing that `payload` depends on, so that the core notices a change."""
         routes = {value: channel.route for value, channel in self.routes.by_value.items()}
         return routes, self.routes.default is None
 

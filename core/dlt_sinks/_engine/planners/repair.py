@@ -73,8 +73,7 @@ class RepairPlanner(Planner[RepairPlan]):
         remember_size(plan)
 
     def finish(self, plan: RepairPlan) -> RepairPlan:
-        """Record in each finding whether its repair is done, was refused, or awaits the next run.
-        """
+        """Record whether each finding's repair is done, was refused, or awaits the next run."""
         ledger, ended = plan.bound.ledger, []
         refused = {held.key for held in ledger.quarantine if held.id not in plan.held_before}
         for one in plan.audit.findings:

@@ -154,7 +154,7 @@ def _bind(
             edit = definition.edit_of(load, source, declared, listed, last, ())
             definition.refuse_edit(load, source, edit, last)
         raise
-    # Its own records replace borrowed ones.
+    # This sync now loads the table itself, so forget the records borrowed from another stream.
     if source.is_known and stream.document(f"lender/{name}"):
         ledger.clear()
         stream.save_documents({f"lender/{name}": ""})

@@ -18,8 +18,7 @@ from dlt_sinks.model import Record
 
 
 def claim(plan: P) -> P:
-    """Replace each create with a restore or an update, if its row has a deleted or existing record.
-    """
+    """Turn a create into a restore or an update, if its row has a deleted or existing record."""
     bound, writes = plan.bound, plan.stage.writes
     if not plan.ops["create"]:
         return plan

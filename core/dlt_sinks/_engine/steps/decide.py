@@ -78,7 +78,10 @@ def _add_writes(bound: Bound, rows: Staged, facts: Facts) -> Totals:
 
 
 def choose_fields(plan: Plan) -> Plan:
-    """Choose the fields that each update sends. Stop if a new column would overwrite people's."""
+    """Choose the fields that each update sends.
+
+    Stop the load if a newly synced column would overwrite values that people typed.
+    """
     if not plan.ops["update"]:
         return plan
     effects = plan.bound.fields.choose(plan.bound, plan.stage.writes)

@@ -25,8 +25,7 @@ class Arguments:
         return key in self._given
 
     def refuse(self, *keys: str) -> None:
-        """Raise if the call has any of these arguments, which are valid in Slack but not emulated.
-        """
+        """Raise if the call has any of these arguments, which are valid but not emulated."""
         for key in keys:
             if key in self:
                 raise ApiError("invalid_arguments", f"the emulator does not support {key}")

@@ -1,5 +1,4 @@
-"""The API methods that post, edit and delete. Each validates the call before it changes anything.
-"""
+"""The API methods that post, edit and delete. Each validates the call before any change."""
 
 import json
 import re
