@@ -159,3 +159,37 @@ def test_an_option_for_one_run_wins_over_a_tables_own(team, slack):
     entry = team.entry(to="slack", tables=tables, options={"channel": "#alerts"})
     team.sync({"crm": entry}, "--set", "channel=#trial")
     assert (len(slack.messages(trial)), shown(slack)) == (1, [])
+
+
+@slow
+def test_a_refused_retire_keeps_the_pending_load_of_every_target(team, slack):
+    sql("CREATE TABLE sizes (id INTEGER PRIMARY KEY, size); INSERT INTO sizes VALUES (1, 5)")
+    to = {"slack": {"channel": "#alerts", "max_attempts": 1}, team.service.name: None}
+    team.sync({"crm": team.entry(to=to, tables={"accounts": {}, "sizes": {}})})
+    split = {"crm": team.entry(to=to, table="accounts"), "sizes": team.entry(takes_over="crm")}
+    team.sync(split)
+    sql("INSERT INTO accounts VALUES (4, 'new', 'eu', 50000)")
+    slack.fail(Refuse(503), when=slack.is_write, times=None)
+    team.cli.error("sync", "crm")
+    slack.clear_faults()
+    assert "A load is pending" in team.cli("status", "--sync", "crm").stdout
+    assert "Nothing was changed" in team.cli.error("retire", "crm")
+    status = team.cli("status", "--sync", "crm").stdout
+    assert "A load is pending" in status and "It is retired" not in status
+
+
+@slow
+def test_retire_says_to_edit_the_file_only_while_the_file_would_run_the_sync(team, both):
+    other = {"other": team.entry(table="accounts", to="print")}
+    team.sync(both | other)
+    one_target = team.cli("retire", "accounts", "--to", "slack").stdout
+    assert "Take slack out of its `to` in syncs.yml" in one_target
+    assert "Take it out of syncs.yml" in team.cli("retire", "other").stdout
+    write_file(other)
+    assert "syncs.yml" not in team.cli("retire", "accounts").stdout
+
+
+def test_retire_does_not_mention_the_file_for_a_pipeline_of_run(cli):
+    Path("rows.csv").write_text("id\n1\n")
+    cli("run", "rows.csv", "--to", "print", "--pipeline", "rows")
+    assert cli("retire", "rows").stdout.strip() == "Retired rows. Its records stay."

@@ -147,7 +147,8 @@ def retire(
         )
         records: Any = "delete" if delete else "release" if release else "keep"
         result = targets.retire(pipeline, choice.sink(pipeline), records, dry_run)
-        output.show(result, views.retired(result, name, records), dry_run=dry_run)
+        sync = choice.project.syncs.get(name) if choice.project else None
+        output.show(result, views.retired(result, name, records, sync, to), dry_run=dry_run)
         raise typer.Exit(1 if result.rejected else 0)
 
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from dlt_sinks._operations.quarantine import FailedRow
     from dlt_sinks._operations.status import Status
     from dlt_sinks._project import SyncResult
+    from dlt_sinks._project.syncs import Sync
 
 _RUNS_SHOWN = 5
 _DRY_RUN = "This was a dry run. Nothing was written."
@@ -47,7 +48,8 @@ def undone(result: Undo, dry_run: bool) -> Text:
     return text.append(f"\n{ending}", "cyan")
 
 
-def retired(result: Report, name: str, records: str) -> Text:
+def retired(result: Report, name: str, records: str, sync: "Sync | None", to: str | None) -> Text:
+    """Describe a `retire`. `sync` is the entry that syncs.yml still has for `name`, if any."""
     fate = {
         "keep": "Its records stay",
         "release": f"{result.deleted + result.released:,} records are released",
@@ -57,9 +59,11 @@ def retired(result: Report, name: str, records: str) -> Text:
         return Text(printable(f"This would retire {name}. {fate[records]}.")).append(
             f"\n{_DRY_RUN}", "cyan"
         )
-    return Text(
-        printable(f"Retired {name}. {fate[records]}. Take it out of syncs.yml, or it runs again.")
-    )
+    advice = ""
+    if sync and sync.enabled and (to is None or sync.target(to)):
+        what = f"{to} out of its `to` in" if to and len(sync.targets) > 1 else "it out of"
+        advice = f" Take {what} syncs.yml, or it runs again."
+    return Text(printable(f"Retired {name}. {fate[records]}.{advice}"))
 
 
 def _whose(found: Sequence["LoggedChange | FailedRow"]) -> list[str]:

@@ -64,6 +64,13 @@ def retire(
     return progress.report
 
 
+def check_retire(pipeline: dlt.Pipeline, records: Records, sink: str | None) -> None:
+    """Raise `ConfigError` if `retire` would refuse these arguments. Nothing is retired."""
+    name = setup_of(pipeline, sink).settings.name
+    with driver_of(pipeline).running() as run:
+        _last_load(run, name, records)
+
+
 def _last_load(run: Run, sink: str, records: Records) -> Load:
     """Return the load that retires a sync, by releasing or deleting every record.
 
