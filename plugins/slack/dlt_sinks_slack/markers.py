@@ -228,8 +228,8 @@ def read_index(content: bytes) -> list[Listed]:
     heading, *lines = content.decode(errors="replace").splitlines() or [""]
     if heading != ",".join(Listed._fields):  # a sign-in page also comes with HTTP 200
         raise Fatal(
-            "Slack gave something else for the file with a digest's markers. Check that the app "
-            "has the scope files:read, and that no proxy stands in the way."
+            "downloading a digest's markers.csv from Slack returned other content. Check that the "
+            "app has the scope files:read, and that no proxy alters the download."
         )
     return [Listed(*cells) for cells in csv.reader(lines)]
 
