@@ -7,8 +7,8 @@ from urllib.parse import unquote
 from benchmarks.edits.targets import PLACES, Tables, _held
 from dlt_sinks.testing import Refuse
 from dlt_sinks.values import fingerprint
+from dlt_sinks_sheets.build import create_metadata
 from dlt_sinks_sheets.emulator import SheetsEmulator
-from dlt_sinks_sheets.tab import create_metadata
 from tests.sheets.person import MARKERS, Crowd, Person
 
 _SERIAL = "serial"

@@ -69,6 +69,10 @@ def items(*ids, name="item"):
     return [{"id": n, "name": f"{name} {n}"} for n in ids]
 
 
+def amounts(*ids, times=10):
+    return [{"id": n, "amount": n * times} for n in ids]
+
+
 def changed(report):
     names = ("created", "updated", "deleted", "restored")
     return {name: getattr(report, name) for name in names if getattr(report, name)}

@@ -4,8 +4,8 @@ import gspread
 import pytest
 import requests
 
+from dlt_sinks_sheets.build import create_metadata, delete_metadata
 from dlt_sinks_sheets.emulator.model import ApiError
-from dlt_sinks_sheets.tab import create_metadata, delete_metadata
 from tests.sheets.person import Person
 from tests.sheets.support import items
 

@@ -1,6 +1,6 @@
 import pytest
 
-from dlt_sinks_sheets.formulas import moved, spans
+from dlt_sinks_sheets.formulas import moved, references
 
 
 @pytest.mark.parametrize(
@@ -17,5 +17,7 @@ def test_a_formula_moves_three_rows_down_as_column_a_becomes_c(before, after):
     assert moved(before, 3, {0: 2}) == after
 
 
-def test_only_closed_ranges_of_the_same_tab_count_as_totals():
-    assert list(spans("=SUM(B2:B9)+SUM(C2:C)+SUM(Other!A1:A5)+B3")) == [range(1, 9)]
+def test_references_give_their_rows_in_the_formulas_own_tab():
+    formula = '=SUM(B2:B9)+SUM(C2:C)+SUM(Other!A1:A5)+SUM(D:D)+$B$3&"A7"'
+    assert list(references(formula, only_ranges=True)) == [range(1, 9), range(1, 2**31)]
+    assert list(references(formula))[2:] == [range(2, 3)]

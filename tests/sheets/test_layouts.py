@@ -6,14 +6,10 @@ from decimal import Decimal
 import pytest
 
 from dlt_sinks import ConfigError, Fatal, RowsRejected, verify
-from tests.sheets.support import YELLOW, Site, changed, items
+from tests.sheets.support import YELLOW, Site, amounts, changed, items
 from tests.support.machine import fails
 
 slow = pytest.mark.slow
-
-
-def amounts(*ids, times=10):
-    return [{"id": n, "amount": n * times} for n in ids]
 
 
 def test_a_new_tab_has_a_frozen_header_hidden_markers_and_no_blank_rows_to_pile_up(site):
@@ -96,6 +92,17 @@ def test_the_header_is_found_or_made(site, rows, header):
     site.sync(items(1))
     assert (site.header()[0], site.records()) == (header, {header + 1: items(1)[0]})
     assert not changed(site.sync(items(1)))
+
+
+@slow
+def test_a_title_that_could_be_the_header_is_named_until_the_header_is_frozen(site):
+    site.existing(["Name", "Q3 accounts"], [], ["id", "notes"])
+    with site.unchanged(), fails("cell A1 of 'items'", "A3", "Freeze", error=ConfigError):
+        site.sync(items(1))
+    frozen = {"sheetId": site.id, "gridProperties": {"frozenRowCount": 3}}
+    site.do("updateSheetProperties", properties=frozen, fields="gridProperties.frozenRowCount")
+    site.sync(items(1))
+    assert (site.values()[0], site.records()) == (["Name", "Q3 accounts"], {3: items(1)[0]})
 
 
 @slow

@@ -1,4 +1,4 @@
-"""A row for each row, in a tab of a Google spreadsheet that people work in too."""
+"""The `sheets` sink: keeps a table's rows in a tab of a Google spreadsheet that people edit too."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
@@ -8,9 +8,11 @@ from dlt_sinks import Batch, Change, Description, Record, Requests, Row, Table, 
 from dlt_sinks_sheets import body, layout
 from dlt_sinks_sheets.api import Api, SheetsOptions
 from dlt_sinks_sheets.copies import Copy
+from dlt_sinks_sheets.deletes import Deleter
+from dlt_sinks_sheets.inserts import Inserter
 from dlt_sinks_sheets.records import Payload, Records, Target
 from dlt_sinks_sheets.tab import MOST_PINS
-from dlt_sinks_sheets.writes import Writer
+from dlt_sinks_sheets.updates import Updater
 
 
 @hookimpl
@@ -45,7 +47,7 @@ def prepare(client: Api, table: Table, last_address: str | None) -> Target:
 
 @hookimpl
 def address(target: Target) -> str | None:
-    return f"{target.spreadsheet}/{target.tab.id}" if target.tab else None
+    return f"{target.tab.api.spreadsheet}/{target.tab.id}" if target.tab else None
 
 
 @hookimpl
@@ -76,9 +78,16 @@ def field_ids(target: Target) -> dict[str, str]:
 
 @hookimpl
 def send(batch: Batch, client: Api, target: Target) -> None:
-    assert target.tab
+    updater, inserter = Updater(target, batch), Inserter(target, batch)
+    deleter, changes = Deleter(target, batch), list(batch)
     with client.lock:
-        Writer(target, target.tab, batch).send()
+        deleter.check_last_run()
+        updater.send(
+            [updater.plan(c, c.remote_id) for c in changes if c.op == "update" or c.release]
+        )
+        inserter.send([inserter.plan(c) for c in changes if c.op == "create"])
+        deleter.send([deleter.plan(c) for c in changes if c.op == "delete" and not c.release])
+        updater.tab.mark_checked()
 
 
 @hookimpl
@@ -93,7 +102,7 @@ def scan(client: Api, target: Target, prefix: str, values: bool) -> Iterator[Rec
 
 
 def _records(target: Target, is_detailed: bool = False) -> Records:
-    """Return the records in this run's copy of the tab. Each write checks that copy anew."""
+    """Return the records in the latest snapshot. It may be old, since each write checks it."""
     assert target.tab
     with target.tab.api.lock:
         return target.records(target.tab.cached(is_detailed))

@@ -1,72 +1,72 @@
-"""Compare a tab before and after a write, to see which rows the write has reached. Pure."""
+"""Find the rows that a write has hit by mistake, because someone sorted the tab just before it.
+
+Google refuses a write whose pins have moved (see `pins.py`), but does not promise that pins follow
+a sort. If they do not, the write lands on the rows that the sort has put at those indexes.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping
 
-from dlt_sinks import Change, Fatal
+from dlt_sinks import Fatal
 from dlt_sinks.fields import SYNC_HASH, SYNC_KEY
-from dlt_sinks_sheets.copies import Copy, Edit
+from dlt_sinks_sheets.copies import Copy, Write
 from dlt_sinks_sheets.grid import Grid, Line
 from dlt_sinks_sheets.records import Payload, Records, Target
-from dlt_sinks_sheets.tab import WHOLE_CELL
-from dlt_sinks_sheets.values import ENTERED, typed
+from dlt_sinks_sheets.values import typed
 
 
 def beyond_repair(grid: Grid, harm: str) -> Fatal:
     return Fatal(
-        f"someone sorted {grid.title!r} during a write, which {harm}. The sync has no copy of the "
-        "row that was hit. Put it back from File > Version history, and run again."
+        f"someone sorted {grid.title!r} just before a write, so the write {harm}. The sync cannot "
+        "restore the row that was hit. Copy it back from File > Version history, and run again."
     )
 
 
 class Aftermath:
-    """Compares the tab `before` an applied write with the tab `now`, to find misplaced writes.
-
-    Google writes by row index, so a write hits the wrong rows if someone has just sorted the tab.
-    """
+    """Compares the snapshot from `before` a write that has applied with the tab as it is `now`."""
 
     def __init__(self, target: Target, before: Grid, now: Grid) -> None:
         self._target, self._before, self._now = target, before, now
         self._was, self._records = target.records(before), Records(target, now)
         self._lost = sorted(before.lines_not_in(now), key=lambda line: not before.content(line))
+        """The rows of `before` that have since been changed or deleted, with blank ones last."""
 
-    def of_edits(self, placed: Mapping[Edit, Line]) -> dict[Edit, list[Edit]]:
-        """Return the edits that hit the wrong rows, each with the edits that undo the harm."""
+    def of_updates(self, placed: Mapping[Write, Line]) -> tuple[list[Write], list[Write]]:
+        """Return the updates that missed their rows, and the writes that repair the rows hit."""
         now, new = self._now, self._now.lines_not_in(self._before)
-        missed: dict[Edit, list[Edit]] = {}
-        for edit, meant in placed.items():
-            values = edit.copy.values
+        missed, repairs = [], []
+        for write, meant in placed.items():
+            values = write.copy.values
             stamp = {SYNC_HASH: values[SYNC_HASH]} if values.get(SYNC_HASH) else values
             hit = [line for line in new if now.shows(line, stamp)]
             if right := [line for line in hit if self._is_same(meant, line, values)]:
                 new = [line for line in new if line is not right[0]]
             else:
-                missed[edit] = []
-        for edit, repairs in missed.items():
-            for line in [line for line in new if now.shows(line, edit.copy.values)]:
-                if repair := self._repair(edit, line):
+                missed.append(write)
+        for values in (write.copy.values for write in missed):
+            for line in [line for line in new if now.shows(line, values)]:
+                if repair := self._repair(line, values):
                     repairs.append(repair)
                     new = [other for other in new if other is not line]
                     break
-        return missed
+        return missed, repairs
 
-    def _repair(self, edit: Edit, line: Line) -> Edit | None:
-        before, now, written = self._before, self._now, edit.copy.values
+    def _repair(self, line: Line, written: Payload) -> Write | None:
+        """Return the write that gives `line` back what it held in the columns of `written`."""
+        before, now = self._before, self._now
         rest = now.content(line, written)
         sources = [was for was in self._lost if before.content(was, written) == rest]
         sources = sources or [was for was in self._lost if self._is_same(was, line, written)]
         if not sources and rest:
             if any(value is not None for value in written.values()):
                 raise beyond_repair(now, f"landed on row {line.at + 1}")
-            return None  # any new row of a person's has these cells empty
+            return None  # the write only cleared cells, and a person's new row has them empty too
         source = sources[0] if sources else Line(line.at)
         self._lost = [was for was in self._lost if was is not source]
         copy = Copy.of(before, source, written)
         if now.shows(line, copy.values):
             return None
-        fields = WHOLE_CELL if before.is_detailed else ENTERED
-        content = now.content(line)
-        return Edit(lambda records: records.grid.line_with(content), copy, fields=fields)
+        return Write(copy, has_formats=before.is_detailed, damaged=now.content(line))
 
     def _is_same(self, was: Line, line: Line, written: Payload) -> bool:
         """Return whether `line` is the earlier row `was`, ignoring the cells in `written`."""
@@ -77,8 +77,8 @@ class Aftermath:
                 return now.shows(line, values)
         return before.content(was, written) == now.content(line, written)
 
-    def of_deletes(self, placed: Mapping[Change, Line]) -> tuple[list[Change], list[Line]]:
-        """Return the deletes that missed their intended rows, and the rows deleted by mistake."""
+    def of_deletes(self, placed: Mapping[Write, Line]) -> tuple[list[Write], list[Line]]:
+        """Return the deletes that missed their rows, and the rows deleted by mistake."""
         by_group = defaultdict(list)
         for line in self._lost:
             by_group[self._was.group_of(line)].append(line)
@@ -90,9 +90,9 @@ class Aftermath:
             for line in lines[: max(fewer, 0)]
         ]
         contents, missed = list(map(self._before.content, gone)), []
-        for change, meant in placed.items():
+        for write, meant in placed.items():
             if (content := self._before.content(meant)) in contents:
                 del gone[at := contents.index(content)], contents[at]
             else:
-                missed.append(change)
+                missed.append(write)
         return missed, gone if missed else []

@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -20,9 +20,7 @@ from requests import RequestException, Response, Session
 
 from dlt_sinks import ConfigError, Fatal, Rejected, Requests, Retry, SinkError, Uncertain, http
 from dlt_sinks.fields import Adoption
-from dlt_sinks_sheets.values import collapse
-
-Json = dict[str, Any]
+from dlt_sinks_sheets.values import Json, collapse
 
 GOOGLE = "https://sheets.googleapis.com"
 _SCOPES = ["https://www.googleapis.com/auth/spreadsheets"]
@@ -45,12 +43,12 @@ class Refused(Rejected):
 
 def spreadsheet_id(id_or_link: str) -> str:
     if not (found := re.search(r"(?:/d/(?!e/)|^)([\w-]{10,})(?:[/?#]|$)", id_or_link.strip())):
-        raise ConfigError("`spreadsheet` is no id or link. Copy the link from the address bar.")
+        raise ConfigError("`spreadsheet` is no id or link. Copy its link from the address bar.")
     return found[1]
 
 
 def log_in(options: SheetsOptions) -> Any:
-    """Return google-auth's credentials for the options. Only "adc" looks for others."""
+    """Return google-auth's credentials. Only `credentials="adc"` searches the machine for some."""
     given = options.credentials
     if bool(given) == bool(options.token):
         raise ConfigError(
@@ -81,14 +79,14 @@ def log_in(options: SheetsOptions) -> Any:
 
 
 class Api:
-    """The client for one spreadsheet. Reads and writes each have their own quota, or lane."""
+    """The client for one spreadsheet. Reads and writes are paced apart, as each has a quota."""
 
     def __init__(
         self, options: SheetsOptions, base_url: str | None, timeout: float, requests: Requests
     ) -> None:
         self.spreadsheet = spreadsheet_id(options.spreadsheet)
         self.adoption: Mapping[int | None, Adoption] = defaultdict(Adoption)
-        """By tab."""
+        """By tab id, which of people's rows this run has offered to which table."""
         self.lock = threading.RLock()
         """Writes to a tab go one at a time, whatever `concurrency` says."""
         self._url = f"{(base_url or GOOGLE).rstrip('/')}/v4/spreadsheets/{self.spreadsheet}"
@@ -103,11 +101,12 @@ class Api:
         self._session.close()
 
     def read(
-        self, fields: str, body: Json | None = None, stale: Callable[[Json], bool] | None = None
+        self, fields: str, areas: Sequence[Json] = (), stale: Callable[[Json], bool] | None = None
     ) -> Json:
-        """Read the spreadsheet, or the ranges in `body`. Ask again while `stale(reply)` holds."""
+        """Read the spreadsheet, or the `DataFilter`s in `areas`. Repeat while `stale(reply)`."""
 
         def call() -> Json:
+            body = {"dataFilters": areas} if areas else None
             reply = self._request(":getByDataFilter" if body else "", fields, body)
             if stale and stale(reply):
                 raise Retry(reason="Google does not show the last write yet")
@@ -118,7 +117,7 @@ class Api:
     def update(self, body: Json, fields: str = "spreadsheetId") -> Json:
         """Send a `batchUpdate`, and retry it after a transient failure.
 
-        Retrying is safe, because `tab.py` guards each request so that it cannot apply twice.
+        Retrying is safe, because no request can apply twice (see `pins.py`).
         """
         call = partial(self._request, ":batchUpdate", fields, body)
         return self._requests.read(call, lane="write")
@@ -173,13 +172,13 @@ class Api:
             return _refusal(message)
         account = getattr(self._login, "service_account_email", "the account that logs in")
         advice = {
-            401: "Google refused `token`, which lasts an hour. Set a new one, or `credentials`.",
+            401: "Google refused `token`, which lasts an hour. Renew it, or use `credentials`.",
             403: f"the spreadsheet {self.spreadsheet} is "
             f"{'view-only for' if is_write else 'not shared with'} {account}, or the Sheets API "
             f"is off in its project ({message}). Share it as Editor, and run again.",
             404: f"there is no spreadsheet {self.spreadsheet}. Check `spreadsheet`.",
         }
-        other = f"the answer was {status}. Check `base_url`, and any proxy on the way."
+        other = f"the server answered {status}. Check `base_url`, and any proxy on the way."
         return Fatal(advice.get(status, other) if message else other)
 
 
@@ -195,5 +194,8 @@ def _refusal(message: str) -> SinkError:
             "Data > Protect sheets and ranges, let the sync's account edit it, and run again."
         )
     if "not supported for this document" in message:
-        return Fatal("`spreadsheet` is an Excel file. Use File > Save as Google Sheets.")
+        return Fatal(
+            "`spreadsheet` is an Excel file. Open it, choose File > Save as Google Sheets, and "
+            "use the new file's link."
+        )
     return Refused(message)

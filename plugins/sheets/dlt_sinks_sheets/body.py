@@ -1,123 +1,140 @@
-"""The rows under the header: where they end, which formulas they share, and how to write cells."""
+"""The rows under the header: where they end, and which formulas and protections bind a write."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from dlt_sinks import Fatal, Work
 from dlt_sinks.fields import MARKERS, SYNC_HASH
-from dlt_sinks_sheets.api import Json
 from dlt_sinks_sheets.copies import Copy
-from dlt_sinks_sheets.formulas import moved, spans, spills
+from dlt_sinks_sheets.formulas import moved, references, spills
 from dlt_sinks_sheets.grid import Grid, Line
 from dlt_sinks_sheets.records import Target
-from dlt_sinks_sheets.tab import WHOLE_CELL, Tab, runs
-from dlt_sinks_sheets.values import (
-    ENTERED,
-    Cell,
-    Plain,
-    formula,
-    typed,
-)
+from dlt_sinks_sheets.values import ENTERED, Cell, formula, typed
 
 _SAMPLE = 10
+"""How many of the last rows show whether a formula is filled down."""
 
 
 class Total(NamedTuple):
-    """A formula below the data, such as a SUM, with its position and the `rows` it covers."""
+    """A formula such as a SUM over rows above or below it: its position, and those `rows`."""
 
     row: int
     column: int
     rows: range
 
 
-def totals_in(grid: Grid, line: Line) -> Iterator[Total]:
-    for column, cell in enumerate(() if grid.marker(line) else line):
-        for rows in spans(formula(cell)):
-            if grid.header.at < rows.stop <= line.at:
-                yield Total(line.at, column, rows)
+class Body:
+    """The rows under the header in one snapshot. Make a new one after the snapshot changes."""
+
+    def __init__(self, target: Target, grid: Grid) -> None:
+        self._target, self._grid = target, grid
+        self._ours = [grid.columns.get(id_) for id_ in target.ids.values()]
+        under = grid.line(grid.header.at + 1)
+        self.start = under.at + any(one.rows.start > under.at for one in self._totals_in(under))
+        """The index of the first row for data: after the header, and any totals row under it."""
+        self.end = self._find_end()
+        """The index after the last row with data. Totals and filled-down cells are not data."""
+        outside = filter(None, grid.lines[: self.start] + grid.lines[self.end :])
+        self.totals = [
+            total
+            for line in outside
+            for total in self._totals_in(line)
+            if total.rows.start < max(self.end, self.start + 1) and self.end <= total.rows.stop
+        ]
+        """The totals whose range reaches the last row with data, and so must cover new rows."""
+
+    def _totals_in(self, line: Line) -> Iterator[Total]:
+        header = self._grid.header.at
+        for column, cell in enumerate(() if self._grid.marker(line) else line):
+            for rows in references(formula(cell), only_ranges=True):
+                is_on_top = line.at <= header + 1 and line.at < rows.start
+                if is_on_top or header < rows.stop <= line.at:
+                    yield Total(line.at, column, rows)
+
+    def _find_end(self) -> int:
+        end = None
+        for line in filter(None, reversed(self._grid.lines[self.start :])):
+            if self._grid.marker(line):
+                return end or line.at + 1
+            if any(self._totals_in(line)):
+                end = None
+            elif not end and any(_is_data(line.cell(column)) for column in self._ours):
+                end = line.at + 1
+        return end or self.start
+
+    def fills_first_row(self) -> bool:
+        """Return whether there is no data yet, and the first new row goes into the blank first row.
+
+        A row that was inserted above that one would fall outside ranges such as `A2:A`, in any tab.
+        """
+        line = self._grid.line(self.start)
+        return self.start == self.end < len(self._grid.lines) and not (
+            self._target.is_new
+            or any(map(_is_data, line))
+            or any(formula(line.cell(column)) for column in self._ours)
+            or self._grid.is_merged(line.at, None)
+            or any(total.rows.stop <= line.at + 1 for total in self.totals)
+        )
+
+    def openings(self) -> range:
+        """Return the indexes at which a row may go: among the data, and inside every total.
+
+        Raise `Fatal` if there are none, or if a new row would be in a protected range.
+        """
+        grid, first, last = self._grid, self.start, self.end
+        for total in () if self.fills_first_row() else self.totals:
+            first, last = max(first, total.rows.start + 1), min(last, total.rows.stop - 1)
+            # A running balance, which refers to the row above, would skip rows inserted there.
+            used = (rows for cell in grid.line(last) for rows in references(formula(cell)))
+            if first > last or (self.start < last < self.end and range(last - 1, last) in used):
+                raise Fatal(
+                    f"the total in {grid.place(total.row, total.column)} has no room for new rows. "
+                    "Have its range start at the header and end at a blank row, and run again."
+                )
+        check_unlocked(grid, last, range(grid.width))
+        return range(first, last + 1)
+
+    def filled_down(self) -> Copy:
+        """Return the formulas that people have filled down the last rows, as in a row at `end`."""
+        grid, end, found = self._grid, self.end, {}
+        last = [line for line in grid.lines[max(self.start, end - _SAMPLE) : end] if line]
+        below = [line for line in grid.lines[end : end + 1] if not any(self._totals_in(line))]
+        for column, id_ in enumerate(grid.ids):
+            texts = ((formula(line.cell(column)), end - line.at) for line in last + below)
+            alike = Counter(moved(text, down) for text, down in texts if text and not spills(text))
+            for text, count in alike.most_common(1):
+                if 2 * count > len(last) and (count > 1 or moved(text, 1) != text):
+                    found[id_] = {ENTERED: {"formulaValue": text}}
+        return Copy(found, end, grid.ids)
 
 
-def end_of(target: Target, grid: Grid) -> int:
-    """Return the index after the last row with data. Totals and filled-down cells are not data."""
-    columns = [grid.columns.get(id_) for id_ in target.ids.values()]
-    end = None
-    for line in filter(None, reversed(grid.lines[grid.header.at + 1 :])):
-        if grid.marker(line):
-            return end or line.at + 1
-        if any(totals_in(grid, line)):
-            end = None
-        elif not end and any(_is_data(typed(line.cell(column))) for column in columns):
-            end = line.at + 1
-    return end or grid.header.at + 1
-
-
-def _is_data(value: Plain) -> bool:
-    return value is not None and value is not False  # an unticked checkbox is false
-
-
-def totals(grid: Grid, end: int) -> list[Total]:
-    """Return the formulas below the data, such as a SUM, whose range reaches the last data row."""
-    below = (total for line in grid.lines[end:] if line for total in totals_in(grid, line))
-    return [total for total in below if total.rows.start <= end <= total.rows.stop]
-
-
-def openings(grid: Grid, end: int) -> range:
-    """Return the row indexes at which a new row may be inserted.
-
-    A row inserted there is among the data, and inside the range of every total, such as a SUM.
-    """
-    first, last = grid.header.at + 1, end
-    for total in totals(grid, end):
-        first, last = max(first, total.rows.start + 1), min(last, total.rows.stop - 1)
-        if first > last:
-            raise _in_the_way(grid, total, "leave out new rows")
-    return range(first, last + 1)
-
-
-def check_totals_survive(target: Target, grid: Grid, deleted: set[int]) -> None:
-    for total in totals(grid, end_of(target, grid)):
-        if deleted.issuperset(total.rows):
-            raise _in_the_way(grid, total, "lose its whole range to a delete")
-
-
-def _in_the_way(grid: Grid, total: Total, harm: str) -> Fatal:
-    return Fatal(
-        f"the total in {grid.place(total.row, total.column)} would {harm}. Have its range start "
-        "at the header and end at a blank row, and run again."
-    )
-
-
-def filled_down(grid: Grid, end: int) -> dict[str, Cell]:
-    """Return, by column id, each formula that people have filled down the last rows of data.
-
-    The formula's references are adjusted for a new row at the index `end`.
-    """
-    last = [line for line in grid.lines[max(grid.header.at + 1, end - _SAMPLE) : end] if line]
-    below = [line for line in grid.lines[end : end + 1] if not any(totals_in(grid, line))]
-    found = {}
-    for column, id_ in enumerate(grid.ids):
-        texts = ((formula(line.cell(column)), end - line.at) for line in last + below)
-        alike = Counter(moved(text, down) for text, down in texts if text and not spills(text))
-        for text, count in alike.most_common(1):
-            if 2 * count > len(last) and (count > 1 or moved(text, 1) != text):
-                found[id_] = {ENTERED: {"formulaValue": text}}
-    return found
+def _is_data(cell: Cell) -> bool:
+    return typed(cell) is not None and typed(cell) is not False  # an unticked checkbox is false
 
 
 def has_additions(target: Target, grid: Grid, line: Line) -> bool:
     """Return whether people have put a note, a value or a formula of their own into a row."""
     ours = {grid.columns.get(id_) for id_ in (*target.ids.values(), *MARKERS)}
-    shared = {}
-    if any(map(formula, line)):
-        end = end_of(target, grid)
-        shared = Copy(filled_down(grid, end), end, grid.ids).data(grid, line.at)
+    shared = Body(target, grid).filled_down().data(grid, line.at) if any(map(formula, line)) else {}
     return any(
         (isinstance(cell, dict) and "note" in cell)
-        or (column not in ours and _is_data(typed(cell)))
+        or (column not in ours and _is_data(cell))
         or formula(cell) not in ("", formula(shared.get(column)))
         for column, cell in enumerate(line)
     )
+
+
+def check_formulas_survive(grid: Grid, deleted: Collection[int]) -> None:
+    """Stop if deleting these rows would turn a formula in another row into #REF!."""
+    for line, column, text in grid.formulas():
+        used = () if line.at in deleted else references(text)
+        if any(rows and all(at in deleted for at in rows) for rows in used):
+            raise Fatal(
+                f"the formula in {grid.place(line.at, column)} would become #REF!, because it "
+                "refers to a row that the sync has to delete. Use a range that starts at the "
+                "header, such as SUM(B$1:B9), or set `on_delete` to clear. Then run again."
+            )
 
 
 def check_unlocked(grid: Grid, row: int, columns: Iterable[int]) -> None:
@@ -136,8 +153,8 @@ def check_work(work: Work) -> None:
     if not (target.tab and work.creates + work.updates + work.deletes):
         return
     grid = target.tab.cached()
-    end, adds_rows = end_of(target, grid), False
-    if not (grid.sheet.get("protectedRanges") or totals(grid, end)):
+    body, adds_rows = Body(target, grid), False
+    if not (grid.sheet.get("protectedRanges") or body.totals):
         return
     for change in (change for batch in work.batches() for change in batch):
         line = target.records(grid).find(change.remote_id or target.id_to_adopt(change))
@@ -147,33 +164,7 @@ def check_work(work: Work) -> None:
             check_unlocked(grid, line.at, sorted(grid.columns[id_] for id_ in ids))
         adds_rows |= line is None and not target.table.update_only
     if adds_rows:
-        check_unlocked(grid, openings(grid, end)[-1], range(grid.width))
-    if work.deletes:  # which rows go is not known yet, so only a whole column counts
-        locked = (column for column in range(grid.width) if grid.is_locked(end, column))
+        body.openings()
+    if work.deletes:  # the guard is not told which rows go, so only a whole column counts
+        locked = (column for column in range(grid.width) if grid.is_locked(body.end, column))
         check_unlocked(grid, grid.header.at + 1, locked)
-
-
-def append_empty(tab: Tab, dimension: str, count: int) -> Json:
-    return {"appendDimension": {"sheetId": tab.id, "dimension": dimension, "length": count}}
-
-
-def set_hidden(span: Json, is_hidden: bool) -> Json:
-    wanted = {"range": span, "properties": {"hiddenByUser": is_hidden}, "fields": "hiddenByUser"}
-    return {"updateDimensionProperties": wanted}
-
-
-def update_cells(tab: Tab, row: int, column: int, rows: list[list[Json]], fields: str) -> Json:
-    start = {"sheetId": tab.id, "rowIndex": row, "columnIndex": column}
-    return {
-        "updateCells": {"start": start, "rows": [{"values": r} for r in rows], "fields": fields}
-    }
-
-
-def update_row(
-    tab: Tab, row: int, data: Mapping[int, Json], fields: str = WHOLE_CELL
-) -> list[Json]:
-    """Return the `batchUpdate` requests that write `data`, by column index, into one row.
-
-    The row's other cells are left alone.
-    """
-    return [update_cells(tab, row, r.start, [[data[n] for n in r]], fields) for r in runs(data)]

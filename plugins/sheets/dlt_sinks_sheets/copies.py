@@ -1,20 +1,28 @@
-"""Copies of cells, and the edits that write them into a row. Pure."""
+"""Copies of a row's cells, as backups and as writes that are yet to be sent."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from dlt_sinks import Change
 from dlt_sinks.fields import MARKERS
 from dlt_sinks.values import as_json
-from dlt_sinks_sheets.api import Json
 from dlt_sinks_sheets.formulas import moved
 from dlt_sinks_sheets.grid import Grid, Line
-from dlt_sinks_sheets.records import Payload, Records
-from dlt_sinks_sheets.values import COMPUTED, ENTERED, Cell, cell_data, formula, typed
+from dlt_sinks_sheets.records import Payload
+from dlt_sinks_sheets.values import (
+    COMPUTED,
+    ENTERED,
+    WHOLE_CELL,
+    Cell,
+    Json,
+    cell_data,
+    formula,
+    typed,
+)
 
 _DETAILS = ""
-"""In a backup, the entry with all but the plain values. This is a stored format."""
+"""The name of a backup's entry for formulas, formats and notes. This is a stored format."""
 
 
 class Copy(NamedTuple):
@@ -38,6 +46,7 @@ class Copy(NamedTuple):
 
     @property
     def filled(self) -> list[str]:
+        """The ids of the columns that have a value."""
         return [id_ for id_, value in self.values.items() if value is not None]
 
     def data(self, grid: Grid, row: int) -> dict[int, Json]:
@@ -75,16 +84,24 @@ class Copy(NamedTuple):
 
 
 @dataclass(eq=False)
-class Edit:
-    """Cells to write into one row: for a change, or to put back what a write has harmed."""
+class Write:
+    """What to do to one row. A write with no `change` repairs a row that another write damaged."""
 
-    find: Callable[[Records], Line | None]
     copy: Copy
     change: Change | None = None
     id: str | None = None
-    fields: str = ENTERED
+    """The row's record id."""
+    has_formats: bool = False
+    """Whether `copy` restores the row, with its formats and notes, or has only values."""
+    damaged: tuple[str, ...] = ()
+    """For a repair of cells: the `Grid.content` by which the damaged row is found."""
 
     @property
-    def word(self) -> str:
-        """The text that identifies this edit in a write's `receipt`. See `Tab.write`."""
+    def fields(self) -> str:
+        """The parts of each cell that the write replaces, as a field mask."""
+        return WHOLE_CELL if self.has_formats else ENTERED
+
+    @property
+    def label(self) -> str:
+        """The text that names this write in a receipt. See `Pins.guard`."""
         return as_json([self.id, self.copy.values])

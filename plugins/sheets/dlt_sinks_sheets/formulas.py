@@ -1,4 +1,4 @@
-"""Read and move the cell references in a formula. Rows and columns count from 0. Pure."""
+"""Read and move the cell references in a formula. Rows and columns count from 0."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -12,6 +12,7 @@ _REFERENCE = re.compile(
     """,
     re.VERBOSE,
 )
+_NO_END = 2**31
 _PART = re.compile(r"([A-Z]+)|(\$?)(\d+)")
 _SPILLS = re.compile(r"(?i)^=\s*(\{|(ARRAYFORMULA|MAP|BYROW|QUERY|IMPORTRANGE|FILTER)\()")
 
@@ -54,11 +55,12 @@ def moved(formula: str, rows: int, columns: Mapping[int, int] | None = None) -> 
     return _REFERENCE.sub(reference, formula)
 
 
-def spans(formula: str) -> Iterator[range]:
-    """Yield the row indexes of each range in a formula: `SUM(A2:A9)` gives `range(1, 9)`.
+def references(formula: str, only_ranges: bool = False) -> Iterator[range]:
+    """Yield the row indexes of each reference in a formula: `A2:A9` gives `range(1, 9)`.
 
-    Open-ended ranges, and ranges in other tabs, are skipped.
+    `A2:A` has no end. Whole columns, and references to other tabs, are skipped.
     """
     for found in _REFERENCE.finditer(formula):
-        if not found["tab"] and len(ends := re.findall(r"\d+", found["cells"] or "")) == 2:
-            yield range(int(ends[0]) - 1, int(ends[1]))
+        corners = [re.sub(r"\D", "", corner) for corner in (found["cells"] or "").split(":")]
+        if corners[0] and not found["tab"] and (len(corners) == 2 or not only_ranges):
+            yield range(int(corners[0]) - 1, int(corners[-1] or _NO_END))

@@ -1,4 +1,8 @@
-"""A tab as one answer of Google's showed it: its rows, its header, and which column is which."""
+"""A snapshot of a tab: its rows, its header, and which column is which.
+
+Sheets has no column ids, so the sink puts a *tag* on each column: developer metadata with a random
+id. A tag stays on its column when people move or rename the column.
+"""
 
 import re
 from collections import Counter
@@ -7,19 +11,19 @@ from typing import Any, NamedTuple
 
 from dlt_sinks.fields import MARKERS, SYNC_KEY, field_digest
 from dlt_sinks.values import as_text
-from dlt_sinks_sheets.api import Json
 from dlt_sinks_sheets.formulas import a1
-from dlt_sinks_sheets.values import Cell, Plain, displayed, formula, typed
+from dlt_sinks_sheets.values import Cell, Json, Plain, displayed, formula, typed
 
 TAG = "dlt.col"
-"""The key of a column's metadata. Its value is `<id> <name_digest>`. This is a stored format."""
+"""The metadata key of a tag. Its value is `<id> <name_digest>`. This is a stored format."""
 UNTAGGED = "="
-"""What a column's id starts with while it has no tag, and is known by its header alone."""
+"""A column that has no tag yet has this prefix and its header as its id."""
 TOP_ROWS = 50
+"""How many rows are searched for the header before the whole tab is."""
 
 
 class Line(list[Cell]):
-    """A row's cells, without the empty ones at its end."""
+    """The cells of one row of a tab, without the empty ones at its end. `at` is its index."""
 
     __slots__ = ("at",)
 
@@ -36,7 +40,7 @@ class Tag(NamedTuple):
     column: int
     id: str
     name: str
-    """The `name_digest` of its column's header when it was written."""
+    """The `name_digest` of the column's header at the time when the tag was written."""
 
 
 def name_digest(name: Plain) -> str:
@@ -51,13 +55,7 @@ def lines_of(sheet: Json) -> Iterator[Line]:
             yield Line(at, row.get("values", ()))
 
 
-def registers_of(sheet: Json) -> dict[int, str]:
-    """Return the values of the developer metadata that is attached to the tab itself, by id."""
-    held = sheet.get("developerMetadata", ())
-    return {one["metadataId"]: one.get("metadataValue", "") for one in held}
-
-
-def covers(area: Mapping[str, int], row: int | None, column: int | None) -> bool:
+def _covers(area: Mapping[str, int], row: int | None, column: int | None) -> bool:
     """Return whether a `GridRange` has a cell. `None` stands for any row, or any column."""
     return all(
         at is None or area.get(f"start{side}Index", 0) <= at < area.get(f"end{side}Index", at + 1)
@@ -66,7 +64,7 @@ def covers(area: Mapping[str, int], row: int | None, column: int | None) -> bool
 
 
 class Grid:
-    """One tab at one moment.
+    """A snapshot of one tab.
 
     Args:
         sheet: Google's `Sheet`, with its cells from A1 on.
@@ -79,10 +77,10 @@ class Grid:
         self.lines = list(lines_of(sheet))
         [data] = sheet.pop("data")
         self.sheet = sheet
+        self.id: int = sheet["properties"].get("sheetId", 0)
         self.title: str = sheet["properties"]["title"]
         self.size: Mapping[str, int] = sheet["properties"]["gridProperties"]
         self.lines += map(Line, range(len(self.lines), self.size["rowCount"]))
-        self.registers = registers_of(sheet)
         self.tags = [
             Tag(one["metadataId"], column, *one["metadataValue"].partition(" ")[::2])
             for column, properties in enumerate(data.get("columnMetadata", ()))
@@ -91,14 +89,17 @@ class Grid:
         ]
         self.width = max([self._used_width(), *(tag.column + 1 for tag in self.tags)])
         known = {*map(name_digest, (*fields, *MARKERS)), *(tag.name for tag in self.tags)} - {""}
-        named = _most_named(self.lines[:TOP_ROWS], known) or _most_named(self.lines, known)
-        self.is_header_sure = named is not None
-        self.header = named or self._likely_header()
+        self.headers = _most_named(self.lines[:TOP_ROWS], known) or _most_named(self.lines, known)
+        """The rows that have the most of the sync's column names. A frozen one wins a tie."""
+        frozen = self.size.get("frozenRowCount", 0)
+        self.headers = [line for line in self.headers if line.at == frozen - 1] or self.headers
+        self.header = self.headers[0] if self.headers else self._likely_header()
         self.names = self.names_in(self.header)
         self.rivals: dict[str, int] = {}
-        """By id: another column that now has the name of one that was renamed or overwritten."""
+        """By the id of a renamed column, the index of another column that has its former name."""
         self.ids = self._identify_columns()
         self.columns = {UNTAGGED + name: n for n, name in enumerate(self.names)}
+        """The index of each column, by its id."""
         self.columns |= {id_: n for n, id_ in enumerate(self.ids)}
 
     def _used_width(self) -> int:
@@ -121,7 +122,7 @@ class Grid:
         return next(iter(found), self.line(below))
 
     def _identify_columns(self) -> list[str]:
-        """Return each column's id, from the developer metadata (the tag) that the sink put on it.
+        """Return each column's id, from its tag.
 
         Cutting and pasting a column leaves its tag behind. So a tag on a column with no header goes
         to the column that has the header recorded in the tag. An untagged column goes by its name.
@@ -144,8 +145,9 @@ class Grid:
         spare = [name if uses[name] == 1 else f"{name}#{n}" for n, name in enumerate(self.names)]
         return [ids.get(n, UNTAGGED + name) for n, name in enumerate(spare)]
 
-    def names_in(self, line: Line) -> list[str]:
-        return [as_text(displayed(line.cell(column))).strip() for column in range(self.width)]
+    def names_in(self, line: Line, width: int | None = None) -> list[str]:
+        columns = range(self.width if width is None else width)
+        return [as_text(displayed(line.cell(column))).strip() for column in columns]
 
     def line(self, at: int) -> Line:
         return self.lines[at] if at < len(self.lines) else Line(at)
@@ -165,7 +167,7 @@ class Grid:
         return f"cell {a1(row, column)} of {self.title!r}"
 
     def content(self, line: Line, but: Collection[str] = ()) -> tuple[str, ...]:
-        """Return what was typed into a row, in a form that no move of rows or columns changes."""
+        """Return a row's typed values, without the columns `but`, in a form that survives moves."""
         skipped = {self.columns.get(id_) for id_ in but}
         values = (typed(cell) for column, cell in enumerate(line) if column not in skipped)
         return tuple(sorted(repr(value) for value in values if value is not None))
@@ -187,32 +189,41 @@ class Grid:
                 found.append(line)
         return found
 
-    def has_formulas(self, start: int, stop: int | None = None) -> bool:
-        rich = (cell for line in self.lines[start:stop] for cell in line if type(cell) is dict)
-        return any(map(formula, rich))
+    def formulas(self, start: int = 0) -> Iterator[tuple[Line, int, str]]:
+        """Yield each formula from the row `start` on, with its row and its column's index."""
+        for line in self.lines[start:]:
+            if dict in map(type, line):  # most rows have only plain cells
+                yield from ((line, n, text) for n, text in enumerate(map(formula, line)) if text)
+
+    def has_formulas(self, start: int = 0) -> bool:
+        return any(self.formulas(start))
+
+    def is_merged(self, row: int, column: int | None) -> bool:
+        return any(_covers(area, row, column) for area in self.sheet.get("merges", ()))
 
     def is_locked(self, row: int | None, column: int) -> bool:
         """Return whether a protected range keeps this account from editing a cell."""
         return any(
-            covers(one.get("range", {}), row, column)
+            _covers(one.get("range", {}), row, column)
             and not (one.get("requestingUserCanEdit") or one.get("warningOnly"))
-            and not any(covers(area, row, column) for area in one.get("unprotectedRanges", ()))
+            and not any(_covers(area, row, column) for area in one.get("unprotectedRanges", ()))
             for one in self.sheet.get("protectedRanges", ())
         )
 
     def renumber(self, lines: Sequence[Line]) -> None:
-        """Replace the cached rows with `lines`, after the sink has added or deleted rows."""
+        """Replace the snapshot's rows with `lines`, after the sink has added or deleted rows."""
         self.lines = list(lines)
         for at, line in enumerate(lines):
             line.at = at
 
 
-def _most_named(lines: Sequence[Line], known: Collection[str]) -> Line | None:
-    """Return the likeliest header: the first row with the most `known` column names, if any."""
+def _most_named(lines: Sequence[Line], known: Collection[str]) -> list[Line]:
+    """Return the rows with the most `known` column names, or none if no row has one."""
 
     def count(line: Line) -> int:
         texts = (value for value in map(displayed, line) if isinstance(value, str))
         return len({digest for digest in map(name_digest, texts) if digest in known})
 
-    best = max(lines, key=count, default=None)
-    return best if best and count(best) else None
+    counts = list(map(count, lines))
+    most = max([1, *counts])
+    return [line for line, one in zip(lines, counts, strict=True) if one == most]

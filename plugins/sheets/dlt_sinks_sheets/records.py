@@ -7,7 +7,7 @@ its copy, form a *group*, and are told apart by a digest of their content.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import cached_property
@@ -27,7 +27,7 @@ from dlt_sinks.fields import (
 from dlt_sinks.values import as_text, fingerprint, key_digest
 from dlt_sinks_sheets.grid import Grid, Line
 from dlt_sinks_sheets.tab import Tab
-from dlt_sinks_sheets.values import Plain, date_type, displayed, to_cell, to_value, typed
+from dlt_sinks_sheets.values import Cell, Plain, date_type, displayed, to_cell, to_value, typed
 
 Payload = dict[str, Plain]
 """Plain values by column id. A column that is made anew has a new id, so its rows are resent."""
@@ -38,27 +38,30 @@ _COPY = "~"
 
 @dataclass(kw_only=True)
 class Target:
+    """A table, the tab that it goes to, and the column of the tab for each of its fields."""
+
     table: Table
-    spreadsheet: str
     name: str
-    """What the options call the tab. It may have been renamed since."""
+    """What the options call the tab. People may have renamed it since."""
     zone: tzinfo
     tab: Tab | None
-    """`None` until it exists."""
-    ids: Mapping[str, str]
-    """The id of each column's place in the tab, by `Column.field`."""
-    missing: Sequence[str]
+    """`None` until the tab exists."""
+    is_new: bool
+    """Whether this run adds the tab, so that no formula can refer to it yet."""
+    ids: Mapping[str, str] = field(default_factory=dict)
+    """By `Column.field`, the id of the tab's column that the field goes to."""
+    missing: Sequence[str] = ()
     """The headers that are yet to be added."""
-    is_claimed: bool
-    """Whether the tab's metadata has `name`, by which it is followed if someone renames it."""
+    is_ready: bool = False
+    """Whether the tab had all its headers and tags when the run began."""
     backed_up: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """By record id, the content of each row that is about to be deleted, as it was copied."""
+    """By record id, the `Grid.content` of each row that was backed up in order to be deleted."""
     is_checked: bool = False
-    """Whether this run has looked at what the last run's last delete left behind."""
+    """Whether this run has checked that the previous run's last delete removed the right rows."""
     _records: "Records | None" = None
 
     def mapping_basis(self) -> object:
-        """Return what `payload` reads."""
+        """Return all that `payload` depends on, apart from the row and the table."""
         return self.ids, self.zone
 
     def payload(self, row: Row) -> Payload:
@@ -76,6 +79,7 @@ class Target:
         return f"key-{fingerprint(texts)[:20]}" if texts and all(texts) else ""
 
     def id_to_adopt(self, change: Change) -> str:
+        """Return the id that a person's row has if its key is that of the change."""
         return self.key_id([change.payload.get(id_) for id_ in self.key_ids])
 
     def records(self, grid: Grid) -> "Records":
@@ -85,6 +89,7 @@ class Target:
 
 
 def marker_cells(change: Change, id_: str) -> Payload:
+    """Return the values of the two marker cells, for the row with this record id."""
     kept = "" if id_ == change.sync_key else _ID + quote(id_, safe="")
     return {
         SYNC_KEY: change.sync_key,
@@ -93,19 +98,35 @@ def marker_cells(change: Change, id_: str) -> Payload:
 
 
 class Records:
-    """The records in one copy of a tab."""
+    """The records in one snapshot of a tab."""
 
     def __init__(self, target: Target, grid: Grid) -> None:
         self.target, self.grid = target, grid
         self.groups: defaultdict[str, list[Line]] = defaultdict(list)
-        """The rows by the id that each would have alone."""
+        """The rows by the id that their cells give. A row and its copies share a group."""
         for line in grid.lines:
-            self.add(line)
+            self.groups[self.group_of(line)].append(line)
 
-    def add(self, line: Line) -> None:
+    # These three apply one of the sink's own writes to the snapshot.
+
+    def rewrite(self, line: Line, cells: Sequence[Cell]) -> None:
+        self._ungroup(line)
+        line[:] = cells
         self.groups[self.group_of(line)].append(line)
 
-    def discard(self, line: Line) -> None:
+    def insert(self, at: int, lines: Sequence[Line]) -> None:
+        self.grid.renumber([*self.grid.lines[:at], *lines, *self.grid.lines[at:]])
+        self.grid.is_detailed = False  # the new rows lack the formats that they inherited
+        for line in lines:
+            self.groups[self.group_of(line)].append(line)
+
+    def remove(self, lines: Collection[Line]) -> None:
+        for line in lines:
+            self._ungroup(line)
+        gone = {line.at for line in lines}
+        self.grid.renumber([line for line in self.grid.lines if line.at not in gone])
+
+    def _ungroup(self, line: Line) -> None:
         group = self.groups[self.group_of(line)]
         group[:] = [other for other in group if other is not line]
 
@@ -148,6 +169,7 @@ class Records:
         return found
 
     def _rank(self, line: Line) -> tuple[object, ...]:
+        """Return a sort key that puts first the row whose key and values are as they were sent."""
         key, sync_hash, _ = self.markers(line)
         cells = {id_: typed(self.grid.cell(line, id_)) for id_ in self.target.ids.values()}
         is_edited, content = not sync_hash.startswith(fingerprint(cells)), self.grid.content(line)
@@ -198,9 +220,9 @@ class Records:
             is_torn = spare != key if key else len(self.groups.get(self.group_of(line), ())) > 1
             if spare.startswith(table.marker_prefix) and is_torn:
                 raise Fatal(
-                    f"{grid.place(line.at, grid.columns[SYNC_HASH])} belongs to another row. A run "
-                    "may have been stopped just as a sort made it write to this one. Check the "
-                    "row against File > Version history, clear that cell, and run again."
+                    f"the marker in {grid.place(line.at, grid.columns[SYNC_HASH])} belongs to "
+                    "another row, so an earlier run may have overwritten this row during a sort. "
+                    "Correct the row from File > Version history, clear that cell, and run again."
                 )
             is_ours = key.startswith(table.marker_prefix) and by in text
             if is_ours and (shown := self._shown_key(line)) not in key:
@@ -209,7 +231,8 @@ class Records:
         for key, (line, _) in strays.items():
             if f"/{key.split('/')[2]}/" in keys:
                 raise Fatal(
-                    f"{grid.place(line.at, grid.columns[SYNC_KEY])} marks another row's key, as "
-                    "after a sort that left out the hidden columns. Undo that sort, or delete the "
-                    f"columns {SYNC_KEY} and {SYNC_HASH} to match rows by key. Then run again."
+                    f"the marker in {grid.place(line.at, grid.columns[SYNC_KEY])} is for another "
+                    "row's key, as after a sort that left out the hidden columns. Undo that sort, "
+                    f"or delete the columns {SYNC_KEY} and {SYNC_HASH} so that rows are matched by "
+                    "key. Then run again."
                 )

@@ -1,8 +1,4 @@
-"""Convert between a row's values and cells. Pure.
-
-A cell is its plain value (text, number, boolean or `None`) if it holds nothing else, and otherwise
-a dict like Google's `CellData`, whose values are plain too. That keeps a large tab small in memory.
-"""
+"""Convert between a row's values and a tab's cells."""
 
 import math
 from contextlib import suppress
@@ -15,10 +11,14 @@ from dlt_sinks.convert import as_bool, as_decimal, as_moment
 from dlt_sinks.fields import utf16_length
 from dlt_sinks.values import as_text
 
+Json = dict[str, Any]
 Plain = str | int | float | bool | None
 Cell = Any
+"""A `Plain` value, or a dict like Google's `CellData` if the cell also has a formula, a format or a
+note. Most cells are plain, which keeps a large tab small in memory."""
 
 ENTERED, COMPUTED, FORMAT = "userEnteredValue", "effectiveValue", "userEnteredFormat"
+WHOLE_CELL = f"{ENTERED},{FORMAT},note,dataValidation,textFormatRuns"
 LONGEST_TEXT = 50_000
 DATE_FORMATS = {
     "date": {"type": "DATE", "pattern": "yyyy-mm-dd"},
@@ -33,7 +33,7 @@ _MILLISECONDS = 86_400_000
 _MEMBERS = {str: "stringValue", bool: "boolValue", int: "numberValue", float: "numberValue"}
 
 
-def collapse(found: dict[str, Any]) -> Any:
+def collapse(found: Json) -> Any:
     """Reduce a JSON object such as `{"numberValue": 1}` to its plain value, to save memory.
 
     An object that holds more than a value stays an object.
@@ -51,7 +51,7 @@ def collapse(found: dict[str, Any]) -> Any:
     return found
 
 
-def cell_data(value: Plain) -> dict[str, Any]:
+def cell_data(value: Plain) -> Json:
     """Return the `CellData` that sets a plain value. Text stays text, even if it starts with =."""
     return {} if value is None else {ENTERED: {_MEMBERS[type(value)]: value}}
 
@@ -74,9 +74,13 @@ def displayed(cell: Cell) -> Plain:
     return formula(cell) or typed(cell)
 
 
+def number_format(cell: Cell) -> Json | None:
+    return cell.get(FORMAT, {}).get("numberFormat") if isinstance(cell, dict) else None
+
+
 def date_type(cell: Cell) -> str | None:
-    """Return the dlt type of the dates or times that a cell is formatted to show, if it is."""
-    kind = isinstance(cell, dict) and cell.get(FORMAT, {}).get("numberFormat", {}).get("type")
+    """Return "date", "timestamp" or "time" if the cell is formatted as one, or else `None`."""
+    kind = (number_format(cell) or {}).get("type")
     return next((name for name, one in DATE_FORMATS.items() if one["type"] == kind), None)
 
 
@@ -106,7 +110,7 @@ def to_cell(value: Any, column: Column, zone: tzinfo) -> Plain:
 
 
 def to_value(value: Plain, kind: str | None, zone: tzinfo) -> Any:
-    """Return the row's value from which `to_cell` makes a cell, in a column of this dlt type."""
+    """Convert a cell's value back to a row's value. `kind` is the column's dlt type."""
     if kind not in DATE_FORMATS or isinstance(value, str | bool) or value is None:
         return value
     with suppress(OverflowError):

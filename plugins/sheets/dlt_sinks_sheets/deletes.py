@@ -1,0 +1,106 @@
+"""Delete rows, and put back any other row that such a delete has removed."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from dlt_sinks import Change, Outage
+from dlt_sinks.fields import SYNC_KEY
+from dlt_sinks_sheets import body, build
+from dlt_sinks_sheets.aftermath import Aftermath
+from dlt_sinks_sheets.copies import Copy, Write
+from dlt_sinks_sheets.filters import resizing
+from dlt_sinks_sheets.formulas import spills
+from dlt_sinks_sheets.grid import Grid, Line
+from dlt_sinks_sheets.inserts import Inserter
+from dlt_sinks_sheets.values import Json, displayed, formula
+from dlt_sinks_sheets.writes import Writer
+
+
+class Deleter(Writer):
+    def plan(self, change: Change) -> Write:
+        return Write(Copy({}), change, change.remote_id)
+
+    def check_last_run(self) -> None:
+        """Stop if the previous run was cut off just as its delete removed the wrong row.
+
+        The sign is that a row which that delete's receipt names is still in the tab.
+        """
+        grid = self.tab.before_write()
+        is_due, self.target.is_checked = not self.target.is_checked, True
+        for line in grid.lines if is_due else ():
+            if self.tab.pins.was_unchecked(grid.marker(line)):
+                self.give_up(grid, f"deleted another row in place of what is now row {line.at + 1}")
+
+    def attempt(self, writes: list[Write]) -> list[Write]:
+        grid = self.tab.before_write(deletes=True)
+        records, placed = self.records(grid), {}
+        chunk, later = writes[: self.tab.most_pins], writes[self.tab.most_pins :]
+        for write in chunk:
+            assert write.change
+            if (line := records.find(write.id)) is None:
+                self.batch.missing(write.change)
+            elif refusal := self._obstacle(grid, line, str(write.id)):
+                self.batch.reject(write.change, refusal)
+            else:
+                placed[write] = line
+        if not placed:
+            return later
+        going = [*placed.values(), *(records.find(write.id) for write in later)]
+        body.check_formulas_survive(grid, {line.at for line in going if line})
+        return self._delete(grid, placed) + later
+
+    def _obstacle(self, grid: Grid, line: Line, id_: str) -> str | None:
+        """Return why the row must stay, if it holds an array formula that fills other rows too.
+
+        Raise if the row is protected, or if someone has edited it since it was backed up.
+        """
+        body.check_unlocked(grid, line.at, range(grid.width))
+        content = grid.content(line)
+        if self.target.backed_up.get(id_, content) != content:
+            raise Outage(
+                f"someone edited row {line.at + 1} of {grid.title!r} just as it was to be deleted. "
+                "Nothing is lost: the next run backs up their edit, and then deletes the row."
+            )
+        for column, cell in enumerate(line):
+            beside = (formula(grid.line(line.at + step).cell(column)) for step in (-1, 1))
+            if spills(formula(cell)) and not any(beside):
+                place = grid.place(line.at, column)
+                return f"the formula in {place} fills other rows too. Move it into the header"
+        return None
+
+    def _delete(self, grid: Grid, placed: Mapping[Write, Line]) -> list[Write]:
+        """Pin the rows and delete them. Return the deletes that must be tried again."""
+        tab, rows = self.tab, {line.at for line in placed.values()}
+        if not tab.pin(grid, rows):
+            return list(placed)
+        spans = [build.span(grid.id, "ROWS", run.start, len(run)) for run in build.runs(rows)]
+        parts: list[Json] = [{"deleteDimension": {"range": span}} for span in reversed(spans)]
+        is_emptied = len(grid.lines) - len(rows) <= grid.size.get("frozenRowCount", 0)
+        if is_emptied:  # Google insists on one row that is not frozen
+            parts.insert(0, build.append_empty(grid.id, "ROWS", 1))
+        parts = resizing(grid, parts, "Row", max(rows) + 1, -len(rows), tab.lifts_filter)
+        # If each row has a `sync_key` of its own, and none of those is left, the right rows went.
+        uses = Counter(map(grid.marker, grid.lines))
+        keys = [key for key in map(grid.marker, placed.values()) if key and uses[key] == 1]
+        left = tab.write_and_list(parts, grid.columns[SYNC_KEY], keys)
+        if left is None or len(keys) < len(placed) or not left.isdisjoint(keys):
+            return self._recover(grid, placed)
+        self.target.records(grid).remove(placed.values())
+        if is_emptied or grid.has_formulas() or grid.sheet.get("protectedRanges"):
+            tab.grid = None
+        self.confirm(placed)
+        return []
+
+    def _recover(self, grid: Grid, placed: Mapping[Write, Line]) -> list[Write]:
+        """Restore the rows that a delete removed by mistake. Return the deletes to try again."""
+        if not (now := self.tab.outcome(is_detailed=True)):
+            return list(placed)
+        missed, lost = Aftermath(self.target, grid, now).of_deletes(placed)
+        filled = (line for line in lost if any(displayed(cell) is not None for cell in line))
+        repairs = [Write(Copy.of(grid, line), has_formats=True) for line in filled]
+        Inserter(self.target, self.batch).repair(now, repairs)
+        self.confirm(write for write in placed if write not in missed)
+        if len(lost) < len(missed):
+            numbers = ", ".join(str(placed[write].at + 1) for write in missed[:10])
+            self.give_up(grid, f"deleted what had become row {numbers}")
+        return missed
