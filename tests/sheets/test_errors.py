@@ -7,6 +7,7 @@ from functools import cache
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from dlt.sources.credentials import GcpServiceAccountCredentials
 from google.oauth2 import service_account
 
 from dlt_sinks import ConfigError, Fatal, RowsRejected, check, sink
@@ -31,8 +32,14 @@ def key(sheets):
     return names | {"private_key": private_key(), "token_uri": f"{sheets.url}/token"}
 
 
+def dlt_credentials(key):
+    made = GcpServiceAccountCredentials()
+    made.update(key)
+    return made
+
+
 @slow
-@pytest.mark.parametrize("form", ["table", "JSON", "variables", "user", "object", "adc"])
+@pytest.mark.parametrize("form", ["table", "JSON", "variables", "user", "object", "dlt", "adc"])
 def test_credentials_may_be_spelt_as_for_dlt(site, key, form, monkeypatch, tmp_path):
     user = {"client_id": "id", "client_secret": "secret", "refresh_token": "1//refresh"}
     given = {
@@ -40,6 +47,7 @@ def test_credentials_may_be_spelt_as_for_dlt(site, key, form, monkeypatch, tmp_p
         "JSON": json.dumps(key),
         "user": user | {"token_uri": key["token_uri"]},
         "object": service_account.Credentials.from_service_account_info(key),
+        "dlt": dlt_credentials(key),
         "adc": "adc",
     }.get(form)
     (file := tmp_path / "key.json").write_text(json.dumps(key))

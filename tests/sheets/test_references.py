@@ -4,6 +4,7 @@ import pytest
 
 from dlt_sinks import Fatal, undo
 from dlt_sinks.testing import Drop
+from tests.sheets.person import Crowd
 from tests.sheets.support import YELLOW, amounts, has_part
 from tests.support.machine import fails
 
@@ -100,3 +101,19 @@ def test_a_run_that_emptied_the_table_is_undone(site):
     site.sync([], allow_shrink=True)
     assert undo(site.pipeline()).left == []
     assert (site.values("FORMULA"), site.cells(1)) == before
+
+
+def test_a_filter_on_the_header_alone_grows_over_the_first_rows(site, either_way):
+    site.existing(["id", "amount"])
+    site.filter(0, "9", rows=(0, 1), columns=(0, 2))
+    site.sync(amounts(1, 2, 3))
+    assert site.sheet("basicFilter")["basicFilter"]["range"] == site.area((0, 4), (0, 4))
+
+
+def test_a_crowd_harms_nothing_as_the_table_empties_and_fills(site, sheets, either_way, use_clock):
+    use_clock(speed=10_000)
+    site.existing(["id", "amount", "notes"])
+    Crowd(sheets, site.spreadsheet, seed=0, chance=0.4)
+    for ids in [(1, 2, 3), (), (2, 3, 4), (), (5,)]:
+        site.sync(amounts(*ids), allow_shrink=True)
+        assert site.by_id() == amounts(*ids)

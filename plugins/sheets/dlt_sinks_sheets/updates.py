@@ -7,6 +7,7 @@ from dlt_sinks.fields import MARKERS, SYNC_HASH, SYNC_KEY
 from dlt_sinks_sheets import body, build
 from dlt_sinks_sheets.aftermath import Aftermath, beyond_repair
 from dlt_sinks_sheets.copies import Copy, Write
+from dlt_sinks_sheets.filters import resizing
 from dlt_sinks_sheets.grid import Grid, Line
 from dlt_sinks_sheets.records import Payload, Records, marker_cells
 from dlt_sinks_sheets.values import formula
@@ -73,6 +74,8 @@ class Updater(Writer):
                 parts.append(build.update_cells(grid.id, line.at, run.start, cells, write.fields))
             like = Line(0, map(data.get, range(grid.width))) if write.has_formats else line
             parts += self.date_formats(grid, write.copy.filled if write.change else (), like, rows)
+            if write.change and write.change.op == "create":  # it fills the blank first row
+                parts = resizing(grid, parts, "Row", line.at, 1, lifts_filter=False)
         # A `_sync_hash` in the wrong row shows a later run the miss. Other writes need a label.
         labels = [w.label for w in placed if w.change and not w.copy.cells.get(SYNC_HASH)]
         shown = self.tab.write(grid, parts, placed.values(), labels)

@@ -1,4 +1,4 @@
-"""The parts of a `spreadsheets.batchUpdate`. A kind that is not here is refused."""
+"""The parts of a `spreadsheets.batchUpdate`. The emulator refuses any other kind of part."""
 
 import random
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ _METADATA_CHARACTERS = 30_000
 
 
 def _merged(old: Json, new: Json, mask: Mask) -> Json:
-    """Return `old` with the fields in the mask as `new` has them, or lacks them."""
+    """Return `old`, with each field in the mask copied from `new`, or removed if `new` lacks it."""
     if not mask:
         return new
     found = {name: value for name, value in old.items() if name not in mask}

@@ -46,7 +46,7 @@ def plain(value: Any) -> Any:
 
 
 def entered(cell: Json, value: Any, is_parsed: bool, locale: str) -> Json:
-    """Return a cell once a value is written to it, as it is or as if it were typed."""
+    """Return the cell with a new value. With `is_parsed`, text is read as if it were typed."""
     cell = {name: one for name, one in cell.items() if name not in (VALUE, "textFormatRuns")}
     if value == "":
         return cell
@@ -69,7 +69,7 @@ def entered(cell: Json, value: Any, is_parsed: bool, locale: str) -> Json:
 
 
 def formatted(cell: Json, value: Any, locale: str) -> str:
-    """Return a value as the cell shows it. Of a number format, only the type counts."""
+    """Return a value as the cell shows it. A number format's pattern is ignored."""
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, str) or value is None:

@@ -14,7 +14,7 @@ class Edit:
     book: Book
     settings: Settings
     account: str | None
-    """`None` for the spreadsheet's owner."""
+    """Who sent the request, or `None` for the spreadsheet's owner."""
 
     def put(self, sheet: Sheet, row: int, column: int, cells: list[Json]) -> None:
         area = Area(range(row, row + 1), range(column, column + len(cells)))

@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 Stretch = Callable[[range], range]
-"""Says where some rows or columns are after a change."""
+"""Maps a range of rows or columns to their indexes after a change."""
 
 _END = r"(\$?)([A-Z]{1,3})(?:(\$?)(\d+))?"
 _TOKEN = re.compile(rf"\"[^\"]*\"|(?:'[^']*'|\w+)![$\w:]+|(?<![\w.]){_END}(?::{_END})?(?![\w(])")

@@ -39,10 +39,10 @@ class Settings:
     tables_fill: bool = False
     """Whether a row that is inserted into a table gets the formulas of the row above."""
     most_metadata: int | None = None
-    """The entries of developer metadata that a tab may have."""
+    """How many entries of developer metadata a tab may have. `None` is no limit."""
     most_cells: int = 10_000_000
     requests_per_minute: int | None = None
-    """For reads and for writes, each. Google's figure is 60."""
+    """The quota of reads, and also that of writes. Google's is 60, and `None` is no limit."""
 
 
 class Metadata(NamedTuple):
@@ -61,7 +61,7 @@ class Sheet:
     rows: list[Row]
     width: int
     properties: Json = field(default_factory=dict)
-    """Those beside its id, title, index and size."""
+    """The tab's properties other than its id, title, index and size."""
     frozen: dict[str, int] = field(default_factory=dict)
     hidden: frozenset[tuple[str, int]] = frozenset()
     ranged: dict[str, list[Json]] = field(default_factory=dict)

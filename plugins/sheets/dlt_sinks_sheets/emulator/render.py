@@ -1,4 +1,4 @@
-"""Spell a spreadsheet as Google does: only the fields in the mask, and no zeros or empty ends."""
+"""Render a spreadsheet as Google does: only the masked fields, without zeros or empty ends."""
 
 import re
 from collections import defaultdict
@@ -10,7 +10,7 @@ from dlt_sinks_sheets.emulator.formulas import Area
 from dlt_sinks_sheets.emulator.model import COLUMNS, ROWS, VALUE, ApiError, Book, Json, Sheet
 
 Mask = dict[str, Any]
-"""The wanted fields, each with its own mask. An empty mask wants all."""
+"""The wanted fields, each with its own mask. An empty mask selects every field."""
 
 
 def parse_mask(text: str) -> Mask:

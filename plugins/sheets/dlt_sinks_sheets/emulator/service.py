@@ -60,7 +60,7 @@ class SheetsEmulator(Emulator, Settings):
     """
 
     account = "sync@example.iam.gserviceaccount.com"
-    """Whose `token` it is. `owner_token` is that of the spreadsheets' owner."""
+    """The account that `token` logs in. `owner_token` logs in the spreadsheets' owner."""
 
     def __init__(self, token: str = "ya29.emulated", latency: float = 0, **settings: Any) -> None:
         Emulator.__init__(self, latency=latency)
