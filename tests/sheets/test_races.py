@@ -138,12 +138,43 @@ def test_a_row_that_lands_after_the_run_has_looked_is_not_added_twice(site, shee
 
 
 @pytest.mark.slow
-def test_a_deleted_row_that_the_copy_lacks_is_named(site, sheets):
+def test_a_persons_deleted_row_is_put_back_though_they_have_inserted_a_blank_one(site, sheets):
+    sheets.sort_moves_metadata = False
+    site.sync(items(1, 2, 3))
+    site.add_row(name="zebra")
+
+    def insert_and_sort():
+        site.insert("ROWS", 4)
+        site.sort("name")
+
+    site.just_before("deleteDimension", insert_and_sort)
+    site.sync(items(2, 3))
+    assert site.by_id() == [*items(2, 3), {"name": "zebra"}]
+
+
+@pytest.mark.slow
+def test_a_delete_that_a_sort_sends_to_a_blank_row_is_sent_again(site, sheets):
+    sheets.sort_moves_metadata = False
+    site.sync(items(1, 2, 3))
+    site.insert("ROWS", 1)
+
+    def sort_then_insert():
+        site.sort("name")
+        site.just_before("deleteDimension", lambda: site.insert("ROWS", 1), moment="after")
+
+    site.just_before("deleteDimension", sort_then_insert)
+    site.sync(items(1, 2))
+    assert site.by_id() == items(1, 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("into", ["a new row", "a blank row"])
+def test_a_deleted_row_that_the_copy_lacks_is_named(site, sheets, into):
     sheets.sort_moves_metadata = False
     site.sync(items(1, 2, 3))
 
     def type_and_sort():
-        site.add_row(name="zebra")
+        site.add_row(name="zebra") if into == "a new row" else site.type_into(4, name="zebra")
         site.sort("name")
 
     site.just_before("deleteDimension", type_and_sort)

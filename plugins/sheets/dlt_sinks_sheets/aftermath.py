@@ -4,7 +4,7 @@ Google refuses a write whose pins have moved (see `pins.py`), but does not promi
 a sort. If they do not, the write lands on the rows that the sort has put at those indexes.
 """
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Mapping
 
 from dlt_sinks import Fatal
@@ -20,6 +20,10 @@ def beyond_repair(grid: Grid, harm: str) -> Fatal:
         f"someone sorted {grid.title!r} just before a write, so the write {harm}. The sync cannot "
         "restore the row that was hit. Copy it back from File > Version history, and run again."
     )
+
+
+def _group(records: Records, line: Line) -> str | None:
+    return None if line.is_blank() else records.group_of(line)
 
 
 class Aftermath:
@@ -77,18 +81,27 @@ class Aftermath:
                 return now.shows(line, values)
         return before.content(was, written) == now.content(line, written)
 
-    def of_deletes(self, placed: Mapping[Write, Line]) -> tuple[list[Write], list[Line]]:
-        """Return the deletes that missed their rows, and the rows deleted by mistake."""
-        by_group = defaultdict(list)
+    def of_deletes(
+        self, placed: Mapping[Write, Line], height: int
+    ) -> tuple[list[Write], list[Line]]:
+        """Return the deletes that missed their rows, and the rows deleted by mistake.
+
+        `height` is the tab's number of rows just after the delete, or 0 if that is not known.
+        """
+        # `_lost` also has rows that someone has only edited. Their groups are no smaller now.
+        fewer = Counter(_group(self._was, line) for line in self._before.lines)
+        fewer.subtract(_group(self._records, line) for line in self._now.lines)
+        fewer[None] += max(len(self._now.lines) - height, 0) if height else 0  # inserted since
+        # A sort moves blank rows only down. If none was above the deleted rows, a blank row that
+        # is missing is one that someone has just typed into.
+        last = max(line.at for line in placed.values())
+        if not any(line.is_blank() for line in self._before.lines[self._before.header.at : last]):
+            del fewer[None]
+        gone = []
         for line in self._lost:
-            by_group[self._was.group_of(line)].append(line)
-        # A row that someone has only edited is still in its group.
-        gone = [
-            line
-            for group, lines in by_group.items()
-            for fewer in [len(self._was.groups[group]) - len(self._records.groups[group])]
-            for line in lines[: max(fewer, 0)]
-        ]
+            fewer[group := _group(self._was, line)] -= 1
+            if fewer[group] >= 0:
+                gone.append(line)
         contents, missed = list(map(self._before.content, gone)), []
         for write, meant in placed.items():
             if (content := self._before.content(meant)) in contents:

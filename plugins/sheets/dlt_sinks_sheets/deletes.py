@@ -12,7 +12,7 @@ from dlt_sinks_sheets.filters import resizing
 from dlt_sinks_sheets.formulas import spills
 from dlt_sinks_sheets.grid import Grid, Line
 from dlt_sinks_sheets.inserts import Inserter
-from dlt_sinks_sheets.values import Json, displayed, formula
+from dlt_sinks_sheets.values import Json, formula
 from dlt_sinks_sheets.writes import Writer
 
 
@@ -83,20 +83,20 @@ class Deleter(Writer):
         uses = Counter(map(grid.marker, grid.lines))
         keys = [key for key in map(grid.marker, placed.values()) if key and uses[key] == 1]
         left = tab.write_and_list(parts, grid.columns[SYNC_KEY], keys)
-        if left is None or len(keys) < len(placed) or not left.isdisjoint(keys):
-            return self._recover(grid, placed)
+        if not left or len(keys) < len(placed) or not set(keys).isdisjoint(left):
+            return self._recover(grid, placed, len(left))
         self.target.records(grid).remove(placed.values())
         if is_emptied or grid.has_formulas() or grid.sheet.get("protectedRanges"):
             tab.grid = None
         self.confirm(placed)
         return []
 
-    def _recover(self, grid: Grid, placed: Mapping[Write, Line]) -> list[Write]:
+    def _recover(self, grid: Grid, placed: Mapping[Write, Line], height: int) -> list[Write]:
         """Restore the rows that a delete removed by mistake. Return the deletes to try again."""
         if not (now := self.tab.outcome(is_detailed=True)):
             return list(placed)
-        missed, lost = Aftermath(self.target, grid, now).of_deletes(placed)
-        filled = (line for line in lost if any(displayed(cell) is not None for cell in line))
+        missed, lost = Aftermath(self.target, grid, now).of_deletes(placed, height)
+        filled = (line for line in lost if not line.is_blank())
         repairs = [Write(Copy.of(grid, line), has_formats=True) for line in filled]
         Inserter(self.target, self.batch).repair(now, repairs)
         self.confirm(write for write in placed if write not in missed)

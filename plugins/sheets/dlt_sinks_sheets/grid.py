@@ -34,6 +34,9 @@ class Line(list[Cell]):
     def cell(self, column: int | None) -> Cell:
         return self[column] if column is not None and column < len(self) else None
 
+    def is_blank(self) -> bool:
+        return all(displayed(cell) is None for cell in self)
+
 
 class Tag(NamedTuple):
     metadata_id: int

@@ -188,13 +188,16 @@ class Tab:
                 )
         return shown
 
-    def write_and_list(
-        self, parts: list[Json], column: int, labels: Sequence[str]
-    ) -> set[Plain] | None:
-        """Send `parts` as `write` does, but return the values that a column holds afterwards."""
+    def write_and_list(self, parts: list[Json], column: int, labels: Sequence[str]) -> list[Plain]:
+        """Send `parts` as `write` does, and return the value of `column` in each row afterwards.
+
+        The list is empty if Google refused the request.
+        """
         ranges = [f"!{letters(column)}:{letters(column)}"]
-        sheet = self._send(self.pins.guard(labels) + parts, ranges, is_detailed=False)
-        return {displayed(line.cell(0)) for line in lines_of(sheet)} if sheet else None
+        if not (sheet := self._send(self.pins.guard(labels) + parts, ranges, is_detailed=False)):
+            return []
+        shown, height = _by_index(sheet), sheet["properties"]["gridProperties"]["rowCount"]
+        return [displayed(shown[at].cell(0)) if at in shown else None for at in range(height)]
 
     def outcome(self, is_detailed: bool = False) -> Grid | None:
         """Return a new snapshot if the last write applied, and `None` if it never will."""
