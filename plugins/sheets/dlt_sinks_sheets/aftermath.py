@@ -91,13 +91,13 @@ class Aftermath:
         # `_lost` also has rows that someone has only edited. Their groups are no smaller now.
         fewer = Counter(_group(self._was, line) for line in self._before.lines)
         fewer.subtract(_group(self._records, line) for line in self._now.lines)
-        fewer[None] += max(len(self._now.lines) - height, 0) if height else 0  # inserted since
+        inserted_since = max(len(self._now.lines) - height, 0) if height else 0
+        gone = [Line(0)] * (fewer.pop(None, 0) + inserted_since)
         # A sort moves blank rows only down. If none was above the deleted rows, a blank row that
         # is missing is one that someone has just typed into.
         last = max(line.at for line in placed.values())
         if not any(line.is_blank() for line in self._before.lines[self._before.header.at : last]):
-            del fewer[None]
-        gone = []
+            gone = []
         for line in self._lost:
             fewer[group := _group(self._was, line)] -= 1
             if fewer[group] >= 0:
