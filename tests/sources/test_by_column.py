@@ -1,9 +1,11 @@
 """A source that is large enough for Arrow reads exactly as it does cell by cell."""
 
+import calendar
 import logging
 import re
 import subprocess
 import sys
+from datetime import datetime
 from decimal import Decimal
 from itertools import count
 from random import Random
@@ -18,6 +20,7 @@ from hypothesis import strategies as st
 
 from dlt_sinks import ConfigError, fanout, run, sink
 from dlt_sinks._dlt.batches import batch_rows
+from dlt_sinks._dlt.rows import parquet_values
 from dlt_sinks.sources import arrays, columns, contents, open_source, table
 from dlt_sinks.sources.spellings import SPELLINGS
 from tests.sources import untidy
@@ -100,6 +103,58 @@ def test_every_spelling(seed, both_ways, caplog):
     by_cell, by_column = both_ways(lambda: reading(caplog, source, **options))
     assert len(by_cell[0]) == 150
     assert by_column == by_cell
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%d.%m.%Y", "%m/%d/%Y", "%d-%m-%Y %H:%M", "%d.%m.%Y %H:%M:%S", "%m/%d/%Y %I:%M %p", "%F %T"],
+)
+def test_padded_dates_and_leap_days(form, both_ways, caplog):
+    chance = Random(form)
+    leap_days = [datetime(year, 2, 29, hour) for year in (1600, 1996, 2000) for hour in (0, 13)]
+    moments = [*(untidy.moment(chance) for _ in range(150)), *leap_days]
+    source = write("id,at\n" + "".join(f"1,{at:{form}}\n" for at in moments) + "2,\n")
+    by_cell, by_column = both_ways(lambda: reading(caplog, source), 600)
+    assert by_cell[0][-2]["at"].startswith("datetime.date")
+    assert by_column == by_cell
+
+
+def test_29_february_is_a_date_only_in_a_leap_year():
+    years = range(1000, 3000)
+    for form in ("{}-02-29", "29.02.{}", "2/29/{}"):
+        cells = pa.array(map(form.format, years))
+        found = zip(*(s.matches(cells).to_pylist() for s in SPELLINGS if s.parse), strict=True)
+        assert list(map(any, found)) == list(map(calendar.isleap, years))
+
+
+@pytest.mark.parametrize(
+    ("usual", "late"),
+    [
+        *(("{}", late) for late in ('"1\n2"', "007", "1,5", "n/a", "1" * 16, "")),
+        *(("{},50", late) for late in ("7", "1.234,50", "1.5", "1,234", "5 €")),
+        *(("13.05.20{} 09:30", late) for late in ("13.05.2024", "05.13.2024 09:30", "1.5.2024")),
+        ("13.05.20{}", "29.02.2023"),
+    ],
+)
+def test_a_late_cell_in_another_spelling_is_noticed(usual, late, both_ways, caplog):
+    cells = [usual.format(n) for n in range(10, 99)]
+    source = write("id;v\n" + "".join(f"1;{cell}\n" for cell in [*cells, *cells, late, *cells]))
+    by_cell, by_column = both_ways(lambda: reading(caplog, source), 200)
+    assert by_column == by_cell
+
+
+def test_decimal_commas_are_read_from_a_slice_of_a_column():
+    [commas] = [one for one in SPELLINGS if one.setting == ","]
+    cells = pa.array(["10,25", None, "2,5", None, "-3,75"])[2:]
+    assert arrays.as_list(commas.parse(cells, ",")) == [Decimal("2.5"), None, Decimal("-3.75")]
+
+
+def test_dates_and_times_leave_a_load_as_arrow_reads_them():
+    moments = [datetime.min, datetime(1969, 12, 31, 23, 59, 59, 1), None, datetime.max]
+    in_utc = pa.array(moments, pa.timestamp("us", "UTC"))
+    batch = pa.record_batch({"at": in_utc, "day": [at and at.date() for at in moments]})[1:]
+    for name in batch.schema.names:
+        assert parquet_values(batch, name, is_json=False) == batch[name].to_pylist()
 
 
 @SLOW

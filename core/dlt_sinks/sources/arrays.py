@@ -18,7 +18,7 @@ from dlt.common import json
 from dlt_sinks._written import AS_TEXT
 from dlt_sinks.columnar import ARROW_TYPES, decimal_digits, text_column
 from dlt_sinks.sources.columns import POINT_ZERO, Cells, Rule, Sample, read, without_nan
-from dlt_sinks.sources.spellings import DECIMAL_TEXT, SPELLINGS, Spelling
+from dlt_sinks.sources.spellings import DECIMAL_TEXT, SPELLINGS, Spelling, all_match
 
 _FEW = 16  # distinct cells, which the grammar reads sooner than Arrow compiles a pattern
 _NAIVE, _IN_UTC = pa.timestamp("us"), ARROW_TYPES["timestamp"]
@@ -169,6 +169,8 @@ class Sampler:
         rest = _Group.filled(cells)
         if not (self._from_spreadsheet and cells.type == pa.string()):
             return sorted(self._typed(rest)), []
+        if (usual := self._usual()) and all_match(rest.cells, (SPELLINGS[n] for n in usual)):
+            return list(rest.first()), [*usual]
         samples: list[Sample] = []
         found: list[int | None] = []
 
@@ -186,6 +188,15 @@ class Sampler:
         rest = take([number for number, _ in self._counts.most_common()], rest)
         rest = take(self._worth_trying(rest.cells), rest)
         return sorted([*samples, *rest.distinct()]), found + ([None] if len(rest.cells) else [])
+
+    def _usual(self) -> list[int]:
+        """Return the spellings of numbers and dates that the column has had so far.
+
+        More cells in these spellings tell the profile nothing new, so one sample stands for them
+        all. A key is an exception unless it is whole numbers: see `_spelt`.
+        """
+        usual = [number for number in self._counts if SPELLINGS[number].parse]
+        return [n for n in usual if not self._is_key or SPELLINGS[n].kind == "bigint"]
 
     def _worth_trying(self, cells: pa.Array) -> list[int]:
         """Return the indexes of the `SPELLINGS` that the column lacks and `cells` may match."""
@@ -278,13 +289,16 @@ def _setting(spelling: Spelling, rule: Rule | None) -> Any:
 def _parsed(cells: pa.Array, rule: Rule, found: Sequence[int | None]) -> pa.Array:
     """Return the values that a spreadsheet's strings stand for."""
     spellings = [SPELLINGS[number] for number in found if number is not None]
+    if rule.stored == "timestamp":
+        spellings = [one.as_timestamps() for one in spellings]
     ways = {(one.parse, _setting(one, rule)) for one in spellings}
     if len(ways) == 1 and None not in found:
         return _parsed_alike(cells, rule, spellings[0])
     rest, parts = _Group.filled(cells), []
     for spelling in spellings:
         alike, rest = rest.split(spelling.matches(rest.cells))
-        parts.append(_Group(_parsed_alike(alike.cells, rule, spelling), alike.indexes))
+        if len(alike.cells):
+            parts.append(_Group(_parsed_alike(alike.cells, rule, spelling), alike.indexes))
     if len(rest.cells):
         parts.append(_Group(_by_grammar(rest.cells, rule), rest.indexes))
     values, indexes = map(pa.concat_arrays, zip(*parts, strict=True))

@@ -5,7 +5,7 @@ The grammar is in `columns.read`, and this module adds nothing to it. All cells 
 of the rest. A cell that matches no spelling goes to the grammar itself.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -38,6 +38,29 @@ class Spelling(NamedTuple):
         found = pc.match_substring_regex(cells, f"^(?:{self.pattern})$")
         return pc.invert(found) if self.is_negated else found
 
+    def as_timestamps(self) -> "Spelling":
+        """Return this spelling for a column of timestamps, where a date stands for its midnight."""
+        return self._replace(parse=_AS_TIMESTAMPS.get(self.parse, self.parse))
+
+
+def all_match(cells: pa.Array, spellings: Iterable[Spelling]) -> bool:
+    """Return whether each cell has one of these spellings. The cells have no nulls.
+
+    The cells are matched as the lines of one text, which is about twice as fast as one by one.
+    """
+    if b"\n" in text_bytes(cells):
+        return False
+    lines = joined(pc.binary_join(pa.ListArray.from_arrays([0, len(cells)], cells), "\n"), "\n")
+    pattern = "|".join(one.pattern for one in spellings)
+    return bool(pc.match_substring_regex(lines, rf"^(?:(?:{pattern})\n)*$").true_count)
+
+
+def _with_bytes(cells: pa.Array, change: Callable[[bytes], bytes | bytearray]) -> pa.Array:
+    """Return texts whose bytes, end to end, have been changed in a way that keeps their lengths."""
+    nulls, offsets, _ = pa.concat_arrays([cells]).buffers()  # a copy, which starts at offset 0
+    data = pa.py_buffer(change(text_bytes(cells)))
+    return pa.Array.from_buffers(pa.string(), len(cells), [nulls, offsets, data])
+
 
 # Numbers
 
@@ -47,10 +70,12 @@ _THOUSANDS = r"[1-9]\d?\d?"
 
 
 def _numbers(cells: pa.Array, mark: str) -> pa.Array:
-    present = text_bytes(cells)
-    for old, new in [*((gap, "") for gap in _GAPS + ".,".replace(mark, "")), (mark, ".")]:
-        if old != new and old.encode() in present:
-            cells = pc.replace_substring(cells, old, new)
+    signs = text_bytes(cells).translate(None, b"0123456789")
+    for gap in _GAPS + ".,".replace(mark, ""):
+        if gap.encode() in signs:
+            cells = pc.replace_substring(cells, gap, "")
+    if mark == ",":
+        cells = _with_bytes(cells, lambda data: data.replace(b",", b"."))
     return pa.ExtensionArray.from_storage(DECIMAL_TEXT, cells)
 
 
@@ -71,9 +96,10 @@ def _number_spellings() -> Iterator[Spelling]:
         yield Spelling("text", f"-?(?:[$£€] ?(?:{body})|(?:{body}) ?[€%])")
 
 
-# Dates and times. 29 February is left to the grammar, which knows the leap years.
+# Dates and times
 
 _YEAR = r"[12]\d\d\d"
+_LEAP_YEAR = r"(?:[12]\d(?:0[48]|[2468][048]|[13579][26])|(?:1[26]|2[048])00)"
 _MONTH = "0[1-9]|1[0-2]"
 _LATE_DAYS = {  # the days that are no month, and the months that have them
     "1[3-9]|2[0-8]": _MONTH,
@@ -84,7 +110,8 @@ _GAP = "[-/.]"
 _HOUR, _SIXTY = r"(?:[01]\d|2[0-3])", r"[0-5]\d"
 _SECONDS = rf":{_SIXTY}(?:\.\d{{1,6}})?"
 _ISO_DAYS = {_MONTH: _MONTH} | _LATE_DAYS
-_ISO_DAY = f"{_YEAR}-(?:{'|'.join(f'(?:{m})-(?:{d})' for d, m in _ISO_DAYS.items())})"
+_ISO_MONTH_AND_DAY = "|".join(f"(?:{months})-(?:{days})" for days, months in _ISO_DAYS.items())
+_ISO_DAY = f"(?:{_YEAR}-(?:{_ISO_MONTH_AND_DAY})|{_LEAP_YEAR}-02-29)"
 _MIDNIGHT = "00:00(?::00)?"
 _PAST = r"(?:0[1-9]|[1-5]\d)"
 _TWELVE_HOURS = (  # but for midnight
@@ -118,8 +145,35 @@ def _clocks(cells: pa.Array, _: Any) -> pa.Array:
 
 
 def _local_times(cells: pa.Array, day_first: bool) -> pa.Array:
-    encoded = cells.dictionary_encode()  # days repeat, and `strptime` is slow
-    texts = pc.replace_substring(pc.replace_substring(encoded.dictionary, ".", "/"), "-", "/")
+    encoded = cells.dictionary_encode()  # days repeat, so parse each only once
+    texts = encoded.dictionary
+    parse = _by_position if _is_padded(texts) else _by_strptime
+    return parse(texts, day_first).take(encoded.indices)
+
+
+def _is_padded(texts: pa.Array) -> bool:
+    """Return whether all texts are like `05.03.2024`, or all have ` 09:30` or ` 09:30:00` too."""
+    shortest, longest = (end.as_py() for end in pc.min_max(pc.binary_length(texts)).values())
+    if shortest != longest or longest not in (10, 16, 19) or b"M" in (data := text_bytes(texts)):
+        return False
+    return longest == 10 or data[10::longest] == b" " * len(texts)
+
+
+def _by_position(texts: pa.Array, day_first: bool) -> pa.Array:
+    """Parse padded texts by moving their digits into ISO order, which beats `strptime`."""
+    day, month = ((0, 1), (3, 4)) if day_first else ((3, 4), (0, 1))
+
+    def in_iso_order(data: bytes) -> bytearray:
+        iso, width = bytearray(data), len(data) // len(texts)
+        for place, source in enumerate([6, 7, 8, 9, None, *month, None, *day]):
+            iso[place::width] = b"-" * len(texts) if source is None else data[source::width]
+        return iso
+
+    return _iso_times(_with_bytes(texts, in_iso_order), None)
+
+
+def _by_strptime(texts: pa.Array, day_first: bool) -> pa.Array:
+    texts = pc.replace_substring(pc.replace_substring(texts, ".", "/"), "-", "/")
     texts, halves = pc.ascii_rtrim(texts, " APM"), texts
     day, found = "%d/%m/%Y" if day_first else "%m/%d/%Y", pa.nulls(len(texts), pa.timestamp("us"))
     for clock in ("", " %H:%M", " %H:%M:%S"):
@@ -129,11 +183,14 @@ def _local_times(cells: pa.Array, day_first: bool) -> pa.Array:
         is_twelve = pc.and_(pc.ends_with(halves, "M"), pc.equal(pc.hour(found), 12))
         turns = pc.subtract(*(m.cast(pa.int64()) for m in (pc.ends_with(halves, "PM"), is_twelve)))
         found = pc.add(found, pc.multiply(turns, _HALF_A_DAY).cast(pa.duration("us")))
-    return found.take(encoded.indices)
+    return found
 
 
 def _local_days(cells: pa.Array, day_first: bool) -> pa.Array:
     return _local_times(cells, day_first).cast(pa.date32())
+
+
+_AS_TIMESTAMPS: dict[Parser | None, Parser] = {_iso_days: _iso_times, _local_days: _local_times}
 
 
 def _moment_spellings() -> Iterator[Spelling]:
@@ -154,6 +211,9 @@ def _moment_spellings() -> Iterator[Spelling]:
     midnight = f"(?: {_MIDNIGHT}| 12:00(?::00)? AM)?"
     for day_first, pairs in orders:
         day = f"(?:{'|'.join(f'(?:{a}){_GAP}(?:{b})' for a, b in pairs)}){_GAP}{_YEAR}"
+        if day_first is not None:
+            leap_day = f"29{_GAP}0?2" if day_first else f"0?2{_GAP}29"
+            day = f"(?:{day}|{leap_day}{_GAP}{_LEAP_YEAR})"
         yield Spelling("date", f"{day}{midnight}", _local_days, "day_first", day_first)
         yield Spelling("timestamp", f"{day} {clock}", _local_times, "day_first", day_first)
 
