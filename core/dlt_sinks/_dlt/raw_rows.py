@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,10 @@ class ParquetRows(TableRows):
     """Rows that are all in Parquet, with no column that dlt has split off."""
 
     def digest(self) -> str:
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> str:
         hasher = xxh3_128(repr(self.source.of_type("json")).encode())
         for path in self.files[self.source.name]:
             with Path(path).open("rb") as file:

@@ -173,7 +173,7 @@ class DuckScratch(Scratch):
         self._folder = TemporaryDirectory(prefix="dlt-sinks-")
         settings: Any = {
             "memory_limit": "150MB",
-            "threads": 2,  # each needs memory of its own
+            "threads": 1,  # a second needs its own memory, and a third more CPU for a sort
             "temp_directory": self._folder.name,
             # It cannot tell a spool's size, so it joins as written: the smaller side goes right.
             "disabled_optimizers": "join_order,build_side_probe_side",

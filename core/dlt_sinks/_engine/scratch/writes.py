@@ -137,13 +137,17 @@ class Writes:
         return self._store.with_rows(self._select(which))
 
     def _select(self, which: str) -> str:
-        """Return the query for some writes, without null columns, which would slow the sort."""
+        """Return the query for some writes, in source order.
+
+        To keep the sort fast, the query leaves out the columns that are all null, and sorts by key
+        only if some writes share a position or have none.
+        """
         counts = ", ".join(f"count({name})" for name in PlannedWrite._fields)
-        [filled] = self._store.run(f"SELECT {counts} FROM writes WHERE {which}") or [()]
+        summary = f"SELECT count(*) > count(DISTINCT position), {counts} FROM writes WHERE {which}"
+        [(has_ties, *filled)] = self._store.run(summary) or [(False,)]
         names = ", ".join(compress(PlannedWrite._fields, filled)) or "op"
-        return (
-            f"SELECT {names} FROM writes WHERE {which} ORDER BY position NULLS FIRST, key, number"
-        )
+        order = "position NULLS FIRST, key, number" if has_ties else "position"
+        return f"SELECT {names} FROM writes WHERE {which} ORDER BY {order}"
 
     def _unsent(self) -> Iterator[tuple[int, Sequence[int]]]:
         for start, indexes in self._unrecorded:
