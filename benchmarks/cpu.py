@@ -17,7 +17,7 @@ from dlt.common import json as dlt_json
 from benchmarks.common import empty_disk, in_own_process
 from dlt_sinks import Description, hookimpl, report, sink
 
-ROWS, BATCH, ROUNDS = 100_000, 5000, 3
+ROWS, BATCH, ROUNDS = 30_000, 5000, 3
 _START = datetime(2024, 1, 1, tzinfo=timezone.utc)
 SHAPES = {
     "texts": lambda n: {f"text_{c}": f"value {c} of row {n}" for c in range(7)},

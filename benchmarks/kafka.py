@@ -1,35 +1,25 @@
-"""Whole pipelines into a real broker: the Kafka sink beside hand-written destinations.
+"""Load Arrow tables into a real broker from Python: the Kafka sink beside a Polars destination.
 
-python -m benchmarks.kafka [rows] [rounds]         the comparison
-python -m benchmarks.kafka floor [rows] [rounds]   the peer, with only what exactly once needs
-python -m benchmarks.kafka scale                   one and ten million rows
+python -m benchmarks.kafka [rows] [rounds]
 """
 
 import json
 import os
-import sqlite3
 import sys
 import time
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
 from itertools import product, repeat
-from pathlib import Path
 from statistics import median
 from uuid import uuid4
 
 import dlt
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from benchmarks.common import empty_disk, in_own_process, peak_megabytes
+from benchmarks.common import empty_disk, in_own_process
 from dlt_sinks import report, sink
-from dlt_sinks._dlt.batches import _regular
-from dlt_sinks.columnar import fingerprints
-from dlt_sinks_kafka import writer
 from tests.support import broker
 
 os.environ["RUNTIME__LOG_LEVEL"] = "ERROR"  # dlt warns of each Arrow table under a primary key
@@ -101,7 +91,7 @@ def tuned(servers, failures):
 
 
 def polars(servers, topic, keyed):
-    """The fastest that we know of for Arrow."""
+    """Return the fastest hand-written destination that we know of for Arrow."""
     import polars as pl
 
     producer = tuned(servers, failures := [])
@@ -118,103 +108,32 @@ def polars(servers, topic, keyed):
     return polars
 
 
-def by_orjson(servers, topic, keyed):
-    """The fastest that we know of for dicts."""
-    producer = tuned(servers, failures := [])
-
-    @dlt.destination(batch_size=10_000, loader_file_format="typed-jsonl")
-    def by_orjson(rows, table):
-        for row in rows:
-            key = str(row["id"]) if keyed else None
-            producer.produce(topic, orjson.dumps(row, default=str), key)
-        if producer.flush() or failures:
-            raise RuntimeError(failures)
-
-    return by_orjson
-
-
-def least(servers, topic, keyed):
-    """The Polars peer, with the least that it takes to send each row once, and later only changes.
-
-    Each batch is a transaction with a receipt. With keys, the load is first searched for repeated
-    ones, and each row gets the ledger's digest. Those are on disk before their batch is sent, and
-    are sorted by key at the end. Nothing is checked or compared, and the load must fit in memory.
-    """
-    import polars as pl
-
-    def digests(rows):
-        columns = {name: _regular(rows[name], None) for name in rows.schema.names}
-        return pl.Series(fingerprints(columns, len(rows)))
-
-    def store(ledger, records):
-        with ledger:
-            packed = records.select(pl.all().str.join("\0").cast(pl.Binary)).row(0)
-            ledger.execute("INSERT INTO records VALUES (?, ?)", packed)
-
-    @dlt.destination(batch_size=0, loader_file_format="parquet")
-    def least(path, table):
-        settings = {"bootstrap.servers": servers, "reconnect.backoff.ms": 20}
-        group = Consumer({**settings, "group.id": topic})
-        producer = Producer({**settings, **writer._SETTINGS, "transactional.id": topic})
-        for _ in range(2):
-            producer.list_topics(topic)
-        producer.init_transactions()
-        ledger = sqlite3.connect(Path(os.environ["DLT_DATA_DIR"], "least.db"))
-        ledger.executescript("PRAGMA journal_mode = WAL; CREATE TABLE records (keys, digests)")
-        frame = pl.from_arrow(arrow := pq.read_table(path), rechunk=False)
-        if keyed:
-            assert frame["id"].n_unique() == len(frame)
-            with ThreadPoolExecutor(2) as pool:
-                stamps = pl.concat(pool.map(digests, arrow.to_batches(16_384)))
-            records = pl.DataFrame({"key": frame["id"].cast(pl.String), "digest": stamps})
-        for start in range(0, len(frame), CHUNK):
-            texts = pl.struct(pl.all()).struct.json_encode().cast(pl.Binary)
-            values = frame.slice(start, CHUNK).lazy().select(texts).collect().to_series().to_list()
-            keys = repeat(None)
-            if keyed:
-                store(ledger, batch := records.slice(start, CHUNK))
-                keys = batch["key"].cast(pl.Binary).to_list()
-            producer.begin_transaction()
-            deque(map(producer.produce, repeat(topic), values, keys), 0)
-            receipt = [TopicPartition(topic, 0, 0, "receipt")]
-            producer.send_offsets_to_transaction(receipt, group.consumer_group_metadata())
-            producer.commit_transaction()
-        for batch in records.sort("key").iter_slices(CHUNK) if keyed else ():
-            store(ledger, batch)
-
-    return least
-
-
 def ours(servers, topic, keyed):
     return sink("kafka", bootstrap_servers=servers, topic=topic)
 
 
-METHODS = {"sink": ours, "polars": polars, "orjson": by_orjson, "least": least}
+METHODS = {"sink": ours, "polars": polars}
 
 
 def timed(action):
     wall, cpu = time.perf_counter(), time.process_time()
     action()
-    seconds = {"seconds": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
-    return {**seconds, "megabytes": peak_megabytes()}
+    return {"seconds": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
 
 
 def whole_pipeline(servers, topic, method, load, shape, count):
     keyed = load in ("merge", "changed")
     hints = {"write_disposition": "merge", "primary_key": "id"} if keyed else {}
     pipeline = dlt.pipeline("orders", destination=METHODS[method](servers, topic, keyed))
-    before = None
     if load == "changed":  # a peer keeps nothing, so a few rows make it as warm as the sink
         first = chunks(count if method == "sink" else 100, shape=shape)
-        before = timed(lambda: pipeline.run(first, table_name="orders", **hints))
-    data = chunks(count, load == "changed", shape)
-    if count <= 1_000_000:  # made beforehand, while it fits
-        data = [part.to_pylist() if load == "dicts" else part for part in data]
+        pipeline.run(first, table_name="orders", **hints)
+    data = list(chunks(count, load == "changed", shape))
     times = timed(lambda: pipeline.run((part for part in data), table_name="orders", **hints))
     if method == "sink":
         done = report(pipeline)
         assert done.created + done.updated == (count // 100 if load == "changed" else count)
-    return {**times, "before": before}
+    return times
 
 
 def measure(servers, method, load, shape, count):
@@ -235,49 +154,19 @@ def compare(servers, count=1_000_000, rounds=3):
     run(servers, "sink", "merge", "texts", count)  # the broker's compiler warms up
     print("| Rows | Load | Sink, s | Peer, s | Speed | Sink, CPU s | Peer, CPU s | Speed by CPU |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
-    cases = [(shape, load, "polars", count) for shape in SHAPES for load in LOADS]
-    cases += [(shape, "dicts", "orjson", count // 10) for shape in SHAPES]
-    for shape, load, peer, rows in cases:
-        pairs = [
-            [run(servers, m, load, shape, rows) for m in ("sink", peer)] for _ in range(rounds)
-        ]
-        cells = [shape, LOADS.get(load, f"append of {rows:,} dicts")]
+    for shape, load in product(SHAPES, LOADS):
+        pairs = [[run(servers, m, load, shape, count) for m in METHODS] for _ in range(rounds)]
+        cells = [shape, LOADS[load]]
         for clock in ("seconds", "cpu"):
             we, they = (median(one[clock] for one in side) for side in zip(*pairs, strict=True))
             cells += [f"{we:.1f}", f"{they:.1f}", f"{they / we:.2f}"]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def floor(servers, count=1_000_000, rounds=3):
-    run(servers, "sink", "merge", "texts", count)
-    print("| Rows | Load | Peer, s | Floor, s | Sink, s | Speed of the floor | Speed of the sink |")
-    print("|---|---|--:|--:|--:|--:|--:|")
-    for shape, load in product(SHAPES, ("append", "merge")):
-        methods = ("polars", "least", "sink")
-        times = [[run(servers, m, load, shape, count) for m in methods] for _ in range(rounds)]
-        peer, low, we = (median(t["seconds"] for t in one) for one in zip(*times, strict=True))
-        cells = f"{peer:.1f} | {low:.1f} | {we:.1f} | {peer / low:.2f} | {peer / we:.2f}"
-        print(f"| {shape} | {LOADS[load]} | {cells} |", flush=True)
-
-
-def scale(servers):
-    print("| Load | 1 million rows | 10 million rows | CPU ratio |\n|---|--:|--:|--:|")
-    sizes = (1_000_100, 10_001_000)
-    appends, changed = (
-        [run(servers, "sink", load, "texts", size) for size in sizes]
-        for load in ("append", "changed")
-    )
-    results = appends, [one["before"] for one in changed], changed
-    for label, (small, large) in zip(LOADS.values(), results, strict=True):
-        cells = " | ".join(f"{r['cpu']:.1f} CPU s, {r['megabytes']:.0f} MB" for r in (small, large))
-        print(f"| {label} | {cells} | {large['cpu'] / small['cpu']:.1f} |")
-
-
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--one"]:
         print(json.dumps(measure(*sys.argv[2:-1], int(sys.argv[-1]))))
     else:
-        command = {"floor": floor, "scale": scale}.get("".join(sys.argv[1:2]), compare)
         with broker.running(options=()) as servers:
-            command(servers, *(int(word) for word in sys.argv[1:] if word.isdecimal()))
+            compare(servers, *map(int, sys.argv[1:]))
         print(f"\nLoad average {os.getloadavg()[1]:.1f}, on {os.cpu_count()} cores")

@@ -9,7 +9,7 @@ import dlt
 from benchmarks.common import empty_disk, in_own_process, peak_megabytes
 from dlt_sinks import Description, hookimpl, report, sink
 
-SIZES = (100_000, 1_000_000)
+SIZES = (20_000, 200_000)
 
 
 class Nothing:
@@ -27,18 +27,18 @@ def measure(disposition: str, count: int) -> dict[str, float]:
     with empty_disk():
         pipeline = dlt.pipeline("memory", destination=sink(Nothing()))
         key = None if disposition == "append" else "id"
-        began = time.perf_counter()
+        began = time.process_time()
         pipeline.run(rows, table_name="rows", write_disposition=disposition, primary_key=key)
         assert report(pipeline).created == count
-        return {"seconds": time.perf_counter() - began, "megabytes": peak_megabytes()}
+        return {"seconds": time.process_time() - began, "megabytes": peak_megabytes()}
 
 
 def main() -> None:
-    print("| Disposition | 100,000 rows | 1,000,000 rows | Memory ratio | Time ratio |")
+    print(f"| Disposition | {SIZES[0]:,} rows | {SIZES[1]:,} rows | Memory ratio | CPU ratio |")
     print("|---|---|---|---|---|")
     for disposition in ("append", "merge", "replace"):
         small, large = (in_own_process("benchmarks.memory", disposition, size) for size in SIZES)
-        cells = [f"{run['megabytes']:.0f} MB, {run['seconds']:.0f} s" for run in (small, large)]
+        cells = [f"{run['megabytes']:.0f} MB, {run['seconds']:.1f} CPU s" for run in (small, large)]
         cells += [f"{large[name] / small[name]:.2f}" for name in ("megabytes", "seconds")]
         print(f"| {disposition} | {' | '.join(cells)} |", flush=True)
 

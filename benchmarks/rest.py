@@ -1,27 +1,17 @@
 """The sink `rest` on real Gitea and Meilisearch servers.
 
 `faults` sends the Rfam families through kills and time-outs, loses the ledger, and then edits five
-rows and removes three. `cpu` compares 100,000 rows into Meilisearch with a hand-written one.
+rows and removes three.
 """
 
 import argparse
-import json
 import random
-import statistics
-import sys
-import time
 from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
 from uuid import uuid4
 
-import dlt
-import requests
-from dlt.common import json as dlt_json
-
-from benchmarks.common import empty_disk, in_own_process
-from benchmarks.cpu import BATCH, ROUNDS, ROWS, SHAPES
 from dlt_sinks import sink
 from dlt_sinks.testing import CommitLate, Drop, Proxy, Stall
 from tests.support import rest_servers
@@ -84,51 +74,6 @@ def _cells(server, item):
     return item["id"], item["description"]
 
 
-def measure(shape, who, options):
-    """Return the CPU seconds of a first load, and of an unchanged rerun."""
-    options, seconds, table = json.loads(options), [], f"cpu_{uuid4().hex[:8]}"
-    session = requests.Session()
-    session.headers["Authorization"] = f"Bearer {options['auth']['token']}"
-
-    @dlt.destination(batch_size=BATCH)
-    def by_hand(items, table):
-        url, kind = options["base_url"], {"Content-Type": "application/json"}
-        path = f"{url}indexes/{table['name']}/documents?primaryKey=id"
-        task = session.post(path, dlt_json.dumpb(items), headers=kind).json()["taskUid"]
-        while (status := session.get(f"{url}tasks/{task}").json()["status"]) != "succeeded":
-            assert status != "failed"
-            time.sleep(0.2)
-
-    # Only storing is asked of the server, so that the benchmark ends sooner.
-    settings = f"{options['base_url']}indexes/{table}/settings"
-    session.patch(settings, json={"searchableAttributes": ["id"]}).raise_for_status()
-    with empty_disk():
-        for _ in range(2):
-            rows = [{"id": n, **SHAPES[shape](n)} for n in range(ROWS)]
-            began = time.process_time()
-            pipeline = dlt.pipeline(
-                "cpu", destination=sink("rest", **options) if who == "sink" else by_hand
-            )
-            pipeline.run(rows, table_name=table, write_disposition="merge", primary_key="id")
-            seconds.append(time.process_time() - began)
-    session.delete(f"{options['base_url']}indexes/{table}")
-    return seconds
-
-
-def cpu():
-    print("| Rows | By hand | First load | Unchanged rerun |\n|---|--:|--:|--:|")
-    with rest_servers.meilisearch() as server:
-        options = json.dumps(server.options())
-        for shape in SHAPES:
-            rounds = [
-                [in_own_process("benchmarks.rest", shape, who, options) for who in ("sink", "hand")]
-                for _ in range(ROUNDS)
-            ]
-            first, rerun = (statistics.median(s[n] / hand[n] for s, hand in rounds) for n in (0, 1))
-            by_hand = statistics.median(hand[0] for _, hand in rounds)
-            print(f"| {shape} | {by_hand:.1f} s | {first:.2f}x | {rerun:.2f}x |", flush=True)
-
-
 def faults():
     print("| | Kills | Doubled | Missing | Changes after a lost ledger |\n|---|--:|--:|--:|--:|")
     for start in (rest_servers.meilisearch, rest_servers.gitea):
@@ -141,9 +86,7 @@ def faults():
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--one"]:
-        print(json.dumps(measure(*sys.argv[2:])))
-    else:
-        parser = argparse.ArgumentParser(description=__doc__)
-        parser.add_argument("what", choices=["faults", "cpu"])
-        {"faults": faults, "cpu": cpu}[parser.parse_args().what]()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["faults"])
+    parser.parse_args()
+    faults()

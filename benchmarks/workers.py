@@ -54,7 +54,7 @@ def send_share(folder, options, partition):
     )
 
 
-def kafka(server, rows=1_000_000, rounds=3):
+def kafka(server, rows=300_000, rounds=3):
     def rate(workers):
         topic = f"orders-{uuid4().hex}"
         admin.create_topics([NewTopic(topic, 4)])[topic].result()
@@ -83,7 +83,7 @@ def kafka(server, rows=1_000_000, rounds=3):
     print(f"CPU: one takes {alone:.1f} s, {alone / busier:.2f} times the busier of two.")
 
 
-def notion(server, rows=1000):
+def notion(server, rows=400):
     def function(table, data, **options):
         options |= service.options | {"target": page, "ledger": ledger}
         return cluster.Sync("notion", options, {table: data})

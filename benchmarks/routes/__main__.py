@@ -1,12 +1,13 @@
 """Time every source into every sink through the command line, and list the worst gap first.
 
-A figure is the CPU time of a whole process. With no options, it runs for hours.
+A figure is the CPU time of a whole process. With no options, it takes about half an hour.
 """
 
 import argparse
 import os
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
@@ -24,8 +25,9 @@ def arguments() -> argparse.Namespace:
     subsets = {"sources": SOURCES, "sinks": SINKS, "shapes": SHAPES, "operations": OPERATIONS}
     for name, choices in subsets.items():
         parser.add_argument(f"--{name}", nargs="+", choices=list(choices), default=list(choices))
+    parser.set_defaults(shapes=["european"])
     sizes = "each is cut to the most that its source and sink are given"
-    parser.add_argument("--rows", nargs="+", type=int, default=[100, 1_000_000], help=sizes)
+    parser.add_argument("--rows", nargs="+", type=int, default=[100, 20_000], help=sizes)
     parser.add_argument("--rounds", type=int, default=1, help="the median is shown")
     parser.add_argument(
         "--profiles", type=Path, help="a folder for cProfile's files; slows the sink"
@@ -54,6 +56,19 @@ def line(rounds: list[Timing]) -> tuple[float, str]:
     return by_hand / ours, f"| {cells} | {by_hand / ours:.2f} | {peak:.0f} |"
 
 
+def summary(timings: list[list[Timing]]) -> Iterator[str]:
+    """Yield a table with the lowest speed of any source, for each sink, size and operation."""
+    speeds = defaultdict(lambda: defaultdict(list))
+    for rounds in timings:
+        route, operation, _, _ = rounds[0]
+        speeds[route.sink, route.rows][operation].append(line(rounds)[0])
+    yield f"| Sink | Rows | {' | '.join(OPERATIONS)} |"
+    yield "|---|--:|" + "--:|" * len(OPERATIONS)
+    for (sink, rows), found in speeds.items():
+        cells = (f"{min(found[name]):.2f}" if name in found else "" for name in OPERATIONS)
+        yield f"| {sink} | {rows:,} | {' | '.join(cells)} |"
+
+
 def main(chosen: argparse.Namespace) -> None:
     if chosen.start_up:
         (_, floor), (_, sync) = start_up(max(chosen.rounds, 5))
@@ -73,6 +88,8 @@ def main(chosen: argparse.Namespace) -> None:
     print("|---|---|---|--:|---|--:|--:|--:|--:|")
     for _, text in sorted(map(line, timings.values())):
         print(text)
+    print("\nThe lowest speed of any source and shape:\n")
+    print(*summary(list(timings.values())), sep="\n")
     print(f"\nLoad average {os.getloadavg()[1]:.1f}, on {os.cpu_count()} cores")
 
 

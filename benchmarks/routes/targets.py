@@ -42,20 +42,31 @@ class Servers:
             self._started[start] = self._stack.enter_context(start(**arguments))
         return self._started[start]
 
+    @property
+    def kafka(self) -> str:
+        return self.get(broker.running, options=())
+
 
 @contextmanager
-def _kafka(servers: Servers, shape: str) -> Iterator[Target]:
-    address = servers.get(broker.running, options=())
-    ours, theirs = topics = [f"orders-{uuid4().hex}" for _ in range(2)]
+def kafka_topics(address: str, topics: list[str]) -> Iterator[None]:
+    """Create empty topics, and delete them afterwards."""
     admin = AdminClient({"bootstrap.servers": address})
     for made in admin.create_topics([NewTopic(name, PARTITIONS) for name in topics]).values():
         made.result()
     time.sleep(0.5)  # until every partition has its leader
     try:
-        yield Target({"bootstrap_servers": address, "topic": ours}, {"url": address, "to": theirs})
+        yield
     finally:
         for deleted in admin.delete_topics(topics).values():
             deleted.result()
+
+
+@contextmanager
+def _kafka(servers: Servers, shape: str) -> Iterator[Target]:
+    address = servers.kafka
+    ours, theirs = topics = [f"orders-{uuid4().hex}" for _ in range(2)]
+    with kafka_topics(address, topics):
+        yield Target({"bootstrap_servers": address, "topic": ours}, {"url": address, "to": theirs})
 
 
 @contextmanager
@@ -127,8 +138,8 @@ SINKS = {
     "rest": Sink(_rest, 100_000),
     "sql": Sink(_sql, 100_000),
     "print": Sink(_print, 100_000, LOADS),
-    "sheets": Sink(_sheets, 5000),
-    "airtable": Sink(_airtable, 5000),
-    "notion": Sink(_notion, 1000),
-    "slack": Sink(_slack, 500, (*LOADS, "verify")),
+    "sheets": Sink(_sheets, 1000),
+    "airtable": Sink(_airtable, 1000),
+    "notion": Sink(_notion, 500),
+    "slack": Sink(_slack, 300, (*LOADS, "verify")),
 }

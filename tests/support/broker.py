@@ -20,15 +20,15 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "dlt-sink
 QUICK_START = ("-XX:TieredStopAtLevel=1",)
 """Java's options for a short life. A benchmark leaves them out."""
 _LIBS = CACHE / f"kafka-{VERSION}"
-_POM = f"""<project>
+_POM = """<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>local</groupId><artifactId>broker</artifactId><version>1</version>
-  <dependencies><dependency>
-    <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
-    <version>{VERSION}</version>
-  </dependency></dependencies>
+  <dependencies>{}</dependencies>
 </project>
 """
+_DEPENDENCY = """<dependency>
+  <groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>
+</dependency>"""
 _SETTINGS = """
 process.roles=broker,controller
 node.id={number}
@@ -63,15 +63,17 @@ def lacking(own=False):
     return next((name for name in needed if not shutil.which(name)), None)
 
 
-def fetch():
+def fetch(libs=_LIBS, artifacts=(f"org.apache.kafka:kafka_2.13:{VERSION}",)):
+    """Return the folder `libs`, which holds these Maven artifacts and their dependencies."""
     CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(CACHE / "lock"), TemporaryDirectory(dir=CACHE) as folder:
-        if not _LIBS.exists():
-            Path(folder, "pom.xml").write_text(_POM)
+        if not libs.exists():
+            needed = "".join(_DEPENDENCY.format(*one.split(":")) for one in artifacts)
+            Path(folder, "pom.xml").write_text(_POM.format(needed))
             goal = ["dependency:copy-dependencies", "-DoutputDirectory=libs"]
             subprocess.run(["mvn", "--batch-mode", "--quiet", *goal], cwd=folder, check=True)
-            Path(folder, "libs").rename(_LIBS)
-    return _LIBS
+            Path(folder, "libs").rename(libs)
+    return libs
 
 
 def free_port():
