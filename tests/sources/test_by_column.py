@@ -213,6 +213,18 @@ def test_a_block_may_end_anywhere(block, both_ways, caplog):
     assert both_ways(lambda: reading(caplog, source), block) == [whole, whole]
 
 
+@pytest.mark.parametrize("cell", ["a ", "\ta", "a\x1f", "\xa0a", '"a\n"', '"\na"'])
+def test_a_lone_padded_cell_far_down_is_trimmed(cell, both_ways):
+    source = write("n,v\n" + "1,a\n" * 100 + f"1,{cell}\n")
+    assert both_ways(lambda: {row["v"] for row in rows(source)}, 100) == [{"a"}, {"a"}]
+
+
+def test_a_long_line_far_down_is_named_by_its_number(monkeypatch):
+    monkeypatch.setattr(contents, "LONGEST_LINE", 100)
+    with refused("line 502", "over 100 characters"):
+        open_source(write("n,v\n" + "1,a\n" * 500 + "1," + "a" * 300 + "\n"))
+
+
 def prices(name="items.csv"):
     return write("id;price\n" + "".join(f"{n};{n},50\n" for n in range(300)), name)
 

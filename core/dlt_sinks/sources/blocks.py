@@ -1,4 +1,4 @@
-"""Split a block of delimited text with Arrow, if `csv` and `Grid` would have nothing to add."""
+"""Split a block of CSV with Arrow. A block with any irregularity is left to `csv` and `Grid`."""
 
 from functools import reduce
 
@@ -29,7 +29,7 @@ def split_block(block: str, lines: range, separator: str, grid: Grid) -> Batch |
         return None
     if (raw := _columns(data, separator, len(grid.header.cells))) is None:
         return None
-    columns = [_trimmed(column, block.isascii()) for column in raw]
+    columns = [_trimmed(c, block.isascii()) for c in raw] if _may_be_padded(block) else raw
     named = {name: columns[n] for n, name in grid.names.items()}
     has_strays = any(c.null_count < len(c) for n, c in enumerate(columns) if n not in grid.names)
     if has_strays or _repeats_header(columns, grid):
@@ -71,6 +71,11 @@ def _columns(data: bytes, separator: str, width: int) -> list[pa.Array] | None:
     except pa.ArrowInvalid:
         return None
     return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in found.columns]
+
+
+def _may_be_padded(block: str) -> bool:
+    """Return whether a cell may start or end with a space. Only quotes can hold a line break."""
+    return not block.isascii() or any(char in block for char in _ASCII_SPACES.replace("\n", '"'))
 
 
 def _trimmed(cells: pa.Array, is_ascii: bool) -> pa.Array:

@@ -4,6 +4,7 @@ import codecs
 import io
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import chain, islice
 from typing import IO, NamedTuple
 
 from dlt_sinks.advice import source_key
@@ -49,21 +50,23 @@ class File(NamedTuple):
             ) from error
 
     def _blocks(self, encoding: str, longest: int) -> Iterator[str]:
-        size, count = _FIRST_BLOCK, 0
+        size, done = _FIRST_BLOCK, 0
         with self.open() as raw, io.TextIOWrapper(raw, encoding) as text:
             # Only a block's last line can then be too long.
             while block := text.read(size := min(size, BLOCK, longest)):
                 block += "" if block.endswith("\n") else text.readline(longest + 1)
                 last = block.rfind("\n", 0, -1) + 1
                 if len(block) - last > longest:
-                    number = count + block.count("\n", 0, last) + 1
+                    # Counting lines is slow, so the earlier blocks are read again only now.
+                    earlier = islice(self._blocks(encoding, longest), done)
+                    number = sum(one.count("\n") for one in chain(earlier, [block[:last]])) + 1
                     raise ConfigError(
                         f"{self.label}, line {number}: it has over {longest:,} characters. "
                         "Write each row on a line of its own."
                     )
-                if not count and "\0" in block.partition("\n")[0]:
+                if not done and "\0" in block.partition("\n")[0]:
                     raise ConfigError(f"{self.label}, line 1: it is not {encoding} text. {_fix()}")
-                size, count = 8 * size, count + block.count("\n")
+                size, done = 8 * size, done + 1
                 # Files that were joined end to end have a byte-order mark where each began.
                 yield block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
 
