@@ -1,4 +1,4 @@
-"""Read dlt's hints, and say what a package asks of each table."""
+"""Turn a dlt load package and its hints into a `Load`, which is the engine's input."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -197,7 +197,7 @@ def _schemas(pipeline: dlt.Pipeline) -> list[Schema]:
 
 
 def _resources_with_cursor(pipeline: dlt.Pipeline, schema: Schema, package: Package) -> set[str]:
-    """Return the resources that have a cursor. One on a nested value hints no column."""
+    """Return the resources that have a cursor. A cursor on a nested value marks no column."""
     resources = pipeline.state.get("sources", {}).get(schema.name, {}).get("resources", {})
     in_state = {name for name, state in resources.items() if state.get("incremental")}
     return in_state | {cursor["resource"] for cursor in package.facts.cursors.values()}

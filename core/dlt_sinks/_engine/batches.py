@@ -73,7 +73,7 @@ class PendingChange:
     key_values: str
     """`change.key`, as the ledger stores it."""
     in_doubt: bool = False
-    """An earlier attempt may have arrived."""
+    """Whether an earlier attempt at this change may have arrived."""
     added: Row | None = None
     """By column, the links and validity that were filled in."""
     found_by: Row = field(default_factory=dict)
@@ -100,7 +100,7 @@ class PendingBatch:
     """The fields of `PlannedWrite`. A row that leaves no record has no key and no hash."""
     rows: Page
     changes: list[PendingChange] | None = None
-    """Made just before sending, unless a plugin can do with the columns."""
+    """The writes as `Change` objects, built just before sending. A by-column plugin needs none."""
 
     def __len__(self) -> int:
         return len(self.writes)
@@ -182,8 +182,8 @@ class Attempt:
 def collecting_seldom() -> Iterator[None]:
     """Have the garbage collector wait until a batch is over.
 
-    Otherwise each batch's objects count as old, and set off full collections. In `benchmarks.cpu`
-    those take a fifth of the engine's time for a first load.
+    Otherwise each batch's objects count as old, and set off full collections, which can take a
+    fifth of the engine's time.
     """
     usual = gc.get_threshold()
     if is_ours := 0 < usual[0] < _ALLOCATIONS:  # not if it is off, or another load has done this

@@ -153,11 +153,11 @@ class Layout:
         return Page(self, columns, sum(map(len, pages)))
 
     def shape(self, page: Page) -> object:
-        """Return something that is equal for pages that can be joined."""
+        """Return a value that is equal for two pages only if `concat` can join them."""
         return None
 
     def weight(self, page: Page) -> int:
-        """Return the page's bytes, if that is cheap to tell, and else 0."""
+        """Return the page's size in bytes, or 0 if this layout cannot measure that cheaply."""
         return 0
 
     def pack(self, page: Page) -> bytes:

@@ -59,7 +59,7 @@ class _Columns(Mapping[str, Vector]):
 
 
 class RawPage(Page):
-    """Converts a column when it is first read, and some rows when they are taken."""
+    """A page that converts lazily: a column when it is first read, and rows in `take`."""
 
     def __init__(self, raw: RawRows, more: dict[str, Vector] | None = None) -> None:
         self.raw, self._more = raw, Page(LISTS, more or {}, len(raw))

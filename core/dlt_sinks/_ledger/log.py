@@ -89,7 +89,7 @@ class Log(StreamScope):
         self.database.put(run_log, [{**self._owner, "partition": str(self.partition), **values}])
 
     def prune(self, keep_days: float) -> None:
-        """Forget what is older than this. The last runs stay, without their changes."""
+        """Delete old runs and their changes. The last runs stay listed, without their changes."""
         rows = self.database.run(
             self._newest_first(run_log.c.id, run_log.c.has_changes).where(
                 run_log.c.started_at < clock.now() - keep_days * 86_400

@@ -1,6 +1,6 @@
 """The memo of a table's last load: for each row's digest, the key and the hash that it was given.
 
-It is only a cache. A memo counts only under the `basis` that it was made with.
+It is only a cache. A memo is used only by a load with the same `basis`: see `steps/recall.py`.
 """
 
 from collections.abc import Iterable, Iterator

@@ -146,7 +146,7 @@ class _Group(NamedTuple):
             yield Sample(self.indexes[0].as_py(), as_list(self.cells[:1])[0], len(self.cells))
 
     def distinct(self) -> Iterator[Sample]:
-        """Yield the first of each distinct text."""
+        """Yield one sample for each distinct text: its first cell, weighted by its count."""
         if len(self.cells):
             texts, counts = pc.value_counts(self.cells).flatten()
             firsts = self.indexes.take(pc.index_in(texts, self.cells))
@@ -208,7 +208,7 @@ class Sampler:
     def _spelt(self, alike: _Group, spelling: Spelling) -> Iterator[Sample]:
         groups = [alike]
         if self._is_key and spelling.parse and spelling.kind != "bigint":
-            # Of a key, the profile also asks which cells would be spelt otherwise.
+            # For a key, the profile also needs to know which cells conversion would rewrite.
             setting = _setting(spelling, None)
             same, respelt = alike.split(
                 pc.equal(_texts(spelling.parse(alike.cells, setting)), alike.cells)
@@ -235,11 +235,11 @@ class Sampler:
 def converted(
     cells: pa.Array, rule: Rule, spellings: Sequence[int | None], with_written: bool
 ) -> tuple[Cells, list[Any] | None]:
-    """Return what `rule.convert` makes of each cell: the values, and the cells as written.
+    """Convert a column as `rule.convert` would. Return the values, and the cells as written.
 
     Args:
         cells: A regular array.
-        rule: The column's.
+        rule: The column's conversion rule.
         spellings: What the `Sampler` found in these cells.
         with_written: Whether the cells as written are wanted. If not, they may be `None`.
     """

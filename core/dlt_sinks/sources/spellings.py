@@ -21,7 +21,7 @@ Parser = Callable[[pa.Array, Any], pa.Array]
 
 
 class Spelling(NamedTuple):
-    """Cells that the grammar reads alike."""
+    """One way to write a value, such as `31.12.2024`. All cells in it are parsed alike."""
 
     kind: str
     pattern: str

@@ -40,7 +40,7 @@ _AS_IN_DLT = dict.fromkeys(map(ord, "\n\r'\"▶"), "_")  # its naming convention
 
 @dataclass(frozen=True, kw_only=True)
 class Choices:
-    """What the user says about a source. `open_source` explains each."""
+    """The user's options for reading a source. `open_source` explains each."""
 
     table: str | None = None
     query: str | None = None
@@ -167,7 +167,7 @@ class _Spooled(NamedTuple):
 
 
 class Table:
-    """The rows of all `parts`, and what their columns are like. `label` names them in errors."""
+    """The rows of all `parts`, with a profile of each column. Errors call the source `label`."""
 
     def __init__(self, name: str, label: str, parts: Iterable[Part], choices: Choices) -> None:
         self.name = table_name(name)

@@ -238,7 +238,6 @@ class Delivery:
 
     def _mark_again(self, change: Change, remote_id: str, sent: str, limit: int) -> bool:
         """Rewrite a truncated text so that the markers fit. Return whether that is possible.
-        possible.
 
         The markers carry an unfinished hash, so the record does not count as up to date.
         """

@@ -17,7 +17,7 @@ from dlt_sinks.fields import field_digest
 from dlt_sinks.model import Column, Row
 
 NEVER_WRITTEN = SyncHash(fields=spell_fields({}))
-"""The hash of a record to which this sync has given no field: one that people made."""
+"""The hash of a record that people made, and in which this sync has not yet written any field."""
 
 
 class Cell(NamedTuple):

@@ -37,7 +37,7 @@ class PayloadFormat:
     hides_fields: bool
     """Some of what the plugin writes cannot be read back from the target."""
     is_notification: bool
-    """Each payload tells people some news, so that a repeat would disturb them."""
+    """Each payload is a notification, so sending one again would disturb people."""
 
     @property
     def by_column(self) -> bool:
@@ -98,7 +98,7 @@ class Mapper:
         return self._mapped({c.field: row.get(c.name) for c in self.table.columns} | others, True)
 
     def contents_under(self, rows: Page, fields: Mapping[str, str]) -> list[str | None]:
-        """Return the digest that each row's payload would have with the option `fields` set so."""
+        """Return each row's payload digest under another value of the option `fields`."""
         sent = self._as_written(rows).select({field: name for name, field in fields.items()})
         if not self.format.is_hashed:
             return rows.layout.values(sent.fingerprints())
@@ -228,7 +228,7 @@ class Mapper:
         return row | {name: row[name].strip().casefold() for name in texts}
 
     def is_unedited(self, row: Row, sync_hash: SyncHash) -> bool:
-        """Return whether a record's values are still those that its hash was made of.
+        """Return whether a record still holds the values from which its hash was computed.
 
         An adopted record keeps people's spelling of the fields that it was matched by.
         """

@@ -1,4 +1,4 @@
-"""Tell a value that a service has only spelt its own way from another value."""
+"""Decide whether a service has only reformatted a value, as `1.50` to `1.5`, or changed it."""
 
 import re
 from contextlib import suppress

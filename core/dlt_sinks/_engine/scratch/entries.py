@@ -143,7 +143,7 @@ class Entries:
         return self._distinct("entries")
 
     def wanted_key_pages(self) -> Iterator[list[str]]:
-        """Do as `key_pages`, for the rows that are to have a record."""
+        """Yield the keys as `key_pages` does, but without those of the rows that delete."""
         return self._distinct("entries WHERE deletes IS NULL OR NOT deletes")
 
     def scope_pages(self) -> Iterator[list[str]]:
@@ -160,7 +160,7 @@ class Entries:
         return self._with_rows("true")
 
     def writable_with_rows(self) -> Iterator[PendingBatch]:
-        """Do as `with_rows`, without the rows that delete or are refused."""
+        """Yield the entries as `with_rows` does, but not the rows that delete or are refused."""
         return self._with_rows("deletes IS NULL")
 
     def linking_hashes(self) -> Iterator[SyncHash]:

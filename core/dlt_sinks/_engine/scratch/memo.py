@@ -37,7 +37,7 @@ class Memo:
         self._opened.close()
 
     def load(self, pages: Iterable[bytes]) -> None:
-        """Take in the last load's memo, as `pages` once gave it."""
+        """Load the last run's memo, from the bytes that `pages` yielded in that run."""
         for content in pages:
             page = LISTS.unpack(content)
             self._db.add("memo", page)

@@ -22,7 +22,7 @@ def hand_over(bound: Bound, journal: Journal, attempt: Attempt) -> None:
 
 
 class OpenBatch:
-    """Gives the plugin an attempt's changes, and tells the journal what the plugin says of them."""
+    """Gives the plugin an attempt's changes, and passes each reported outcome to the journal."""
 
     def __init__(self, bound: Bound, journal: Journal, attempt: Attempt) -> None:
         self.table = bound.table

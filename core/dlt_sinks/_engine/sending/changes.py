@@ -39,7 +39,7 @@ class _Content(NamedTuple):
 
 @dataclass(frozen=True)
 class ChangeMaker:
-    """Makes one table's changes. A row is mapped again only if its staged payload won't do."""
+    """Makes one table's changes. A row is mapped again only if its staged payload is unfit."""
 
     bound: Bound
     earlier: Intents = field(default_factory=dict)

@@ -11,7 +11,7 @@ from dlt_sinks.values import fingerprint
 
 
 class Resolved(NamedTuple):
-    """A record's links, as far as the records that they lead to exist."""
+    """The links of one record that can be written now, because the linked records exist."""
 
     sync_hash: SyncHash
     """The record's hash once these links are written."""

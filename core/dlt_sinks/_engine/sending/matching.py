@@ -17,7 +17,7 @@ from dlt_sinks.model import Record, Row
 from dlt_sinks.values import as_text
 
 _KEY_AS_ID = "key:"
-"""Starts the id of a record that has none of its own. Its key follows."""
+"""The prefix of a made-up id, for a record that has no id of its own. The record's key follows."""
 _NO_MATCH = (
     "it is empty, and `match` needs it to find the row's record again. Give it a value, or leave "
     "such rows out with `where`"

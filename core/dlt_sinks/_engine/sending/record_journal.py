@@ -19,7 +19,7 @@ from dlt_sinks._ledger.log import LogEntry
 from dlt_sinks._ledger.records import IntentRow, RecordRow
 
 Ask = Callable[[Sequence[PendingChange], bool], Arrivals]
-"""Returns those changes that the target shows. Its flag says whether the target has had time to."""
+"""Returns the changes that show in the target. The flag says that `settle_seconds` have passed."""
 
 _WATCH_SECONDS = 900
 

@@ -1,4 +1,4 @@
-"""Tell our record from another that has got its id, in a service that gives ids out again."""
+"""Detect that a service has reused the id of a deleted record of ours for a different record."""
 
 from dlt_sinks._engine.mapping.cells import digests_of, holds_digest
 from dlt_sinks._engine.types.bound import Bound

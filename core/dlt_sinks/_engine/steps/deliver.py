@@ -19,7 +19,7 @@ from dlt_sinks.reports import LISTED
 
 
 def open_outbox(plan: Plan, refuse: Refuse) -> Outbox:
-    """Get a plan ready to send, and deal with the rows that were refused while it was made."""
+    """Open a plan's journal, and pass to `refuse` the rows that were rejected during planning."""
     bound, stage = plan.bound, plan.stage
     has_writes = bool(plan.ops.total()) and not bound.load.is_baseline
     journal = bound.tracking.journal(bound, stage, plan.facts, refuse, has_writes)

@@ -1,4 +1,4 @@
-"""Connect to a database, choose its session, and word whatever goes wrong."""
+"""Connect to a database, choose its `Session` class, and turn a driver's errors into ours."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -108,7 +108,7 @@ class Database:
 
 
 def _is_lost_connection(error: BaseException) -> bool:
-    """Return whether a statement failed for want of the server. Some drivers connect that late."""
+    """Return whether a statement could not reach the server. Some drivers connect only then."""
     link: BaseException | None = error
     while link is not None:
         state = getattr(link, "sqlstate", None) or getattr(link, "pgcode", None) or ""

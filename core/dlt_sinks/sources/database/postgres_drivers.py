@@ -1,4 +1,4 @@
-"""What psycopg and psycopg2 each do in their own way: COPY, and reading a value from its text.
+"""The two things that differ between psycopg and psycopg2: running COPY, and parsing a value.
 
 On its connection, each reads arrays of enums as lists, and times that Python lacks as text.
 """

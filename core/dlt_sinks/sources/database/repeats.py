@@ -18,7 +18,7 @@ class _Recent(NamedTuple):
 
 
 class Repeats:
-    """Knows a row again by its digest, which the cursor's state holds. These are stored formats.
+    """Recognises a repeated row by its digest in the cursor's state, which is a stored format.
 
     | Key of the state | Value |
     |---|---|
