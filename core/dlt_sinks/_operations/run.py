@@ -16,7 +16,7 @@ from dlt.sources import DltResource
 from dlt_sinks import advice
 from dlt_sinks._definition.listing import ListedTable, Listing, unqualified
 from dlt_sinks._dlt import backlog
-from dlt_sinks._dlt.config import without_functions
+from dlt_sinks._dlt.config import gather_settings, without_functions
 from dlt_sinks._dlt.destination import Factory, Sink, driver_of, factory_of, sink
 from dlt_sinks._dlt.extract import primary_key
 from dlt_sinks._dlt.run import Run, lock_working_dir
@@ -24,11 +24,12 @@ from dlt_sinks._engine.model import Setup
 from dlt_sinks._operations.attach import folder_pipelines_dir, setups_of
 from dlt_sinks._operations.plan import on_copies, plan_run
 from dlt_sinks._operations.report import report
+from dlt_sinks._privacy.quoting import has_private_columns, hiding_cells
 from dlt_sinks.errors import ConfigError, SinkError, message_of, root_cause
 from dlt_sinks.model import Disposition
-from dlt_sinks.options import LOCALE_OPTIONS
+from dlt_sinks.options import LOCALE_OPTIONS, needing_nothing
 from dlt_sinks.reports import Report
-from dlt_sinks.secrets import Secrets, secret_parts
+from dlt_sinks.secrets import Secrets, secret_parts, wrap_errors
 from dlt_sinks.sources import files, read_source
 from dlt_sinks.sources.table import Choices, Source
 from dlt_sinks.values import digest
@@ -97,7 +98,8 @@ def run(
     paths = _spellings(source) if table is None and "://" not in source else []
     table = table if table is not None else _table(source, query, reading.get("sheet"))
     choices = Choices(table=table, query=query, cursor=cursor, key=key, **reading)
-    read = read_table(source, choices, mode)
+    with hiding_cells(_has_private_columns(destination, pipeline_name)):
+        read = read_table(source, choices, mode)
     destination.listing = Listing(tables={read.found.name: listed(read)})
     name = pipeline_name or _pipeline_name(read.found.name, destination.destination_name)
     pipeline = folder_pipeline(name, read.found.name, destination, progress)
@@ -180,7 +182,19 @@ def load_tables(
 
     If a table is named after its file, `paths` holds the file's relative and absolute path.
     """
-    setups, names = list(setups_of(pipeline).values()), [one.found.name for one in tables]
+    setups = list(setups_of(pipeline).values())
+    with hiding_cells(any(has_private_columns(setup.settings) for setup in setups)):
+        return _load_tables(pipeline, setups, tables, flags, paths)
+
+
+def _load_tables(
+    pipeline: dlt.Pipeline,
+    setups: Sequence[Setup],
+    tables: Sequence[ReadTable],
+    flags: RunFlags,
+    paths: Sequence[str],
+) -> Report:
+    names = [one.found.name for one in tables]
     resources = [_resource(one, setups) for one in tables]
     if flags.discard_pending and not flags.dry_run:
         discard_pending(pipeline)
@@ -361,6 +375,18 @@ def _table(source: str, query: str | None, sheet: str | None) -> str | None:
     if "://" not in source and sheet is not None:
         return f"{files.name_of(source)}_{re.sub(r'[ _]', '', sheet).casefold()}"
     return None
+
+
+def _has_private_columns(destination: Factory, pipeline_name: str | None) -> bool:
+    """Return whether any of a destination's sinks has `private`, before its pipeline is made."""
+    for one in destination.sinks.values():
+        plugin, name = copy(one.plugin), one.destination_name
+        plugin.description = needing_nothing(plugin.description)
+        with wrap_errors(name):
+            settings = gather_settings(plugin, name, one.arguments, pipeline_name or "")
+        if has_private_columns(settings):
+            return True
+    return False
 
 
 def _pipeline_name(table: str, sink_name: str) -> str:

@@ -16,6 +16,7 @@ from dlt_sinks._dlt.destination import factory_of
 from dlt_sinks._engine.log import LoggedRun
 from dlt_sinks._operations.attach import ledgers_of, setups_of
 from dlt_sinks._operations.run import ReadTable, RunFailed, RunFlags, load_tables
+from dlt_sinks._privacy.quoting import has_private_columns, hiding_cells
 from dlt_sinks._project.environments import check_environment
 from dlt_sinks._project.opened import Project
 from dlt_sinks._project.order import in_running_order
@@ -170,7 +171,9 @@ class _Runner:
                 check_environment(one, target, setup, project.by_env)
                 self._check_not_split(setup.stream)
             resolved = list(map(self.sources.resolve, one.tables))
-            tables = self._list(pipeline, list(map(self.sources.read, resolved)))
+            settings = [setup.settings for setup in setups_of(pipeline).values()]
+            with hiding_cells(any(map(has_private_columns, settings))):
+                tables = self._list(pipeline, list(map(self.sources.read, resolved)))
         with self.sources.watching(resolved):  # a source with a cursor is read during the run
             return load_tables(pipeline, tables, self.flags)
 

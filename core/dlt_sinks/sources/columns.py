@@ -17,8 +17,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
+from dlt_sinks._privacy.quoting import shown
 from dlt_sinks.advice import source_key
-from dlt_sinks.convert import ANY_CURRENCY, PLAIN_SIGNS, as_decimal, as_moment, locale_advice, shown
+from dlt_sinks.convert import ANY_CURRENCY, PLAIN_SIGNS, as_decimal, as_moment, locale_advice
 from dlt_sinks.errors import ConfigError, Rejected
 from dlt_sinks.model import Locale
 from dlt_sinks.values import as_text, in_utc

@@ -22,8 +22,8 @@ from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 from dlt_sinks._engine.pages import chunks
+from dlt_sinks._privacy.quoting import shown
 from dlt_sinks.advice import source_key
-from dlt_sinks.convert import shown
 from dlt_sinks.errors import ConfigError
 from dlt_sinks.limits import DEEPEST, MOST_COLUMNS, is_too_deep
 from dlt_sinks.model import Row

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
-from dlt_sinks.convert import shown
+from dlt_sinks._privacy.quoting import shown
 from dlt_sinks.errors import ConfigError
 from dlt_sinks.sources.columns import log, read
 from dlt_sinks.sources.table import Batch, Part, column_names

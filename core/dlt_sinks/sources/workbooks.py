@@ -13,6 +13,7 @@ from typing import Any
 from zipfile import ZipFile, is_zipfile
 
 from dlt_sinks._engine.pages import chunks
+from dlt_sinks._privacy.quoting import shown
 from dlt_sinks.advice import source_key
 from dlt_sinks.convert import as_moment
 from dlt_sinks.errors import ConfigError
@@ -196,8 +197,8 @@ def _lines(rows: list[list[Any]], label: str) -> Iterator[Line]:
         for column, cell in enumerate(cells, 1):
             if isinstance(cell, float) and _is_cut(cell):
                 raise ConfigError(
-                    f"{label}, row {number}, column {column}: {cell:.0f} has more than the "
-                    f"{MOST_DIGITS} digits that a workbook keeps of a number. "
+                    f"{label}, row {number}, column {column}: {shown(f'{cell:.0f}')} has more "
+                    f"than the {MOST_DIGITS} digits that a workbook keeps of a number. "
                     "Format the column as text, and enter its values again."
                 )
         yield Line(number, list(map(_value, cells)))
