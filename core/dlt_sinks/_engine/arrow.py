@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
@@ -15,6 +14,7 @@ import pyarrow.compute as pc
 from dlt_sinks import columnar
 from dlt_sinks._engine.pacing import parallel_map, prefetch
 from dlt_sinks._engine.pages import Layout, Page, Scratch, Vector
+from dlt_sinks._privacy.temporary import TemporaryFolder
 from dlt_sinks.columnar import JSON
 from dlt_sinks.limits import DEEPEST, LARGEST_ROW, is_too_deep
 from dlt_sinks.model import T, U
@@ -170,7 +170,7 @@ class DuckScratch(Scratch):
         import duckdb
 
         self._layout = layout
-        self._folder = TemporaryDirectory(prefix="dlt-sinks-")
+        self._folder = TemporaryFolder()
         settings: Any = {
             "memory_limit": "150MB",
             "threads": 1,  # a second needs its own memory, and a third more CPU for a sort

@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from copy import copy
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -38,6 +37,7 @@ from dlt_sinks._dlt.progress import in_thread
 from dlt_sinks._dlt.state import SavedCursor
 from dlt_sinks._engine.model import Progress
 from dlt_sinks._fanout.extracts import install, read_extract
+from dlt_sinks._privacy.temporary import TemporaryFolder
 from dlt_sinks.errors import ConfigError, Fatal, Outage, SinkError
 from dlt_sinks.reports import Plan, TablePlan, TableReport
 from dlt_sinks.secrets import Secrets, secret_parts, wrap_errors
@@ -94,7 +94,7 @@ class Warehouse:
         """Count the rows that would be loaded. It does not connect, as that can create a file."""
 
         def count_rows(package: Package) -> Rows:
-            with TemporaryDirectory() as folder, self._inner(Path(folder)) as inner:
+            with TemporaryFolder() as folder, self._inner(Path(folder)) as inner:
                 return self._normalize(inner, package, cursors=None)
 
         result = Plan()
@@ -105,7 +105,7 @@ class Warehouse:
         return result
 
     def stored_state(self) -> StateInfo | None:
-        with TemporaryDirectory() as folder, self._inner(Path(folder)) as inner:
+        with TemporaryFolder() as folder, self._inner(Path(folder)) as inner:
             return _stored_state(inner)
 
     def _cursors_before(

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from tempfile import TemporaryDirectory
 
 import dlt
 from dlt.common.configuration.container import Container
@@ -16,6 +15,7 @@ from dlt_sinks._engine.pacing import Pacer
 from dlt_sinks._engine.service import Service, connect
 from dlt_sinks._ledger.copying import stored_definitions
 from dlt_sinks._operations.attach import setup_of
+from dlt_sinks._privacy.temporary import TemporaryFolder
 from dlt_sinks.errors import ConfigError, SinkError
 from dlt_sinks.model import GUARANTEES
 from dlt_sinks.secrets import wrap_errors
@@ -106,7 +106,7 @@ def _setup(destination: Sink) -> Setup:
     """Return a sink's setup, read for a temporary pipeline that leaves no trace."""
     context = Container()[PipelineContext]
     active = context.pipeline() if context.is_active() else None
-    with TemporaryDirectory(prefix="dlt-sinks-") as folder:
+    with TemporaryFolder() as folder:
         try:
             return setup_of(dlt.pipeline(_ANY_TABLE, folder, destination=destination))
         finally:

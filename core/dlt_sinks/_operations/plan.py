@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import dlt
@@ -18,6 +17,7 @@ from dlt_sinks._dlt.run import Run
 from dlt_sinks._engine.model import Setup
 from dlt_sinks._engine.run import plan_loads
 from dlt_sinks._ledger.copying import copy_streams
+from dlt_sinks._privacy.temporary import TemporaryFolder
 from dlt_sinks.reports import Plan
 from dlt_sinks.secrets import wrap_errors
 
@@ -45,7 +45,7 @@ def on_copies(
     """
     factory = factory_of(pipeline)
     legs = factory.legs(pipeline)
-    with TemporaryDirectory(prefix="dlt-sinks-") as folder:
+    with TemporaryFolder() as folder:
         working_dir = Path(pipeline.working_dir)
         loaded = str(working_dir / "load" / "loaded")
         shutil.copytree(
@@ -70,7 +70,7 @@ def on_copies(
 @contextmanager
 def scratch_ledger(setup: Setup) -> Iterator[Setup]:
     """Yield a copy of `setup` with an empty temporary ledger, so that the real one is untouched."""
-    with TemporaryDirectory(prefix="dlt-sinks-") as folder:
+    with TemporaryFolder() as folder:
         yield replace(setup, ledger=f"sqlite:///{folder}/ledger.db")
 
 

@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 import unicodedata
 import zlib
 from collections import Counter
@@ -23,6 +22,7 @@ from zipfile import BadZipFile, ZipFile
 
 from dlt_sinks._engine.pages import chunks
 from dlt_sinks._privacy.quoting import shown
+from dlt_sinks._privacy.temporary import TemporaryFolder
 from dlt_sinks.advice import source_key
 from dlt_sinks.errors import ConfigError
 from dlt_sinks.limits import DEEPEST, MOST_COLUMNS, is_too_deep
@@ -142,7 +142,7 @@ def _unpacked(path: Path) -> File:
 
 
 def _standard_input(stack: ExitStack, choices: Choices) -> File:
-    copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), "input")
+    copy = Path(stack.enter_context(TemporaryFolder()), "input")
     with copy.open("wb") as out:
         shutil.copyfileobj(sys.stdin.buffer, out)
     file = File("standard input", ".csv", lambda: copy.open("rb"))
