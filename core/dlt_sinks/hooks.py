@@ -240,8 +240,10 @@ def visible(payload: Any, target: Any) -> Any:
 
 
 @hookspec
-def has_additions(client: Any, target: Any, remote_id: str) -> bool:
+def has_additions(client: Any, target: Any, remote_id: str) -> bool | None:
     """Return whether deleting the record `remote_id` would lose more than its mapped fields.
+
+    Return `None` if the plugin cannot tell, as when its token may not read comments.
 
     `verify(repair=True)` deletes a duplicate, and `undo` deletes a record, only if this returns
     False. Without this hook, a repair keeps any duplicate that is not `untouched`.
