@@ -45,17 +45,21 @@ class Stored:
     key: Row = field(default_factory=dict)
     """The values by which `get` finds the record, if the plugin cannot read a record by its id."""
     respelt: dict[str, list[Any]] = field(default_factory=dict)
-    """For a value that the service spells its own way: its `value_digest`, and what was sent."""
+    """The values that the service reformatted, as `{field: [digest of stored value, sent
+    value]}`.
+    """
     own: dict[str, str] = field(default_factory=dict)
-    """The `value_digest` of each value that the service has put in a field which is not mapped."""
+    """A digest of each value that the service itself put in an unmapped field, such as a
+    default.
+    """
     found: dict[str, str] = field(default_factory=dict)
-    """The `value_digest` of each value that people had entered, and that equalled the row's."""
+    """A digest of each value that people had already entered, and that equalled the row's value."""
 
     def spell(self) -> str:
         return dump_row({name: part for name, part in vars(self).items() if part})
 
     def as_sent(self, held: Row) -> Row:
-        """Return the fields `held`, with each value that the service reformatted as it was sent."""
+        """Return `held`, a record's values, with each reformatted one replaced by what was sent."""
         respelt = self.respelt.items()
         return held | {
             name: sent for name, (digest, sent) in respelt if value_digest(held.get(name)) == digest

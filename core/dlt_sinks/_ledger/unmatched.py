@@ -13,7 +13,7 @@ _READ_BY = "_dlt_read_by"
 
 
 class UnmatchedRows:
-    """One table's waiting rows, by key. Each worker sees those of its own partition."""
+    """One table's rows that have found no record yet. A worker sees only its own partition's."""
 
     def __init__(self, database: Database, place: int, owns: Callable[[str], bool]) -> None:
         self._database = database
