@@ -159,11 +159,14 @@ def history(client: Any, target: Any, since: str | None) -> History | None:
 
 
 @hookspec
-def fetch(client: Any, target: Any, remote_ids: Sequence[str], values: bool) -> Iterable[Record]:
+def fetch(
+    client: Any, target: Any, remote_ids: Sequence[str], values: bool, trashed: bool
+) -> Iterable[Record]:
     """Read records by 1 to 100 `remote_ids`, and return those that exist. The read must not lag.
 
     If a record has lost a marker, leave that marker empty. If `values` is true, fill in each
-    record's `row`.
+    record's `row`. If `trashed` is true, a plugin with `has_trash` also returns the records that
+    are in the trash.
     """
 
 
@@ -197,6 +200,15 @@ def read_log(
     The key is as in `batch.keys`, and the row as in `batch.columns`. The row is `None` for a
     delete, and empty if it cannot be decoded. Return `None` if this account may not read. `writer`
     is as for `last_receipt`.
+    """
+
+
+@hookspec
+def writers(client: Any, target: Any) -> Iterable[str]:
+    """List the name of every writer that has a receipt in the target, as `last_receipt` takes it.
+
+    This hook needs `read_log`. It tells `resync` that another project shares the target, so that
+    the other project's keys are not deleted.
     """
 
 

@@ -21,7 +21,7 @@ from dlt_sinks.roles import Roles, completed, faults
 GROUP = "dlt_sinks"
 _MAY_YIELD = (
     *("connect", "get", "find", "scan", "fetch", "match"),
-    *("check", "new_fields", "read_log", "read_records"),
+    *("check", "new_fields", "read_log", "read_records", "writers"),
 )
 _BUGS = (
     ArithmeticError,

@@ -18,7 +18,10 @@ AbilityName = Literal["exactly once", "verify", "undo", "read_back", "adoption",
 HOOKS_BY_ROLE = {
     "sending": ("send", "map_row", "idempotency_key", "idempotency_keys", "describe", "connect"),
     "target": ("prepare", "address", "ids_by_name", "provision", "new_fields"),
-    "exactly once": ("get", "scan", "find", "fetch", "history", "last_receipt", "read_log"),
+    "exactly once": (
+        *("get", "scan", "find", "fetch", "history"),
+        *("last_receipt", "read_log", "writers"),
+    ),
     "sharing": ("match", "field_ids", "visible", "backup", "has_additions", "read_records"),
     "advice": ("guard", "estimate", "preview", "check"),
 }
@@ -26,6 +29,7 @@ HOOKS_BY_ROLE = {
 _NEEDS = [
     ("idempotency_keys", "by_column"),
     ("read_log", "by_column"),
+    ("writers", "read_log"),
     ("enriches", "match"),
     *((name, "patches") for name in ("can_link", "enriches", "has_trash", "backup", "field_ids")),
 ]

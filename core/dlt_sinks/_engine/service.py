@@ -194,11 +194,14 @@ class Service:
         history: History | None = self._read("history", target=target, since=since)
         return history and replace(history, records=list(self.former.as_ours(history.records)))
 
-    def fetch(self, target: Any, remote_ids: Iterable[str], values: bool) -> dict[str, Record]:
+    def fetch(
+        self, target: Any, remote_ids: Iterable[str], values: bool, trashed: bool = False
+    ) -> dict[str, Record]:
         """Return those of these records that exist, by id. With no `fetch` hook, there are none."""
         asked = chunks(sorted(set(remote_ids)) if self.roles.once.can_fetch else (), LOOKUP_SIZE)
         found = (
-            self._read("fetch", list, target=target, remote_ids=ids, values=values) for ids in asked
+            self._read("fetch", list, target=target, remote_ids=ids, values=values, trashed=trashed)
+            for ids in asked
         )
         return {str(one.remote_id): one for one in self.as_sent(chain.from_iterable(found))}
 
@@ -241,6 +244,10 @@ class Service:
         A retry calls it again.
         """
         return self._read("read_log", consume, target=target, writer=writer)
+
+    def writers(self, target: Any) -> list[str]:
+        """Return the names of the target's writers. A plugin without that hook gives none."""
+        return self._read("writers", lambda names: list(names or ()), target=target)
 
     # Pure hooks on rows. Each has its default here, for a plugin that lacks it.
 
@@ -348,8 +355,11 @@ class DryRunService(Service):
     def provision(self, target: Any, prepare_again: Callable[[], Any], settle: float) -> Any:
         return target
 
-    def fetch(self, target: Any, remote_ids: Iterable[str], values: bool) -> dict[str, Record]:
-        return super().fetch(target, (i for i in remote_ids if not i.startswith(PLANNED)), values)
+    def fetch(
+        self, target: Any, remote_ids: Iterable[str], values: bool, trashed: bool = False
+    ) -> dict[str, Record]:
+        real = (id_ for id_ in remote_ids if not id_.startswith(PLANNED))
+        return super().fetch(target, real, values, trashed)
 
     def backup(self, target: Any, remote_ids: Sequence[str]) -> dict[str, Row]:
         real = [id_ for id_ in remote_ids if not id_.startswith(PLANNED)]

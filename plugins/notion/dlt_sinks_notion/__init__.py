@@ -108,8 +108,10 @@ def scan(client: Api, target: Target, prefix: str, values: bool) -> Iterable[Rec
 
 
 @hookimpl
-def fetch(client: Api, target: Target, remote_ids: Sequence[str], values: bool) -> Iterable[Record]:
-    return filter(None, (records.fetch(client, target, id_, values) for id_ in remote_ids))
+def fetch(
+    client: Api, target: Target, remote_ids: Sequence[str], values: bool, trashed: bool
+) -> Iterable[Record]:
+    return filter(None, (records.fetch(client, target, id_, values, trashed) for id_ in remote_ids))
 
 
 @hookimpl

@@ -45,9 +45,12 @@ def read_all(api: Api, target: Target) -> Iterator[Record]:
         )
 
 
-def fetch(api: Api, target: Target, page_id: str, values: bool) -> Record | None:
-    """Return a page as a `Record`, or `None` if it is gone, in the trash or in another database."""
-    if (page := live_page(api, target, page_id)) is None:
+def fetch(api: Api, target: Target, page_id: str, values: bool, trashed: bool) -> Record | None:
+    """Return a page as a `Record`, or `None` if it is gone or in another database.
+
+    A page in the trash is returned only if `trashed` is true.
+    """
+    if (page := (_any_page if trashed else live_page)(api, target, page_id)) is None:
         return None
     return _to_record(api, target, page, values, _is_untouched(api, page))
 
@@ -104,11 +107,17 @@ def _is_untouched(api: Api, page_or_block: Json) -> bool:
 
 def live_page(api: Api, target: Target, page_id: str) -> Json | None:
     """Return a page's JSON if the page is in the target's database, and not in the trash."""
+    page = _any_page(api, target, page_id)
+    return page if page and not page["in_trash"] else None
+
+
+def _any_page(api: Api, target: Target, page_id: str) -> Json | None:
+    """Return a page's JSON if the page is in the target's database, even if it is in the trash."""
     try:
         page = api.get(f"pages/{page_id}")
     except Unreachable:
         return None
-    return page if target.is_parent_of(page) and not page["in_trash"] else None
+    return page if target.is_parent_of(page) else None
 
 
 def text(page: Json, name: str) -> str:

@@ -1,7 +1,7 @@
 """Which fields an update sends: the whole row, or a patch that spares people's values."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, combinations
@@ -111,10 +111,33 @@ class Patch(Fields):
                     overwrites.append(overwrite)
         return revised, Effects(blanked, overwrites, surprises)
 
-    def on_restore(self, bound: Bound, deleted: SyncHash, new: SyncHash) -> FieldChoice:
+    def on_restore(
+        self, bound: Bound, write: PlannedWrite, row: Row, read: Callable[[], Row | None]
+    ) -> tuple[FieldChoice, Effects]:
+        deleted, new = SyncHash.read(write.hash_before or ""), NewColumns.of(bound)
+        payload = bound.mapper.hashed_payload(row)
+        every = list(cells(bound.mapper, payload, deleted)) if isinstance(payload, dict) else []
+        due = list(filter(self._is_due, every))
+        fills = {cell.id for cell in due if cell.column.name in self.fills_only}
+        firsts = [cell for cell in due if new.is_first_write(cell, deleted)]
+        held = read() if fills or firsts else None
+        surprises = [
+            (c.column.name, Overwrite(texts(bound.keys.values(row)), c.column.field, theirs, ours))
+            for c in firsts
+            for theirs, ours in [((held or {}).get(c.id), row.get(c.column.name))]
+            if theirs not in (None, c.value, ours)
+        ]
+        empty = set() if held is None else {id_ for id_ in fills if held.get(id_) is None}
+        choice = self._restore_choice(bound, deleted, SyncHash.read(write.sync_hash), empty)
+        return choice, Effects(surprises=surprises)
+
+    def _restore_choice(
+        self, bound: Bound, deleted: SyncHash, new: SyncHash, empty: set[str]
+    ) -> FieldChoice:
+        """Choose a restore's fields. `empty` has the ids of those known to hold no value."""
         spared, forced = set(), set()
         for id_, column in bound.mapper.columns_by_id.items():
-            if column.create_only or self.policies.get(column.name) == "if_empty":
+            if column.create_only or (column.name in self.fills_only and id_ not in empty):
                 spared.add(id_)
             elif column.name in self.enforced:
                 forced.add(id_)

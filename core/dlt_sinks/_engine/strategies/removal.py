@@ -15,6 +15,7 @@ from dlt_sinks._engine.sending.reused_ids import with_reused_ids
 from dlt_sinks._engine.sending.stored_values import RESPELT, peoples_values, without_respelt
 from dlt_sinks._engine.service import LOOKUP_SIZE
 from dlt_sinks._engine.types.bound import Bound, Removal
+from dlt_sinks._engine.types.facts import Effects
 from dlt_sinks._ledger.formats import (
     FOREIGN,
     KEYED,
@@ -82,9 +83,11 @@ class Backup(Removal):
     def copies(self, bound: Bound, remote_ids: list[str]) -> Mapping[str, Row]:
         return without_respelt(bound, bound.service.backup(bound.target, remote_ids))
 
-    def restore(self, bound: Bound, writes: Writes) -> None:
+    def restore(self, bound: Bound, writes: Writes) -> Effects:
+        effects: list[Effects] = []
         if bound.ledger.has_deleted():
-            writes.revise(partial(self._restoring, bound), LOOKUP_SIZE)
+            writes.revise(partial(self._restoring, bound, effects), LOOKUP_SIZE)
+        return Effects.total(effects)
 
     def returning(self, create: PlannedWrite, gone: DeletedRecord) -> PlannedWrite | None:
         return None if gone.backup is None else create._replace(restores=True)
@@ -103,17 +106,27 @@ class Backup(Removal):
         from_row = changed.union([RESPELT, *copy.get(RESPELT, ())])
         return super().restoring(bound, row, payload, emptied | copy, from_row)
 
-    def _restoring(self, bound: Bound, batch: PendingBatch) -> Iterator[PlannedWrite]:
+    def values_of(self, bound: Bound, gone: DeletedRecord) -> Row | None:
+        """Return a deleted record's values by field id, or `None` if they are unknown."""
+        return gone.backup
+
+    def _restoring(
+        self, bound: Bound, effects: list[Effects], batch: PendingBatch
+    ) -> Iterator[PlannedWrite]:
+        """Turn creates into restores, and add to `effects` what those would overwrite."""
         writes = batch.planned()
         _follow_keys(bound, writes, batch.rows)
         deleted = bound.ledger.deleted([write.key for write in writes if write.op == "create"])
-        for write in writes:
+        for index, write in enumerate(writes):
             gone = deleted.get((write.key, write.number)) if write.op == "create" else None
             if not gone or gone.sync_hash.adopted or gone.sync_hash.by != bound.by:
                 yield write
                 continue
-            choice = bound.fields.on_restore(bound, gone.sync_hash, SyncHash.read(write.sync_hash))
-            write = write._replace(restores=True, hash_before=str(gone.sync_hash)).choosing(choice)
+            [row], read = batch.rows.take([index]).rows(), partial(self.values_of, bound, gone)
+            write = write._replace(restores=True, hash_before=str(gone.sync_hash))
+            choice, effect = bound.fields.on_restore(bound, write, row, read)
+            effects.append(effect)
+            write = write.choosing(choice)
             yield self.returning(write, gone) or write
 
 
@@ -133,6 +146,9 @@ class Copy(Backup):
             for id_, record in shown.items()
             for held in [record.row or {}]
         }
+
+    def values_of(self, bound: Bound, gone: DeletedRecord) -> Row | None:
+        return _by_field_id(bound, gone.backup)
 
     def restoring(
         self, bound: Bound, row: Row, payload: Any, copy: Row, changed: frozenset[str]
@@ -156,11 +172,25 @@ class Trash(Backup):
     def with_backups(self, bound: Bound, gone: Gone) -> Gone:
         return super().with_backups(bound, gone) if self.backs_up else gone
 
+    def values_of(self, bound: Bound, gone: DeletedRecord) -> Row | None:
+        found = bound.service.fetch(bound.target, [gone.remote_id], values=True, trashed=True)
+        if gone.remote_id in found:
+            return _by_field_id(bound, found[gone.remote_id].row)
+        return super().values_of(bound, gone)
+
     def note_vanished(self, bound: Bound, gone: Gone) -> None:
         keep_deleted(bound, gone)
 
     def returning(self, create: PlannedWrite, gone: DeletedRecord) -> PlannedWrite:
         return create._replace(op="update", remote_id=gone.remote_id, restores=True)
+
+
+def _by_field_id(bound: Bound, held: Row | None) -> Row | None:
+    """Return the values that are not empty, by field id. `held` has them by field name."""
+    if held is None:
+        return None
+    values = ((id_, held.get(column.field)) for id_, column in bound.mapper.columns_by_id.items())
+    return {id_: value for id_, value in values if value not in (None, "", [])}
 
 
 def former_keys(bound: Bound) -> list[tuple[str, ...]]:

@@ -11,7 +11,7 @@ Each class here has the plainest behaviour, and a variant overrides what differs
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -476,9 +476,15 @@ class Fields:
         """Do as `choose` for these writes to a batch's rows. `shown` are records already read."""
         return writes, Effects()
 
-    def on_restore(self, bound: Bound, deleted: SyncHash, new: SyncHash) -> FieldChoice:
-        """Choose the fields to send when restoring a deleted record, without reading it."""
-        return NO_EXCEPTIONS
+    def on_restore(
+        self, bound: Bound, write: PlannedWrite, row: Row, read: Callable[[], Row | None]
+    ) -> tuple[FieldChoice, Effects]:
+        """Choose the fields that `write` sends as it restores the deleted record of `row`.
+
+        `read` returns the deleted record's values by field id, or `None` if they are unknown. It
+        may cost a request.
+        """
+        return NO_EXCEPTIONS, Effects()
 
     def narrow(self, bound: Bound, write: PlannedWrite, payload: Any) -> Narrowed:
         """Return what a create or an update sends of its payload, and the hash that it leaves."""
@@ -516,8 +522,9 @@ class Removal:
     def note_vanished(self, bound: Bound, gone: Mapping[Slot, DeletedRecord]) -> None:
         """Keep what would bring back these records, which someone else has deleted."""
 
-    def restore(self, bound: Bound, writes: Writes) -> None:
+    def restore(self, bound: Bound, writes: Writes) -> Effects:
         """Have each create whose row once had a record bring that record back."""
+        return Effects()
 
     def returning(self, create: PlannedWrite, gone: DeletedRecord) -> PlannedWrite | None:
         """Return the write that brings a deleted record back in place of a create, if any can."""
