@@ -7,6 +7,7 @@ from itertools import chain, count, groupby
 from typing import Literal
 
 from dlt_sinks._engine.lookup import Lookup
+from dlt_sinks._engine.mapping.cells import holds_digest
 from dlt_sinks._engine.mapping.spelling import is_same_value
 from dlt_sinks._engine.pages import LISTS, chunks
 from dlt_sinks._engine.rules.compare import Shown, by_number
@@ -18,8 +19,17 @@ from dlt_sinks._engine.steps.hashing import hash_page
 from dlt_sinks._engine.steps.identify import identify
 from dlt_sinks._engine.strategies.tracking.correction import scan_into
 from dlt_sinks._engine.types.bound import Bound
-from dlt_sinks._ledger.formats import BEGUN, POSITION, LedgerRecord, SyncHash, load_row, read_links
+from dlt_sinks._ledger.formats import (
+    BEGUN,
+    POSITION,
+    LedgerRecord,
+    SyncHash,
+    load_row,
+    read_fields,
+    read_links,
+)
 from dlt_sinks._ledger.log import read_values
+from dlt_sinks.fields import field_digest
 from dlt_sinks.model import Record, Row
 from dlt_sinks.reports import Drift, texts
 
@@ -103,11 +113,52 @@ def _compare(
     is_marked = bound.slot_of(record) == (key, known.number) and marker != SyncHash()
     sync_hash = _meant_hash(known, marker) if is_marked else known.sync_hash
     known = known._replace(remote_id=record.remote_id, sync_hash=sync_hash)
-    if not is_marked or _is_edited(bound, record, sync_hash):
+    is_edited = _is_edited(bound, record, sync_hash)
+    if not is_marked or (is_edited and not _differs_only_in_shape(bound, key, record, sync_hash)):
         yield _finding(bound, "edited", key, known, record)
     for copy in copies:
         finding = _finding(bound, "duplicated", key, known, copy)
         yield replace(finding, is_bare=_is_bare(bound, known, copy, record))
+
+
+def _differs_only_in_shape(bound: Bound, key: str, record: Record, sync_hash: SyncHash) -> bool:
+    """Return whether a record was written with other columns than now, and is otherwise intact.
+
+    Its whole hash cannot match then, so each field is compared with its own digest. For example,
+    an append does not rewrite its records when it gains or loses a column.
+    """
+    mapper, given, held = bound.mapper, read_fields(sync_hash.fields), record.row
+    columns = {field_digest(id_): (id_, c) for id_, c in mapper.columns_by_id.items()}
+    if (
+        not (held and given and sync_hash.content not in ("", BEGUN))
+        or given.keys() == columns.keys()
+    ):
+        return False
+    row = mapper.row_of(held)
+    shows_key = bound.table.key and {*bound.table.key} <= {c.name for c in bound.table.columns}
+    if _wrong_links(bound, row, sync_hash) or (shows_key and bound.keys.of_row(row) != key):
+        return False
+    return all(
+        c.link
+        or c.create_only
+        or c.name in mapper.lenient
+        or holds_digest(mapper, held, id_, sync_hash)
+        for id_, c in map(columns.__getitem__, given.keys() & columns.keys())
+    )
+
+
+def _without_unsent_fields(bound: Bound, record: Record, sync_hash: SyncHash) -> Record:
+    """Return a record without the fields that the sync has never written to it.
+
+    If a table gains the column `notes`, what people typed there in older records is no drift.
+    """
+    given = read_fields(sync_hash.fields)
+    if not (given and record.row):
+        return record
+    columns = bound.mapper.columns_by_id
+    unsent = {c.field for c in columns.values() if not (c.link or c.create_only)}
+    unsent -= {c.field for id_, c in columns.items() if field_digest(id_) in given}
+    return replace(record, row={name: v for name, v in record.row.items() if name not in unsent})
 
 
 def _meant_hash(known: LedgerRecord, marker: SyncHash) -> SyncHash:
@@ -202,7 +253,8 @@ def _with_row(bound: Bound, finding: Finding, row: Row, position: int) -> Findin
     drift = replace(finding.drift, key=texts(bound.keys.values(row)))
     if not (record and record.row is not None):
         return replace(finding, drift=drift, position=position)
-    held, expected = mapper.row_of(record.row), mapper.seen(row)
+    held = mapper.row_of(_without_unsent_fields(bound, record, sync_hash).row)
+    expected = mapper.seen(row)
     theirs, ours = mapper.as_matched(held), mapper.as_matched(row)
     respelt = {n for n in bound.table.match if sync_hash.adopted and theirs[n] == ours.get(n)}
     links = _wrong_links(bound, held, sync_hash)
