@@ -190,7 +190,7 @@ def wrap_errors(subject: str, secrets: Secrets | None = None) -> Iterator[None]:
         else:
             failure = Fatal(message_of(error))
             failure.__cause__ = error
-        message = f"{subject}: {failure}"
+        message = f"{subject}: " + str(failure).removeprefix(f"{subject}: ")
         if secrets:
             # Messages quote names and values, which come from data.
             message = printable_lines(secrets.hide(message))

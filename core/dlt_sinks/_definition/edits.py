@@ -3,7 +3,7 @@
 Every rule about edits is here. The cursor and the engine only carry out an `Edit`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -22,6 +22,8 @@ class Edit:
 
     was: Definition
     now: Definition
+    inherited: Sequence[Definition] = ()
+    """For a new table: the definitions of the tables whose records it may take over."""
 
     @cached_property
     def changed(self) -> dict[str, tuple[Any, Any]]:
@@ -40,6 +42,13 @@ class Edit:
         was, now = self.was.columns, self.now.columns
         return [] if was is None else [name for name in now or () if name not in was]
 
+    @cached_property
+    def known_columns(self) -> list[list[str]]:
+        """The lists of columns that earlier rows may have been digested by, each listed once."""
+        definitions = (self.now, self.was, *self.inherited)
+        lists = (tuple(names) for one in definitions for names in one.known_columns)
+        return list(map(list, dict.fromkeys(lists)))
+
     @property
     def appends(self) -> bool:
         return (self.now.mode or self.was.mode) == "append"
@@ -49,6 +58,18 @@ class Edit:
         """Whether a column that the source had before may now give other values."""
         parts = dict(_differing(self.was.reading, self.now.reading))
         return bool(parts.keys() - _ALTERS_NO_VALUES)
+
+    @property
+    def changes_inherited_values(self) -> bool:
+        """Whether the source may give other values than it gave the tables that are taken over."""
+        return any(Edit(theirs, self.now).changes_values for theirs in self.inherited)
+
+    @property
+    def changes_wording(self) -> bool:
+        """Whether an option, such as a template, now makes another record of the same columns."""
+        was, now = self.was, self.now
+        options = dict(_differing(was.options, now.options)).keys() - {"fields"}
+        return bool(options) or any(now.fields.get(c, to) != to for c, to in was.fields.items())
 
     @property
     def changes_rows(self) -> bool:

@@ -97,6 +97,12 @@ class Definition:
         return set(self.columns or ()).difference(first or ())
 
     @property
+    def known_columns(self) -> list[list[str]]:
+        """The lists of columns that this table's rows may have been digested by, newest first."""
+        lists = [self.columns, [*self.fields], *reversed(self.former_columns)]
+        return [one for one in lists if one]
+
+    @property
     def origin(self) -> list[str]:
         """The source together with its table or query: which rows the sync is about."""
         return [(self.reading or {}).get(part, "") for part in ("source", "table", "query")]

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from dlt_sinks.model import Op, Row, source_columns
-from dlt_sinks.values import Unparsed, as_text, fingerprint
+from dlt_sinks.values import Unparsed, as_text, digest, fingerprint
 
 # A record's key starts with its kind, so that no two kinds collide.
 KEYED = "k-"  # the row's idempotency key
@@ -50,6 +50,11 @@ def without_kind(key: str) -> str:
 
 def spell_columns(names: Iterable[str]) -> str:
     return ",".join(map(_quoted, names))
+
+
+def columns_signature(names: Iterable[str]) -> str:
+    """Return eight hex digits that stand for a set of column names."""
+    return digest(sorted(names))[:8]
 
 
 def read_columns(text: str) -> tuple[str, ...]:
@@ -170,7 +175,9 @@ class SyncHash(NamedTuple):
     Only sinks with `patches` use it. Markers of format 1 lack it.
     """
     src: str = ""
-    """For a notification, a 6-digit digest of its source row, which survives a new template."""
+    """For a notification, an 8-digit digest of its source row, which survives a new template."""
+    cols: str = ""
+    """The `columns_signature` of the columns that `src` or `row` digests. Format 2 lacks it."""
     fixed: str = ""
     """A digest of the sink's `constants`, if it has any. Formats 1 and 2 lack it."""
     marked: str = ""
@@ -212,7 +219,7 @@ class SyncHash(NamedTuple):
 
     def holding(self, other: "SyncHash") -> "SyncHash":
         """Return the hash `other`, but with this hash's `row`, `group` and `adopted`."""
-        return other._replace(row=self.row, group=self.group, adopted=self.adopted)
+        return other._replace(row=self.row, group=self.group, cols=self.cols, adopted=self.adopted)
 
 
 _PARTS = SyncHash._fields[1:-1]

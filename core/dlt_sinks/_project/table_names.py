@@ -36,7 +36,9 @@ def name_in_ledger(sync: Sync, setup: Setup, is_rename: bool) -> str | None:
             return name if name in same else same[-1]
         if last := next(reversed(tables), None):
             is_only = len(tables) == 1 or not tables[last].has_own_options
-            is_renamed = stream in listed.former
+            # A run that stopped may have moved the ledger already, and left the old definition.
+            old_name = unqualified(sync.tables[0].takes_over or "") if is_rename else None
+            is_renamed = stream in listed.former or tables[last].listed_as == old_name
             if is_only and (is_renamed or _has_switched(sync, last, tables[last])):
                 return last
     return None

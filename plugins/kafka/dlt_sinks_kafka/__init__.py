@@ -97,6 +97,11 @@ def read_log(
 
 
 @hookimpl
+def writers(client: Cluster, target: Topic) -> list[str]:
+    return client.writers(target)
+
+
+@hookimpl
 def send(batch: ColumnBatch, client: Cluster, target: Topic) -> None:
     with client.writing(target, batch) as write:
         for part in messages.parts(batch, target, client.encoders):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from string import punctuation
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from confluent_kafka import (
     Consumer,
@@ -152,6 +152,14 @@ class Cluster:
             if stored.error:
                 raise KafkaException(stored.error)
         return stored.metadata or ""
+
+    def writers(self, topic: "Topic") -> list[str]:
+        """Return the writers that have a receipt on a topic, as far as this login may see them."""
+        with _translating_errors(topic):
+            groups = self.admin.list_consumer_groups(request_timeout=self.timeout).result().valid
+        prefix = _transactional_id(topic, "")
+        ids = (group.group_id for group in groups)
+        return [unquote(id_.removeprefix(prefix)) for id_ in ids if id_.startswith(prefix)]
 
     def reader(self, topic: "Topic", name: str) -> Consumer:
         """Return a consumer of committed messages, for the caller to close. It commits nothing."""

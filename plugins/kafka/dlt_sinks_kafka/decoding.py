@@ -61,6 +61,9 @@ def _row(content: Any, topic: Topic, decimals: set[str]) -> Row | None:
         return {}
     if topic.shape.record:
         return topic.shape.record.as_row(content)
+    if topic.shape.team_schema:  # its messages leave out nulls
+        for column in topic.shape.columns:
+            content.setdefault(column.field, None)
     for name in decimals:
         with suppress(KeyError, TypeError, ValueError, ArithmeticError):
             content[name] = Decimal(content[name])

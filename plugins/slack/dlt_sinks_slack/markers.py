@@ -15,6 +15,8 @@ a digest of many rows. Its metadata has these keys:
 | `file` | a digest | the id of the file that is yet to be attached |
 | `gone` | a digest | a bit for each of its rows that has left |
 | `banner` | a digest | set if its first block says how many are resolved |
+
+In a digest's `rows`, an empty part between semicolons stands for that part of the first line.
 """
 
 import base64
@@ -169,7 +171,7 @@ class Listing:
     def read(cls, message: Json) -> "Listing":
         """Read a digest's markers from its metadata. If it names an `index`, `rows` is empty."""
         payload = _payload(message)
-        pairs = (str(row).partition(" ") for row in payload.get("rows", ()))
+        pairs = (line.partition(" ") for line in _with_shared_parts(payload.get("rows", ())))
         bits = int.from_bytes(base64.b64decode(payload.get("gone", "")), "little")
         return cls(
             [Listed(payload["prefix"] + key, sync_hash) for key, _, sync_hash in pairs],
@@ -221,7 +223,28 @@ class Listing:
 
     def _lines(self) -> list[str]:
         start = len(self._prefix)
-        return [f"{row.sync_key[start:]} {row.sync_hash}" for row in self.rows]
+        return _without_shared_parts(
+            [f"{row.sync_key[start:]} {row.sync_hash}" for row in self.rows]
+        )
+
+
+def _without_shared_parts(lines: list[str]) -> list[str]:
+    """Save room in a digest: empty the `;` parts of later lines that equal the first line's."""
+    first = dict(enumerate(lines[0].split(";"))) if lines else {}
+    return lines[:1] + [
+        ";".join("" if part == first.get(at) else part for at, part in enumerate(line.split(";")))
+        for line in lines[1:]
+    ]
+
+
+def _with_shared_parts(stored: Iterable[object]) -> list[str]:
+    """Reverse `_without_shared_parts`."""
+    lines = list(map(str, stored))
+    first = dict(enumerate(lines[0].split(";"))) if lines else {}
+    return [
+        ";".join(part or first.get(at, "") for at, part in enumerate(line.split(";")))
+        for line in lines
+    ]
 
 
 def read_index(content: bytes) -> list[Listed]:

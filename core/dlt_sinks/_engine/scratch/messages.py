@@ -17,20 +17,24 @@ _SCHEMA = """
 CREATE TABLE log (key TEXT, number BIGINT, stamp TEXT, version TEXT, seen BIGINT);
 CREATE TABLE known (key TEXT, number BIGINT, stamp TEXT);
 CREATE TABLE loaded (key TEXT, position BIGINT, stamp TEXT);
+CREATE TABLE forms (key TEXT, position BIGINT, stamp TEXT, form TEXT);
 """
+# A *form* of a row is the stamp that its message would have, with today's fields or earlier ones.
+_PRESENT_FORMS = "INSERT INTO forms SELECT *, left(stamp, 32) FROM loaded WHERE stamp <> ''"
 # A message with no key gets the key of a row in the load that has the same content.
 _MATCH_KEYLESS = """
 INSERT INTO log (key, number, stamp, seen)
-SELECT loaded.key, -1, keyless.stamp, seen
+SELECT forms.key, -1, keyless.stamp, seen
 FROM (
     SELECT stamp, seen, row_number() OVER (PARTITION BY stamp ORDER BY seen) AS nth
     FROM log WHERE key IS NULL
 ) AS keyless JOIN (
-    SELECT key, left(stamp, 32) AS content,
-        row_number() OVER (PARTITION BY content ORDER BY position) AS nth
-    FROM loaded
-) AS loaded ON left(keyless.stamp, 32) = content AND keyless.nth = loaded.nth;
+    SELECT key, form, row_number() OVER (PARTITION BY form ORDER BY position) AS nth FROM forms
+) AS forms ON left(keyless.stamp, 32) = form AND keyless.nth = forms.nth;
 DELETE FROM log WHERE key IS NULL
+"""
+_TAKE_ROWS_STAMPS = """
+UPDATE log SET stamp = forms.stamp FROM forms WHERE log.key = forms.key AND log.stamp = form
 """
 # A message that `ADDS` gets the next number. Any other replaces the record of its key and number.
 _HELD = """
@@ -88,14 +92,26 @@ class MessageLog:
             self._db.add("log", self._layout.page([*Message._fields, "seen"], rows))
             seen += len(rows)
 
-    def replay(self, loaded: Iterable[Page], known: Iterable[Hashes]) -> None:
-        """Work out which records the messages leave, given the load's entries and the ledger."""
+    def add_forms(self, pages: Iterable[Page]) -> None:
+        """Add the load's entries, each with the `form` that its message had with fewer fields."""
+        for page in pages:
+            self._db.add("forms", page)
+
+    def replay(self, loaded: Iterable[Page], known: Iterable[Hashes], appends: bool) -> None:
+        """Work out which records the messages leave, given the load's entries and the ledger.
+
+        If the table `appends`, a message gets the stamp of the row that it was made from. That
+        stamp has a digest of the source row, by which the row is recognised after later edits.
+        """
         for page in loaded:
             self._db.add("loaded", page)
         for keys, numbers, hashes in known:
             records: dict[str, list[Any]] = {"key": keys, "number": numbers, "stamp": hashes}
             self._db.add("known", self._layout.page_of(records))
+        self._db.run(_PRESENT_FORMS)
         self._db.run(_MATCH_KEYLESS)
+        if appends:
+            self._db.run(_TAKE_ROWS_STAMPS)
         self._db.run(_HELD)
 
     def drop_strangers(self, keep_equal_rows: bool) -> None:

@@ -28,6 +28,7 @@ def edit_of(
 
     A new table may take over the records of `partners`, so it starts with their history of columns.
     """
+    theirs: list[Definition] = []
     if ledger.definition:
         was = Definition.from_stored(ledger.definition)
     else:
@@ -50,7 +51,7 @@ def edit_of(
         states_mode=source.states_mode,
         fields={c.name: c.field for c in table.columns if not c.create_only},
     )
-    return Edit(was, definition)
+    return Edit(was, definition, theirs)
 
 
 def constants_of(load: Load, table: str, edit: Edit) -> str:

@@ -6,10 +6,10 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from dlt_sinks._engine.batches import Identified
-from dlt_sinks._engine.mapping.keys import whole_digests
 from dlt_sinks._engine.mapping.payloads import refusal_of
 from dlt_sinks._engine.pages import LISTS, Layout, Page, Vector, fingerprint_each
 from dlt_sinks._engine.rules.diff import resend_group
+from dlt_sinks._engine.steps import compared
 from dlt_sinks._engine.types.bound import Bound, Linked
 from dlt_sinks._ledger.formats import SyncHash, spell_links
 from dlt_sinks._privacy.unsent import KEPT
@@ -54,10 +54,10 @@ def hash_page(bound: Bound, page: Identified) -> Identified:
         "seen": None if seen is content else seen,
         "scope": scope,
         "links": links,
-        "src": _source_digests(bound, page),
         "fixed": bound.constants,
         **bound.disposition.hash_parts(None if digests is None else layout.pick(digests, good)),
         **bound.tracking.hash_parts(bound),
+        **compared.hash_parts(bound, page),
     }
     return replace(page, row_digests=digests, hashes=_spell_hashes(layout, content, parts))
 
@@ -108,18 +108,6 @@ def _content(
     if scope is None and links:
         return [w if link else p for w, link, p in zip(whole, links, payload, strict=True)]
     return whole
-
-
-def _source_digests(bound: Bound, page: Identified) -> Vector | None:
-    """Return a short digest of each good source row, for a sink that sends notifications.
-
-    It shows that a row is unchanged after an edit of the template, so it is not posted again.
-    """
-    if not bound.format.is_notification or bound.rules.appends:
-        return None
-    rows, layout = page.rows.take(page.good), page.rows.layout
-    digests = layout.values(whole_digests(rows))
-    return layout.vector([digest[:8] for digest in digests])
 
 
 def _spell_hashes(

@@ -9,6 +9,7 @@ from dlt_sinks._engine.scratch.stage import Stage
 from dlt_sinks._engine.steps.moves import Keying, Mover, by_content, sample_of
 from dlt_sinks._engine.types.bound import Bound
 from dlt_sinks._ledger.formats import CONTENT, POSITION, without_kind
+from dlt_sinks.model import source_columns
 
 Waiting = dict[str, list[str]]
 """The ledger's keys of the records that wait for their rows, by what each row will be known by."""
@@ -25,7 +26,7 @@ def follow_keyless(mover: Mover, saw_all: bool) -> bool:
     # An append with a stored definition recognises its earlier rows, which stay as they were.
     knows_columns = bound.ledger.definition or bound.definition.former_columns
     may_guess = saw_all and not (bound.rules.appends and knows_columns)
-    if may_guess and (keying := _former_content(bound, mover.stage)):
+    for keying in _former_contents(bound, mover.stage) if may_guess else ():
         mover.move(keying)
     strays = bound.ledger.keyless_keys()
     if not bound.table.key:
@@ -37,7 +38,7 @@ def follow_keyless(mover: Mover, saw_all: bool) -> bool:
     # Each pass gives a row one record, and several may have been made from equal rows.
     while by_key and mover.move(partial(_take, by_key, keys)):
         pass
-    columns = [None, *reversed(bound.definition.former_columns)]
+    columns = [None, *bound.edit.known_columns]
     while any(mover.move(partial(_take, by_row, partial(_digests, bound, c))) for c in columns):
         pass
     if bound.rules.mirror:
@@ -52,8 +53,7 @@ def follow_keyless_in_ledger(mover: Mover) -> bool:
     Return whether any keyless record is left.
     """
     bound = mover.bound
-    sent = [column.name for column in bound.table.columns], [*bound.edit.was.fields]
-    for columns in (None, *filter(None, sent), *reversed(bound.definition.former_columns)):
+    for columns in (None, [c.name for c in bound.table.columns], *bound.edit.known_columns):
         mover.move(by_content(bound, columns))
     return bool(bound.ledger.keyless_keys())
 
@@ -70,11 +70,12 @@ def _digests(bound: Bound, columns: Sequence[str] | None, rows: Page) -> list[st
 def _by_key_fields(bound: Bound, strays: Sequence[str]) -> Waiting:
     """Group keyless records by the key that their fields in the target give them.
 
-    The result is empty unless all of the key's columns are sent.
+    The result is empty unless all of the key's columns are sent. It is empty for an append too,
+    where a record with the row's key may hold an earlier version that must stay as it is.
     """
     table, found = bound.table, defaultdict[str, list[str]](list)
     shows_key = table.key and {*table.key} <= {column.name for column in table.columns}
-    for keys in chunks(strays if shows_key else (), LISTS.page_size):
+    for keys in chunks(strays if shows_key and not bound.rules.appends else (), LISTS.page_size):
         known = bound.ledger.records(keys).items()
         ids = {one.remote_id: key for key, records in known for one in records if one.remote_id}
         held = {id_: one.row for id_, one in bound.fetch(ids).items() if one.row is not None}
@@ -93,27 +94,36 @@ def _by_row_digest(bound: Bound, strays: Sequence[str]) -> Waiting:
     return found
 
 
-def _former_content(bound: Bound, stage: Stage) -> Keying | None:
+def _former_contents(bound: Bound, stage: Stage) -> list[Keying]:
     """Guess which columns a keyless table's records were keyed by, before its columns changed.
 
-    Return a function that gives rows their former keys. Return `None` if most records still match a
-    row of the load, or if no guess fits.
+    Return the functions that give rows their former keys. An append keeps rows from each shape
+    that its table has had, so every guess that finds a record counts. For other tables only the
+    best guess counts, and only if most records need it.
     """
-    ledger = bound.ledger
+    ledger, appends = bound.ledger, bound.rules.appends
     strays = sum(1 for _ in _unloaded_content_keys(bound, stage))
-    if not (strays and 2 * strays > ledger.count() and (sample := sample_of(stage))):
-        return None
-    sent = [column.name for column in bound.table.columns]
-    guesses = [None, *bound.definition.former_columns]
-    guesses += [sent[: len(sent) - n] for n in range(min(_MOST_NEW_COLUMNS, len(sent)))]
-    guesses += [[name for name in sent if name != new] for new in sent]
+    if not (strays and (appends or 2 * strays > ledger.count()) and (sample := sample_of(stage))):
+        return []
 
     def score(keying: Keying) -> int:
         keys = set(ledger.hashes_of([key for key in keying(sample.rows) if key])[0])
         return len(keys - stage.entries.loaded(keys))
 
-    best = max((by_content(bound, columns) for columns in guesses), key=score)
-    return best if 2 * score(best) > min(strays, len(sample)) else None
+    keyings = [by_content(bound, columns) for columns in _guesses(bound)]
+    if appends:
+        return list(filter(score, keyings))
+    best = max(keyings, key=score)
+    return [best] if 2 * score(best) > min(strays, len(sample)) else []
+
+
+def _guesses(bound: Bound) -> Iterator[list[str] | None]:
+    """Yield lists of columns: the known ones, then today's without the last few or any one."""
+    yield from (None, *bound.definition.former_columns)
+    sent, every = [c.name for c in bound.table.columns], source_columns(bound.source.columns)
+    for now in [sent] if sent == every else [sent, every]:
+        yield from (now[: len(now) - n] for n in range(min(_MOST_NEW_COLUMNS, len(now))))
+        yield from ([name for name in now if name != new] for new in now)
 
 
 def _unloaded_content_keys(bound: Bound, stage: Stage) -> Iterator[str]:

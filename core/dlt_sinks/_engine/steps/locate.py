@@ -1,9 +1,10 @@
 """Find a table's target, and the part of the ledger that belongs to it."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from dlt_sinks._definition.listing import unqualified
 from dlt_sinks._engine.model import PLANNED, Load
 from dlt_sinks._engine.service import Service
 from dlt_sinks._ledger.records import TableLedger
@@ -52,6 +53,8 @@ class Locator:
             made_at = min(last.written_at or time.time(), time.time())  # the clock may be set back
             self.service.wait_until(made_at + (settings.shared.settle_seconds or 0))
             target, address = self._prepare(last_address)
+        if address is None and not last:
+            self._check_partners_targets()
         if self.load.is_repair and last_address not in (None, address):
             raise ConfigError(
                 "the target that this table was sent to is gone, or the options now name another. "
@@ -60,6 +63,20 @@ class Locator:
         return Location(
             target, stream.table_ledger(name, address, self.load.started_at), last_address
         )
+
+    def _check_partners_targets(self) -> None:
+        """Before a new target is made, have the plugin look for that of each partner sync.
+
+        If people have renamed a shared target and the ledger is lost, only the partner's markers
+        may lead to it. The plugin then raises the error that names the new name.
+        """
+        listing, table = self.load.listing, self.table
+        listed = listing.tables.get(table.name)
+        for stream in listed.partners if listed and table.last_ids is None else ():
+            sync = unqualified(stream).removesuffix(f"_{listing.env}")
+            for name in dict.fromkeys([table.name, sync]):
+                theirs = replace(table, name=name, stream=stream, former_streams=())
+                self.service.prepare(theirs, None)
 
     def _where_it_was(self) -> Location | None:
         last = self.stream.latest_tables().get(self.table.name)

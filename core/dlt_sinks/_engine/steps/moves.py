@@ -83,7 +83,7 @@ class Mover:
             others = [r for r in known[new] if not one.remote_id or r.remote_id != one.remote_id]
             number, sync_hash = max((r.number + 1 for r in others), default=0), one.sync_hash
             if was_keyless and by_version:
-                sync_hash = sync_hash._replace(row=entry.row)
+                sync_hash = sync_hash._replace(row=entry.row, cols=entry.cols)
             if self.rewrites_markers:
                 sync_hash = sync_hash.unknown()._replace(by=self.bound.by)
             elif sync_hash.by:

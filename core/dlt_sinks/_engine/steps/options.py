@@ -76,7 +76,8 @@ def key_of(source: TableLoad, load: Load) -> tuple[str, ...]:
     if not key and (options.update_only or source.disposition != "append"):
         key = _columns("match", options.match, columns)
     if options.update_only and source.rows and (source.rules.validity or not key):
-        raise ConfigError(
+        # A load with no key can never be delivered, and a sync of syncs.yml can read it again.
+        raise (LoadDiscarded if load.listing.folder else ConfigError)(
             "`update_only` needs a key or `match`, to find each row's record, and no scd2."
         )
     return tuple(sorted(set(key)))

@@ -35,20 +35,36 @@ def take_records(bound: Bound, rows: Staged, facts: Facts) -> Facts:
     if not (bound.partners and bound.source.rows and bound.exists):
         return facts
     taken: dict[str, Owner] = {}
+    outdated: set[str] = set()
     for partner, ledger in _partners(bound, facts).items():
+        if ledger and bound.format.is_notification:
+            _forget_given(bound, rows.stage, ledger)
         contested = _sent_by(bound, partner)
         for keys in _lacking(bound, rows.stage, ledger):
             live = _live(bound, partner, ledger, facts.lookup, keys)
-            both = contested.intersection(live)
+            outdated |= _drop_retries(rows.stage, set(live))
+            both = contested.intersection(live) - outdated
             _leave_to_partner(bound, rows.stage, partner, both)
-            live = {key: records for key, records in live.items() if key not in both}
-            _move(bound, facts, live, [key for key in keys if key not in live], ledger)
+            others = [key for key in keys if key not in live]
+            live = {key: live[key] for key in sorted(live.keys() - both - outdated)}
+            _move(bound, facts, live, others, ledger)
             taken |= dict.fromkeys(live, partner)
     if taken and bound.tracking.finds_by_key:  # only the partner's ledger has vouched for them
         again = replace(facts, was_empty=False, only_keys=None)
         facts = replace(bound.tracking.reconcile(bound, rows, again), was_empty=facts.was_empty)
     is_rewritten = facts.lookup and not bound.rules.appends
-    return replace(facts, taken_over=taken, moved=facts.moved.union(taken if is_rewritten else ()))
+    moved = facts.moved.union(taken if is_rewritten else ())
+    return replace(facts, taken_over=taken, moved=moved, overtaken=facts.overtaken | outdated)
+
+
+def _drop_retries(stage: Stage, keys: set[str]) -> set[str]:
+    """Drop the rows that the ledger has kept for these keys, and return the keys left with no row.
+
+    A kept row was read before a partner took its record, so it gives no claim to that record.
+    """
+    had_rows = stage.entries.loaded(keys)
+    stage.entries.drop_retries(keys)
+    return had_rows - stage.entries.loaded(keys)
 
 
 def count_given(plan: Plan) -> int:
@@ -129,8 +145,8 @@ def _former_content_keys(
     """Yield the keys that rows had while the partner's table had no key, or had other columns."""
     choices: list[list[str] | None] = []
     if bound.table.key and theirs and theirs.keyless_keys():
-        choices = [None, [column.name for column in bound.table.columns]]
-    if choices or (bound.rules.appends and not bound.table.key):
+        choices = [None, [column.name for column in bound.table.columns], *bound.edit.known_columns]
+    elif bound.rules.appends and not bound.table.key:
         choices += bound.definition.former_columns
     for batch in stage.entries.writable_with_rows() if choices else ():
         keys = batch.writes.values("key")
@@ -146,8 +162,21 @@ def _sent_by(bound: Bound, partner: Owner) -> set[str]:
     Those are the keys of its run in this call of `sync`, and those that it has taken from us
     while neither of us has had a load without them since.
     """
-    from_us = {key for key, by in _claims(bound, partner).items() if by == bound.owner.stream}
+    ours = {bound.owner.stream, *bound.table.former_streams}
+    from_us = {key for key, giver in _claims(bound, partner).items() if giver in ours}
     return from_us | bound.load.listing.sent_keys.get(partner, set())
+
+
+def _forget_given(bound: Bound, stage: Stage, theirs: TableLedger) -> None:
+    """Remove from our ledger the rows of our digests that a partner has taken.
+
+    Such a row has no message of its own that could get the partner's markers. So each look at the
+    channel finds it under ours, and we would mark it as gone.
+    """
+    wanted = {key for keys in stage.entries.wanted_key_pages() for key in keys}
+    for keys in chunks(set(theirs.keys()) - wanted, LOOKUP_SIZE):
+        known = bound.ledger.records(keys).items()
+        bound.ledger.correct({k: [] for k, rs in known if rs and not any(r.remote_id for r in rs)})
 
 
 def _live(

@@ -12,11 +12,13 @@ from dataclasses import dataclass, field, replace
 from dlt_sinks import advice
 from dlt_sinks._engine.batches import PAYLOAD, PendingBatch
 from dlt_sinks._engine.mapping.cells import cells
-from dlt_sinks._engine.pages import LISTS, chunks
+from dlt_sinks._engine.pages import LISTS, Page, chunks
 from dlt_sinks._engine.rules.diff import is_whole
 from dlt_sinks._engine.rules.writes import NOTE, PlannedWrite
+from dlt_sinks._engine.steps.compared import SHORT, FormerColumns, short_digests
 from dlt_sinks._engine.steps.takeover import count_given
 from dlt_sinks._engine.types.bound import Bound
+from dlt_sinks._engine.types.facts import Facts
 from dlt_sinks._engine.types.plan import Plan, Totals
 from dlt_sinks._ledger.formats import CONTENT, LedgerRecord, SyncHash, read_fields, read_links
 from dlt_sinks.errors import LoadDiscarded
@@ -32,7 +34,7 @@ def without_needless(plan: Plan) -> Plan:
     if plan.bound.format.is_notification and not plan.bound.rules.appends:
         _follow_unshown_changes(plan)
     if _may_have_needless(plan):
-        sieve = _Sieve(plan.bound, plan.facts.moved)
+        sieve = _Sieve(plan.bound, plan.facts, FormerColumns(plan.bound))
         plan.stage.writes.revise(sieve.needed, plan.bound.layout.page_size)
         totals = plan.totals.plus(Totals(unchanged=sieve.unchanged))
         plan = replace(plan, ops=plan.stage.writes.count(), totals=totals)
@@ -56,19 +58,20 @@ def _follow_unshown_changes(plan: Plan) -> None:
     for batch in plan.stage.entries.with_rows():
         now = {key: SyncHash.read(text) for key, text in batch.writes.tuples(["key", "sync_hash"])}
         stale = {
-            key: [one._replace(sync_hash=_with_source(one.sync_hash, now[key].src))]
+            key: [one._replace(sync_hash=_with_source(one.sync_hash, now[key]))]
             for key, records in ledger.records([*now]).items()
             for one in (records if len(records) == 1 else ())
             if not one.remote_id
             and one.sync_hash.content == now[key].content
-            and one.sync_hash.src != now[key].src
+            and (one.sync_hash.src, one.sync_hash.cols) != (now[key].src, now[key].cols)
         }
         ledger.correct(stale)
 
 
-def _with_source(sync_hash: SyncHash, src: str) -> SyncHash:
-    """Return a hash with another source digest, which still stands for the record's marker."""
-    return sync_hash._replace(src=src, marked=sync_hash.marked or sync_hash.content)
+def _with_source(sync_hash: SyncHash, now: SyncHash) -> SyncHash:
+    """Return a hash with the source digest of `now`, which still stands for the record's marker."""
+    marked = sync_hash.marked or sync_hash.content
+    return sync_hash._replace(src=now.src, cols=now.cols, marked=marked)
 
 
 def _may_have_needless(plan: Plan) -> bool:
@@ -78,7 +81,8 @@ def _may_have_needless(plan: Plan) -> bool:
     may_note = bound.fields.is_partial or bound.format.is_notification or _has_shrunk(bound)
     if plan.ops["update"] and (may_note or appends or plan.stage.entries.has_noted_records()):
         return True
-    may_tell = bound.definition.former_columns or (bound.fields.is_partial and bound.table.key)
+    names_columns = bound.tracking.writes_markers
+    may_tell = bound.definition.former_columns or (names_columns and bound.table.key)
     return bool(plan.ops["create"] and appends and may_tell)
 
 
@@ -99,11 +103,13 @@ def _check_reread(plan: Plan) -> None:
     matched = plan.totals.unchanged + plan.ops["update"] + count_given(plan)
     if (unmatched := bound.ledger.count() - matched) > 0:
         baseline = advice.choose(python="a baseline", flags="--baseline", yaml="--baseline")
+        edited = [f"`{name}`" for name in ("where", "key") if name in bound.edit.changed]
+        cause = f"the edit of {' and '.join(edited)}" if edited else "the edit of its query"
         raise LoadDiscarded(
             f"this append is being read from its start, and {unmatched:,} rows that it has "
             "delivered match none of the source's, perhaps because its query has changed. "
             f"So some of the {creates:,} rows that seem new may arrive twice, and nothing was "
-            f"written. Take back the edit of `where`, or give the sync a new name and target. "
+            f"written. Take back {cause}, or give the sync a new name and target. "
             f"For messages, {baseline} starts from now. To send those rows all the same, run "
             f"it once with {advice.option('allow_shrink', True)}."
         )
@@ -114,9 +120,14 @@ class _Sieve:
     """Filters planned writes: keeps the needed ones, and counts the others as unchanged."""
 
     bound: Bound
-    moved: frozenset[str]
+    facts: Facts
+    former: FormerColumns
     unchanged: int = 0
     _recognised: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def moved(self) -> frozenset[str]:
+        return self.facts.moved
 
     def needed(self, batch: PendingBatch) -> Iterator[PlannedWrite]:
         bound, writes = self.bound, batch.planned()
@@ -124,7 +135,6 @@ class _Sieve:
         delivered = self._delivered_before(batch, writes, known)
         former, payloads = self._former_contents(batch, writes), batch.writes.values(PAYLOAD)
         rows = batch.rows.rows() if bound.fields.is_partial else payloads
-        narrow = self._digests_without_new_columns(batch)
         for index, write in enumerate(writes):
             record = next((one for one in known[write.key] if one.number == write.number), None)
             if index in delivered:
@@ -132,7 +142,8 @@ class _Sieve:
             elif write.op != "update" or write.position is None or record is None:
                 yield write
             elif (
-                self._would_repeat(write, record, narrow[index])
+                self._would_repeat(write, record, batch.rows, index)
+                or self._stays_as_appended(write, record)
                 or record.sync_hash.content == former[index]
                 or self._is_what_was_sent(write, record)
                 or self._only_loses_fields(write, record, rows[index], payloads[index])
@@ -169,7 +180,11 @@ class _Sieve:
     def _former_columns(self, known: Mapping[str, list[LedgerRecord]]) -> list[list[str]]:
         """Return the table's earlier columns. With a lost ledger, only markers still show them."""
         bound, found = self.bound, [*self.bound.definition.former_columns]
-        for fields in {one.sync_hash.fields for records in known.values() for one in records}:
+        hashes = [one.sync_hash for records in known.values() for one in records]
+        for signed in filter(None, map(self.former.of, {one.cols for one in hashes} - {""})):
+            if set(signed) not in map(set, [*found, bound.definition.columns or ()]):
+                found.append(signed)
+        for fields in {one.fields for one in hashes}:
             had = {one.column for one in read_fields(fields).values()}
             sent = (c for c in bound.table.columns if not (c.link or c.create_only))
             lacked = {c.name for c in sent if field_digest(c.field) not in had}
@@ -178,32 +193,44 @@ class _Sieve:
                 found.append(columns)
         return found
 
-    def _digests_without_new_columns(self, batch: PendingBatch) -> Sequence[str | None]:
-        """Return each row's digest by its earlier columns, if the table has only gained some."""
-        edit, rows = self.bound.edit, batch.rows
-        had = edit.was.columns or ()
-        only_gains = edit.gained_columns and set(had) <= set(edit.now.columns or ())
-        if not (self.bound.format.is_notification and only_gains) or edit.changes_values:
-            return [None] * len(batch)
-        return rows.layout.values(rows.select(had).fingerprints())
-
-    def _would_repeat(self, write: PlannedWrite, record: LedgerRecord, narrow: str | None) -> bool:
+    def _would_repeat(
+        self, write: PlannedWrite, record: LedgerRecord, rows: Page, index: int
+    ) -> bool:
         """Return whether an update of a record with no id would deliver the same row again.
 
-        `narrow` is the row's digest without the columns that are new in this run, if that is known.
+        The write's row is at `index` in `rows`.
         """
-        bound, notifies = self.bound, self.bound.format.is_notification
+        bound, notifies, was = self.bound, self.bound.format.is_notification, record.sync_hash
         if record.remote_id or not (bound.rules.appends or notifies):
             return False
-        is_moved = write.key in self.moved
+        is_moved = self._is_moved(write, record)
         if not (is_whole(record) or (is_moved and notifies)):
             return False
-        was = record.sync_hash.src
-        if bound.rules.appends or (was and was == SyncHash.read(write.sync_hash).src):
+        if bound.rules.appends:
             return True
-        if was and narrow:
-            return narrow.startswith(was)
-        return bound.edit.changes_rows or (not was and (is_moved or bound.edit.changes_records))
+        if not (src := was.src or was.row[:SHORT]):  # the hash is of format 2 or older
+            return is_moved or bound.edit.changes_records
+        is_inherited = write.key in self.facts.taken_over and bound.edit.changes_inherited_values
+        if is_inherited or bound.edit.changes_values:
+            return True
+        whole_row = bound.edit.was.columns or bound.edit.now.columns
+        columns = self.former.of(was.cols) if was.cols else whole_row
+        return columns is None or short_digests(rows.take([index]), columns) == [src]
+
+    def _is_moved(self, write: PlannedWrite, record: LedgerRecord) -> bool:
+        """Return whether a record has come from another key or stream, and lacks its new markers.
+
+        The move may date from an earlier run that stopped. It then shows only in the hash.
+        """
+        was = record.sync_hash
+        return write.key in self.moved or bool(was.seen and not (was.content or record.remote_id))
+
+    def _stays_as_appended(self, write: PlannedWrite, record: LedgerRecord) -> bool:
+        """Return whether an update would only give an appended row's message other columns."""
+        bound = self.bound
+        is_message = bound.rules.appends and bound.format.is_notification
+        is_intact = is_whole(record) and write.key not in self.moved
+        return is_message and is_intact and not bound.edit.changes_wording
 
     def _former_contents(
         self, batch: PendingBatch, writes: Sequence[PlannedWrite]
@@ -239,12 +266,15 @@ class _Sieve:
         """
         before, now = record.sync_hash, SyncHash.read(write.sync_hash)
         is_same = before.marked == now.content and before.fixed == now.fixed and is_whole(record)
-        return is_same and not (self.bound.fields.is_partial or write.key in self.moved)
+        is_news = self.bound.format.is_notification and not record.remote_id
+        return is_same and not (is_news or self.bound.fields.is_partial or write.key in self.moved)
 
     def _as_note(self, write: PlannedWrite, record: LedgerRecord) -> PlannedWrite:
         before = record.sync_hash
         needs_sent = self.bound.tracking.writes_markers or not self.bound.fields.is_partial
-        is_moved = write.key in self.moved  # no marker has its key, so only the ledger knows it
+        is_moved = self._is_moved(
+            write, record
+        )  # no marker has its key, so only the ledger knows it
         sync_hash = SyncHash.read(write.sync_hash)._replace(
             fields=before.fields,
             links=before.links,

@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import islice
 
 from dlt_sinks._engine.lookup import Lookup
+from dlt_sinks._engine.mapping.cells import holds_digest
 from dlt_sinks._engine.pages import chunks
 from dlt_sinks._engine.rules.compare import Evidence, Shown, agrees, compare, ids_to_fetch
 from dlt_sinks._engine.rules.diff import Duplicate, is_whole
@@ -86,19 +87,21 @@ class Questions:
         return not mapper.is_unedited(mapper.row_of(read.row), SyncHash.read(read.sync_hash))
 
     def original(self, key: str, shown: Shown) -> str | None:
-        """Return the id of the oldest record. In a tie, prefer one whose fields hold `key`."""
+        """Return the id of the oldest record. In a tie, prefer the one most like what was sent."""
         bound, first = self.bound, next(iter(shown.values()))
         peers = [id_ for id_, one in shown.items() if id_ and one.created == first.created != ""]
-        if len(peers) < 2 or not (bound.fields.is_partial and bound.table.key):
+        if len(peers) < 2 or not bound.fields.is_partial:
             return first.remote_id
-        held = bound.fetch(peers)
-        for id_ in peers:
-            if (
-                bound.keys.of_row(bound.mapper.row_of(held[id_].row if id_ in held else None))
-                == key
-            ):
-                return id_
-        return first.remote_id
+        mapper, sent = bound.mapper, SyncHash.read(first.sync_hash)
+        held = {id_: one.row or {} for id_, one in bound.fetch(peers).items()}
+
+        def likeness(id_: str) -> tuple[bool, int]:
+            row = held.get(id_, {})
+            has_key = bool(bound.table.key) and bound.keys.of_row(mapper.row_of(row)) == key
+            ids = mapper.columns_by_id if sent.fields else ()
+            return has_key, sum(holds_digest(mapper, row, one, sent) for one in ids)
+
+        return max(peers, key=likeness)
 
     def is_untouched(
         self, key: str, original_id: str | None, copy_id: str, copy: Record | None

@@ -10,6 +10,7 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
+from dlt_sinks._definition.listing import unqualified
 from dlt_sinks._engine.lookup import Lookup
 from dlt_sinks._engine.mapping.cells import is_never_written
 from dlt_sinks._engine.pages import LISTS, chunks
@@ -64,10 +65,13 @@ class Markers(Tracking):
             return None
         bound.wait_until_quiet(ledger.opened_at)
         lookup = self.lookup(bound)
-        is_ours = (
-            lookup and lookup.can_scan and ownership.owns_projectless(bare, rows.stage, lookup)
-        )
-        return bare.stream if is_ours else None
+        if (
+            lookup
+            and lookup.can_scan
+            and ownership.owns_projectless(bound, bare, rows.stage, lookup)
+        ):
+            return bare.stream
+        return None
 
     def recover(self, bound: Bound, rows: Staged) -> Facts:
         if bound.is_rekeyed:
@@ -205,10 +209,14 @@ def _keys_to_check(stage: Stage, facts: Facts) -> Iterable[str]:
 def _other_owners(bound: Bound, stage: Stage, lookup: Lookup, is_first: bool) -> frozenset[Owner]:
     """Search the target for other owners, on a first run or for partners that are not known."""
     neighbours = bound.stream.neighbours(bound.ledger) if bound.partners else ()
-    known = {*(owner.stream for owner in neighbours), *bound.table.former_streams}
+    # A former stream that is still in syncs.yml may hold these records under its own table's name.
+    ended = (
+        s for s in bound.table.former_streams if unqualified(s) not in bound.load.listing.streams
+    )
+    known = {*(owner.stream for owner in neighbours), *ended}
     if not (bound.source.rows and (is_first or bound.partners - known)):
         return frozenset()
-    found = ownership.overlap(stage, lookup)
+    found = ownership.overlap(bound, stage, lookup)
     if is_first:
         ownership.check_markers(bound, stage, found)
     return frozenset(found.keys)

@@ -27,8 +27,9 @@ class Overlap(NamedTuple):
     """Those with the same key and the same content."""
 
 
-def overlap(stage: Stage, lookup: Lookup, prefix: str = "") -> Overlap:
+def overlap(bound: Bound, stage: Stage, lookup: Lookup, prefix: str = "") -> Overlap:
     """Compare a load with the target's records whose markers start with `prefix`."""
+    keyless = _keyless_keys(bound, stage)
 
     def count(records: Iterable[Record]) -> Overlap:
         found = Overlap(Counter(), Counter())
@@ -36,11 +37,30 @@ def overlap(stage: Stage, lookup: Lookup, prefix: str = "") -> Overlap:
         for chunk in chunks(marked, LISTS.page_size):
             ours = stage.entries.contents(key for (_, key, _), _ in chunk)
             for (owner, key, _), one in chunk:
-                found.keys[owner] += key in ours
-                found.rows[owner] += ours.get(key) == SyncHash.read(one.sync_hash).content
+                is_equal = key in keyless or ours.get(key) == SyncHash.read(one.sync_hash).content
+                found.keys[owner] += is_equal or key in ours
+                found.rows[owner] += is_equal
         return found
 
     return lookup.scan(prefix, count)
+
+
+def _keyless_keys(bound: Bound, stage: Stage) -> set[str]:
+    """Return the keys under which a sync with no key may have posted this load's rows.
+
+    Only notifications need these, since only they share a target with unrelated tables.
+    """
+    if not bound.format.is_notification:
+        return set()
+    ledgers = bound.stream.neighbours(bound.ledger).values()
+    theirs = [Definition.from_stored(one.definition) for one in ledgers if one.definition]
+    choices = replace(bound.edit, inherited=theirs).known_columns
+    return {
+        key
+        for batch in stage.entries.writable_with_rows()
+        for columns in choices
+        for key in batch.rows.layout.values(bound.keys.by_content(batch.rows, columns))
+    }
 
 
 def projectless_self(bound: Bound) -> Owner | None:
@@ -50,23 +70,31 @@ def projectless_self(bound: Bound) -> Owner | None:
         return None
     if replace(bound.stream, name=bare.stream).successor(bare.table):
         return None  # the ledger knows that those records have passed to another sync
+    others = (replace(bound.stream, name=o.stream) for o in bound.stream.neighbours(bound.ledger))
+    if any(bare.stream in other.former_streams(bare.table) for other in others):
+        return None  # another project has recognised those records as its own
     return bare if bound.source.rows and bare not in _in_use(bound) else None
 
 
-def owns_projectless(bare: Owner, stage: Stage, lookup: Lookup) -> bool:
+def owns_projectless(bound: Bound, bare: Owner, stage: Stage, lookup: Lookup) -> bool:
     """Return whether the records that have this sync's name and no project are its own.
 
-    The ledger does not know them, so a record that equals one of the load's rows is the proof.
+    The ledger does not know them. The proof is a record that equals one of the load's rows, or the
+    option `takes_over` with the sync's own name.
     """
-    found = overlap(stage, lookup, bare.prefix)
-    if bare in found.keys and not found.rows[bare]:
-        raise LoadDiscarded(
-            f"the target has records of a sync {bare.stream!r} that names no project, and this "
-            "ledger cannot tell whether they are this project's. Nothing was written. If they are, "
-            f"add {advice.source_key('takes_over', bare.stream)} to the sync. If they are another "
-            "team's, give this sync another name."
-        )
-    return bool(found.rows[bare])
+    found, name = overlap(bound, stage, lookup, bare.prefix), bound.load.listing.sync or bare.stream
+    if bare not in found.keys:
+        return False
+    if found.rows[bare] or bound.options.takes_over == name:
+        return True
+    claim = f"add {advice.source_key('takes_over', name)} to the sync"
+    if bound.listed.former or bound.listed.partners:  # its one `takes_over` may be in use
+        claim = f"run this sync alone, once, with --set takes_over={name}"
+    raise LoadDiscarded(
+        f"the target has records of a sync {name!r} that names no project, and this ledger cannot "
+        f"tell whether they are this project's. Nothing was written. If they are, {claim}. If "
+        "they are another team's, give this sync another name."
+    )
 
 
 def check_markers(bound: Bound, stage: Stage, found: Overlap) -> None:
@@ -94,13 +122,15 @@ def check_unreadable(bound: Bound, stage: Stage) -> None:
 
 
 def _suspects_in_ledger(bound: Bound, stage: Stage) -> Counter[Owner]:
-    found = Overlap(Counter(), Counter())
+    found, keyless = Overlap(Counter(), Counter()), _keyless_keys(bound, stage)
+    pages = [*stage.entries.key_pages(), *chunks(keyless, LISTS.page_size)]
     for owner, ledger in bound.stream.neighbours(bound.ledger).items():
-        for page in stage.entries.key_pages():
+        shared: dict[str, bool] = {}
+        for page in pages:
             ours, (keys, _, hashes) = stage.entries.contents(page), ledger.hashes_of(page)
             for key, text in zip(keys, hashes, strict=True):
-                found.keys[owner] += 1
-                found.rows[owner] += ours.get(key) == SyncHash.read(text).content
+                shared[key] = key in keyless or ours.get(key) == SyncHash.read(text).content
+        found.keys[owner], found.rows[owner] = len(shared), sum(shared.values())
     return +_suspects(bound, found)
 
 
@@ -227,7 +257,8 @@ def _check_others(bound: Bound, shared: Mapping[Owner, int]) -> None:
         if shared[other] and bound.format.is_notification and other.stream != ours.stream:
             load.listing.split_from.add(other.stream)
         if other.table == ours.table:
-            raise ConfigError(
+            # A sync of syncs.yml reads its rows again, from the cursor that it may take over.
+            raise (LoadDiscarded if load.listing.folder else ConfigError)(
                 f"the target holds this table under the stream {other.stream!r}, and this run is "
                 f"{ours.stream!r}. {_ways_out(bound, other)}"
             )
@@ -248,7 +279,9 @@ def _may_be_same_sync(bound: Bound, other: Owner) -> bool:
     if project_of(other.stream) == project_of(ours):
         return True
     # Records with no project may be those of one of our syncs, from before it had one.
-    is_another_teams = bool(project_of(ours)) and other.stream == unqualified(ours)
+    # In a channel, another table name may be ours from before `table` became `query`.
+    may_be_renamed = bound.format.is_notification and other.table != bound.owner.table
+    is_another_teams = other.stream == unqualified(ours) and not may_be_renamed
     if not project_of(ours):  # the project may have been taken out of the file
         return unqualified(other.stream) == ours and other not in _in_use(bound)
     return not (project_of(other.stream) or is_another_teams)
@@ -268,6 +301,10 @@ def _ways_out(bound: Bound, other: Owner) -> str:
     if other.stream == ours.stream:
         beside = advice.option("tables", {other.table: {}})
         return f"To carry on with those records, use {table}. To write new ones too, set {beside}."
+    if other.stream == unqualified(ours.stream):
+        return (
+            f"To carry on with those records, use {table}. Otherwise give this sync another name."
+        )
     stream = advice.option("stream", name)
     carry_on = f"set {stream}" if other.table == ours.table else f"use {table} and {stream}"
     if listing.folder and not (listing.env and name + suffix == unqualified(ours.stream)):

@@ -2,24 +2,35 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from dlt_sinks import advice
-from dlt_sinks._engine.pages import LISTS, chunks, fingerprint_each
+from dlt_sinks._definition.listing import project_of
+from dlt_sinks._engine.log import log as logger
+from dlt_sinks._engine.pages import LISTS, Page, chunks, fingerprint_each
 from dlt_sinks._engine.rules.diff import Validity
 from dlt_sinks._engine.scratch.messages import ADDS, Message, MessageLog
 from dlt_sinks._engine.scratch.stage import Stage
 from dlt_sinks._engine.types.bound import Bound
-from dlt_sinks._ledger.formats import CONTENT, KEYED, Owner, SyncHash, dump_row, load_row
+from dlt_sinks._ledger.formats import (
+    CONTENT,
+    KEYED,
+    Owner,
+    SyncHash,
+    columns_signature,
+    dump_row,
+    load_row,
+)
 from dlt_sinks._ledger.records import TableLedger
 from dlt_sinks.errors import Fatal
 from dlt_sinks.limits import LONGEST_KEY
 from dlt_sinks.model import Row
-from dlt_sinks.values import as_text, fingerprint
+from dlt_sinks.values import as_text, digest, fingerprint
 
 Logged = tuple[str | None, Row | None]
 """A message's key and row, as the plugin gives them."""
+_MOST_FIELD_LISTS = 20
 
 
 @dataclass(frozen=True)
@@ -30,10 +41,13 @@ class Rebuild:
     stage: Stage
     writer: str
     reads_log: bool
+    _narrow: dict[tuple[str, ...], str] = field(default_factory=dict)
+    """The lists of fields that appended messages had before the table gained columns, each with
+    its `columns_signature`."""
 
     def finds_messages(self) -> bool:
         """Return whether the log has a message that no other table in the ledger accounts for."""
-        if any(map(self._has_sent, self._sharers)):
+        if any(map(self._has_sent, self._sharers.values())):
             return False
         service, target = self.bound.service, self.bound.target
         return service.read_log(target, self.writer, lambda log: any(True for _ in log or ()))
@@ -52,8 +66,9 @@ class Rebuild:
                 return False
             # A row that `where` leaves out may be another sync's, as after a split.
             stamps = self.stage.entries.stamps(with_filtered=not self._sharers)
-            log.replay(stamps, bound.ledger.hashes())
-            if self._sharers:
+            log.add_forms(self._narrow_forms())
+            log.replay(stamps, bound.ledger.hashes(), rules.appends)
+            if self._sharers or (log.has_strangers() and self._yields_to_other_projects()):
                 # An appended row may be there under a former key, and an append deletes nothing.
                 log.drop_strangers(keep_equal_rows=rules.appends)
             if rules.reaches_all and not is_asked_for and log.has_strangers():
@@ -61,6 +76,19 @@ class Rebuild:
             log.compare(keeps_agreed=bound.disposition.keys_are_rows)
             self._correct(log, forgets_lost=is_asked_for and rules.strategy != "append")
         return True
+
+    def _yields_to_other_projects(self) -> bool:
+        """Return whether another project writes to this log, and warn if rows may stay behind."""
+        bound = self.bound
+        streams = (name.partition("/")[0] for name in bound.service.writers(bound.target))
+        others = sorted(set(map(project_of, streams)) - {"", project_of(bound.table.stream)})
+        if others and bound.rules.reaches_all:
+            logger.warning(
+                "%s: table %r: the project %s writes to this target too, so no unknown key is "
+                "deleted. A row that left the source while the ledger was lost keeps its message.",
+                *(bound.settings.name, bound.name, ", ".join(others)),
+            )
+        return bool(others)
 
     def _correct(self, log: MessageLog, forgets_lost: bool) -> None:
         ledger = self.bound.ledger
@@ -76,7 +104,8 @@ class Rebuild:
     def _copy(self, copy: MessageLog, log: Iterable[Logged] | None) -> bool:
         if log is None:
             return False
-        if self._sharers:
+        if any(owner.stream not in self.bound.partners for owner in self._sharers):
+            # A message with a field that this table lacks is another table's.
             log = (m for m in log if m[1] is None or m[1].keys() <= self._columns.keys())
         pages = self.bound.service.pacer.until_stopped(chunks(log, LISTS.page_size))
         copy.copy(list(self._messages(page)) for page in pages)
@@ -102,7 +131,9 @@ class Rebuild:
         """Return the hash of the record that each row left, as far as its message shows it."""
         rules, own = self.bound.rules, self.bound.disposition.own_columns
         if rules.appends:  # a delivered row is the same row, though a column has left `fields`
-            rows = [{name: row[name] for name in row if name in self._columns} for row in rows]
+            rows = [{name: row[name] for name in self._columns if name in row} for row in rows]
+            if not rules.merge_key:
+                return list(map(self._appended_form, rows, fingerprint_each(rows)))
         if not (own or rules.merge_key):
             return fingerprint_each(rows)
         nulls = {field: None for field, name in self._columns.items() if name in own}
@@ -118,6 +149,27 @@ class Rebuild:
             hashes = list(map(partial(_with_period, validity), hashes, sources))
         return list(map(str, hashes))
 
+    def _appended_form(self, row: Row, content: str) -> str:
+        """Return an appended message's stamp. If it lacks some fields, note which it has."""
+        fields = tuple(row)
+        if len(fields) in (0, len(self._columns)):
+            return content
+        if fields not in self._narrow and len(self._narrow) < _MOST_FIELD_LISTS:
+            self._narrow[fields] = columns_signature(fields)
+        return _narrow_form(content, self._narrow[fields]) if fields in self._narrow else content
+
+    def _narrow_forms(self) -> Iterator[Page]:
+        """Yield the load's entries, each with its message's stamp under an earlier field list."""
+        for batch in self.stage.entries.writable_with_rows() if self._narrow else ():
+            sent, layout = self.bound.mapper.hashed_fields(batch.rows), batch.rows.layout
+            entries = batch.writes.select(
+                {"key": "key", "position": "position", "stamp": "sync_hash"}
+            )
+            for fields, signature in self._narrow.items():
+                contents = layout.values(sent.select(fields).fingerprints())
+                forms = layout.vector([_narrow_form(one, signature) for one in contents])
+                yield entries.plus({"form": forms})
+
     def _by_column(self, row: Row) -> Row:
         return {name: row.get(field) for field, name in self._columns.items()}
 
@@ -131,20 +183,28 @@ class Rebuild:
         return {column.field: column.name for column in self.bound.table.columns}
 
     @cached_property
-    def _sharers(self) -> list[TableLedger]:
+    def _sharers(self) -> dict[Owner, TableLedger]:
         """The other tables and streams in the same log. Their keys are not ours to delete."""
         bound = self.bound
         siblings = {Owner(table.name, bound.table.stream) for table in bound.load.all_tables}
         others = bound.stream.neighbours(bound.ledger).items()
         # A run that was stopped leaves a table's ledger too.
-        return [
-            one
+        return {
+            owner: one
             for owner, one in others
             if owner in siblings or owner.stream in bound.partners or self._has_sent(one)
-        ]
+        }
 
     def _has_sent(self, ledger: TableLedger) -> bool:
         return not ledger.receipts(self.bound.rules.partition).is_unused
+
+
+def _narrow_form(content: str, signature: str) -> str:
+    """Combine a content digest with its fields' signature, since a digest leaves out nulls.
+
+    Otherwise a null that has been given a value would pass for a column that the message lacked.
+    """
+    return digest([content, signature])
 
 
 def _with_period(validity: Validity, sync_hash: SyncHash, row: Row) -> SyncHash:
