@@ -57,6 +57,8 @@ def _without_ledger(record, team):
     """A baseline and the copies of deleted records are only in the ledger."""
     if record.is_baseline:
         return [Record(earlier=record.earlier)]
+    if team.sync.only_posts and record.cells:  # the channel shows what was posted, before any edit
+        return [record, replace(record, sent=record.cells)]
     if record.trashed:
         return [record, Record(earlier=record.earlier)]
     return [replace(record, sent={})] if team.sync.options.get("update_only") else [record]
@@ -87,7 +89,7 @@ def dry_run(team):
 def _compare(team, planned, done):
     if bool(planned.error) != bool(done.error):
         raise Wrong(f"the dry run said {planned.error or 'ok'}, the run {done.error or 'ok'}")
-    if not done.error and planned.counts != done.counts:
+    if not done.error and _counts(team, planned) != _counts(team, done):
         raise Wrong(f"the dry run counted {planned.counts}, and the run {done.counts}")
     if not done.error and team.sync.mode != "append":
         tables = planned.results[0].report.tables.values()
@@ -96,6 +98,14 @@ def _compare(team, planned, done):
         was, now = (_texts(held, kept) & team.typed for held in (done.before, team.held))
         if named & was != was - now:
             raise Wrong(f"the dry run named the overwrites {named}, and the run made {was - now}")
+
+
+def _counts(team, outcome):
+    """Between full looks, only a failed edit shows that someone has deleted a Slack message."""
+    is_blind = team.has("messages") and "recheck_hours" in team.sync.options
+    if not (is_blind and team.tally.events["person deletes a record"]):
+        return outcome.counts
+    return {name: sum(counts.values()) for name, counts in outcome.counts.items()}
 
 
 def _texts(held, ids):
@@ -199,4 +209,5 @@ def person_deletes(team):
         trashed = lambda old: replace(old, cells=None, trashed=old.cells)  # noqa: E731
         team.model.change(id_, lambda old: [Record(), *([trashed(old)] * team.place.restores)])
         team.look()
+        team.may_rewrite_markers |= team.has("messages")  # a delete may be tried, and find nothing
         team.update(id_, name=team.text())

@@ -102,11 +102,17 @@ def wording_changes(team):
 def table_becomes_query(team):
     team.need_ledger()
     team.sync.is_query = not team.sync.is_query
+    may_ask_for_table(team, when=lambda: not team.has_ledger or _names_its_query(team.sync))
+
+
+def may_ask_for_table(team, when):
+    """Allow a stop that asks for the name which the table's records bear."""
+    earlier = team.stops.get("table")
     team.may_stop(
         "table",
-        r"the name '(\w+)' for the table",
+        r"(?m)^(\w+): .*the name '(\w+)' for the table",
         partial(_name_the_table, team),
-        when=lambda: not team.has_ledger or _names_its_query(team.sync),
+        when=lambda: when() or (earlier and earlier.is_right()),
     )
 
 
@@ -116,7 +122,8 @@ def _names_its_query(sync):
 
 
 def _name_the_table(team, found):
-    team.sync.table_name = found[1]
+    sync, name = found.groups()
+    setattr(team.sync, "europes_table_name" if sync == "europe" else "table_name", name)
 
 
 @event("table gains a key", excludes=("merge", "replace", "append"), turn=-2)
@@ -133,6 +140,7 @@ def gains_key(team):
         stays = not team.has("records") or team.choose.random() < 0.3
         team.sync.mode = "append" if stays else "merge"
         team.sync.names_mode |= stays
+        team.read_from = 0
 
 
 def _run_with_only_the_key(team):
@@ -171,3 +179,17 @@ def _stopped_anywhere(team, word, **slip):
 @event("project is added", excludes=("project",))
 def project_is_added(team):
     team.sync.project = "sales"
+    # With no ledger, only a record that equals its row shows whose the older records are.
+    team.may_stop(
+        "takes_over itself",
+        r"names no project.*(`takes_over: |--set takes_over=)(\w+)",
+        partial(_claim_own_name, team),
+    )
+
+
+def _claim_own_name(team, found):
+    how, name = found.groups()
+    if how.startswith("--set"):
+        team.run_alone(name, takes_over=name)
+    else:
+        team.sync.takes_over = name

@@ -28,6 +28,8 @@ class Record:
     """The values that the sync last had for the row, or `None` if it does not know the row."""
     version: int = 0
     """The row's `at` then."""
+    region: str | None = None
+    """The row's `region` then, which chooses its sync after a split."""
     trashed: dict | None = None
     """The cells that come back if the row returns."""
     earlier: tuple = ()
@@ -204,6 +206,12 @@ def unlinked(record):
     return replace(record, cells=cells)
 
 
+def dangling(record):
+    """Return the state of a record that still links to a team in the trash."""
+    links = {n: "link to None" for n, v in (record.cells or {}).items() if v.startswith("link to")}
+    return replace(record, cells=record.cells and record.cells | links)
+
+
 def reworded(record, wording):
     """Return the state after a `rest` update that was sent for another reason than its row."""
 
@@ -215,7 +223,9 @@ def reworded(record, wording):
 
 def _created(record, values, row):
     cells, earlier = _filled(values), tuple(record.shown)
-    return Record(cells, values, row["at"], earlier=earlier, is_written=True, is_new=True)
+    return Record(
+        cells, values, row["at"], row["region"], earlier=earlier, is_written=True, is_new=True
+    )
 
 
 def _read_again(record, values, row, load, place):
@@ -224,7 +234,15 @@ def _read_again(record, values, row, load, place):
     differs = any(record.sent[name] != values[name] for name in compared)
     again = _created(record, values, row)
     if load.sync.mode != "append":
-        noted = replace(record, sent=values, version=row["at"], is_written=values != record.sent)
+        noted = replace(
+            record,
+            sent=values,
+            version=row["at"],
+            region=row["region"],
+            is_written=values != record.sent,
+        )
+        if row["at"] != record.version and (not load.had_key or _has_moved(record, row, load)):
+            return [noted, again]  # a changed row with no key is another row, as is a moved one
         if not load.is_edited:
             return [again if differs else noted]
         # The sync cannot tell an edit's doing from a change that came with it. Without its
@@ -233,15 +251,21 @@ def _read_again(record, values, row, load, place):
         return [noted, again] if is_unclear else [noted]
     # An earlier row that is read again through an edited query looks like a new version.
     states = [record, again] if differs and row["at"] >= load.read_from else [record]
-    if not (load.has_ledger or place.rewrites_whole_records):
+    is_editable = place.edits_messages and record.cells and not load.sync.only_posts
+    if not load.has_ledger and (is_editable or not place.rewrites_whole_records):
         # With no ledger, a record that is recognised may be given the columns that it lacks.
         gained = {name: values[name] for name in values.keys() - record.sent.keys()}
         cells, sent = _filled(gained) | record.cells, record.sent | gained
-        states.append(replace(record, cells=cells, sent=sent, is_written=bool(gained)))
-    is_editable = place.edits_messages and record.cells and not load.sync.only_posts
+        is_written = bool(gained) or not load.sync.key  # a keyless row's markers name its values
+        states.append(replace(record, cells=cells, sent=sent, is_written=is_written))
     if is_editable and record.sent.get(WORDING) != values.get(WORDING):
         states.append(replace(record, cells=_filled(values), sent=values, is_written=True))
     return states
+
+
+def _has_moved(record, row, load):
+    """Return whether a row has left one of two split syncs, and so is news to the other."""
+    return load.sync.split_by and record.region not in (None, row["region"])
 
 
 def _rewritten(record, values, load):
@@ -249,8 +273,9 @@ def _rewritten(record, values, load):
     written = replace(record, cells=_filled(values), sent=values, is_written=True)
     if any(record.sent.get(name, "") != value for name, value in values.items()):
         return [written]
-    # Only the ledger knows that a column has left `fields`.
-    return [record, written] if values != record.sent and not load.has_ledger else [record]
+    # Only the ledger knows that a column has left `fields`, and new markers take a whole message.
+    is_written_anyway = not (load.has_ledger and load.had_key) or load.sync.split_by
+    return [record, written] if values != record.sent and is_written_anyway else [record]
 
 
 def _patched(record, name, value, load, place):

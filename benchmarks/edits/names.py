@@ -4,8 +4,9 @@ from copy import deepcopy
 from dataclasses import replace
 
 from benchmarks.edits.accidents import outage, quarantine
+from benchmarks.edits.edits import may_ask_for_table
 from benchmarks.edits.features import event, option
-from benchmarks.edits.model import left, reworded, unlinked
+from benchmarks.edits.model import COPY, dangling, left, reworded, unlinked
 from benchmarks.edits.team import Team
 from benchmarks.life.campaign import Wrong
 
@@ -35,6 +36,7 @@ def renamed(team):
         team.must_stop("takes_over", names=["sales"])
         team.tally.advice["takes_over"] += 1
     team.sync.takes_over = old
+    may_ask_for_table(team, when=lambda: team.has("messages") and not team.has_ledger)
     # Until the ledger has seen the rename, a sync that is split off has to name the older one.
     team.may_stop(
         "takes_over",
@@ -113,6 +115,7 @@ def target_renamed(team):
             "name the target",
             rf"\b{team.place.given_name}\b.*(stock_2027|cannot see)",
             lambda _: team.place.name_target(team.place.table),
+            when=lambda: not team.has_ledger or team.place.given_name != team.last_given_name,
         )
 
 
@@ -123,6 +126,8 @@ def name_is_reused(team):
     team.place.rename("archive")
     team.place.add_namesake(old)
     team.must_stop(old, "archive")
+    if team.sync.mode == "append":  # its load waits, and its rows arrive as they were read
+        team.model.pending.append(team.load())
     team.place.name_target("archive")
     team.tally.advice["name the target"] += 1
 
@@ -219,6 +224,10 @@ def retired(team):
         team.model.change_all(lambda old: [replace(left(old, team.sync, team.place), earlier=())])
     elif how == "delete" and team.place.clears_links and "links" in team.sync.options:
         team.model.change_all(lambda old: [unlinked(old)])  # the teams have gone
+    elif how == "delete" and team.has("tables"):  # the service may drop a link to a deleted team
+        team.model.change_all(lambda old: [old, unlinked(old), dangling(old)])
+    if how == "delete" and COPY in team.model.states:  # its link led to a deleted team
+        team.model.change(COPY, lambda old: [old, unlinked(old), dangling(old)])
     if how == "release" and team.has("requests"):  # whose update always carries the constant
         team.model.change_all(lambda old: [old, reworded(old, team.sync.wording)])
     team.look()

@@ -153,7 +153,9 @@ def baseline(team):
         for id_, row in team.load().rows.items():
             if team.sync.wants(row):
                 sent = team.place.values(team.sync, row)
-                team.model.states[id_] = [Record(None, sent, row["at"], is_baseline=True)]
+                team.model.states[id_] = [
+                    Record(None, sent, row["at"], row["region"], is_baseline=True)
+                ]
         team.look()
         team.insert()
 

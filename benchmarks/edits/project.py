@@ -83,6 +83,8 @@ class Sync:
     """Whether the file has `query:` in place of `table:`."""
     table_name: str | None = None
     """The `table:` that names the query's rows, once an error has asked for it."""
+    europes_table_name: str | None = None
+    """The same, for the sync that was split off."""
     is_loud: bool = False
     """Whether the query has been edited, so that odd ids have their stage in upper case."""
     key: str | None = "id"
@@ -151,9 +153,8 @@ def _entry(sync, columns, source, place, tables, region):
     }
     entry = {"source": str(source), "to": place.sink}
     if tables == ("items",) and not sync.teams_moved and "teams" not in sync.tables:
-        entry |= parts["items"] | _given(
-            {"table": sync.table_name or (None if sync.is_query else "items")}
-        )
+        name = sync.europes_table_name if region == "eu" else sync.table_name
+        entry |= parts["items"] | _given({"table": name or (None if sync.is_query else "items")})
         return entry | {"options": place.options | entry["options"]}
     return entry | {"options": dict(place.options), "tables": {n: parts[n] for n in tables}}
 
@@ -176,7 +177,8 @@ def _items(sync, columns, place, region):
 
 
 def _query(sync, columns, region):
-    if not (sync.is_query or sync.table_name or sync.is_loud or region):
+    is_named = sync.table_name or sync.europes_table_name
+    if not (sync.is_query or is_named or sync.is_loud or region):
         return None
     listed = [_LOUD_STAGE if name == "stage" else name for name in columns]
     condition = f" where region = '{region}'" if region else ""

@@ -86,7 +86,7 @@ class Team:
         self.may_rewrite_markers = True
         self.is_settled = False
         """Whether nothing has happened since a run last returned normally."""
-        self.last_sync = self._last_shape = None
+        self.last_sync = self._last_shape = self.last_given_name = None
         """What the file said then."""
         self.is_over = False
         self.held = {}
@@ -203,6 +203,10 @@ class Team:
         self._check_broken_off(outcome)
         return outcome
 
+    def run_alone(self, name, **options):
+        """Run one sync with these options. The other syncs' rows have yet to arrive."""
+        self._check_broken_off(self.attempt([name], options=options))
+
     def attempt(self, names=(), **arguments):
         """Write the file and call `dlt_sinks.sync`, as a new process would."""
         self.tally.runs += 1
@@ -270,12 +274,13 @@ class Team:
         is_copy_marked = any(one.markers for one in self.held.get(COPY, ()))
         self.may_rewrite_markers = bool(self.sync.split_by) or is_copy_marked
         self.last_sync, self._last_shape = load.sync, self._shape()
+        self.last_given_name = self.place.given_name
         self.flags.clear()
         return outcome
 
     @contextmanager
     def changing_nothing(self):
-        before = self.held, self.place.writes(), self._dump_ledger()
+        before = self.place.held(), self.place.writes(), self._dump_ledger()
         yield
         if (self.place.held(), self.place.writes()) != before[:2]:
             raise Wrong("a dry run changed the target")

@@ -29,3 +29,30 @@ def test_an_append_that_gains_a_key_and_is_split_at_once_repeats_no_row(servers)
 def test_a_load_that_has_lost_its_key_does_not_wait_for_a_compacted_topic(servers):
     script = Script.parse("merge / table loses its key, row leaves and returns")
     assert sequence.play("kafka", 44, servers, script).failures == []
+
+
+LOST_LEDGERS = {
+    "an append gains a column and loses its ledger": (
+        51,
+        "append with no key, cursor, fields / result gains a column, lost ledger",
+    ),
+    "a column leaves an append whose ledger was rebuilt": (
+        99,
+        "append, fields / lost ledger / column leaves fields",
+    ),
+    "resync meets the keys of another project": (
+        58,
+        "replace, shared ledger / another project has the same names / lost ledger",
+    ),
+    "a split append is rebuilt after a column has left": (
+        210,
+        "append, cursor, fields / sync is split by rows / column leaves fields / lost ledger",
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "script"), LOST_LEDGERS.values(), ids=LOST_LEDGERS)
+def test_a_resync_repeats_no_row_and_deletes_no_strangers_key(servers, seed, script):
+    tally = sequence.play("kafka", seed, servers, Script.parse(script))
+    assert (tally.failures, tally.advice["resync"]) == ([], 1)

@@ -1,0 +1,123 @@
+"""Sequences of the edit campaign in which two features once gave a wrong result together."""
+
+import pytest
+
+from benchmarks.edits import sequence
+from benchmarks.edits.features import Script
+
+pytestmark = pytest.mark.slow
+
+SEQUENCES = {
+    "a new template meets a change in a column that it does not show": (
+        "slack",
+        66,
+        "merge, template, webhook /  /  / template changes",
+    ),
+    "a baseline row changes back to its first value": (
+        "slack",
+        55,
+        "replace, baseline, fields / query changes and changes back, target is renamed / ",
+    ),
+    "a table gains its key and is split with no takes_over": (
+        "slack",
+        42,
+        "replace with no key, query / table gains a key, sync is split by rows",
+    ),
+    "a table gains its key as a column leaves fields": (
+        "slack",
+        255,
+        "replace with no key, digest, fields, template / table gains a key, column leaves fields",
+    ),
+    "a run stops after it has moved a baseline to its new key": (
+        "slack",
+        174,
+        "append with no key, baseline, cursor, query / table gains a key, query changes",
+    ),
+    "an appended digest gains a column and loses its ledger": (
+        "slack",
+        168,
+        "append, digest / result gains a column / lost ledger",
+    ),
+    "an appended message outlasts a column that leaves fields": (
+        "slack",
+        213,
+        "append, fields / column leaves fields / lost ledger",
+    ),
+    "a baseline is split as its database changes": (
+        "slack",
+        200,
+        "replace, baseline, fields / database changes, sync is split by rows",
+    ),
+    "a digest is split and its sync renamed": (
+        "slack",
+        190,
+        "replace, digest, template / sync is split by rows, sync is renamed / lost ledger",
+    ),
+    "a renamed sync gains a project as its ledger is lost": (
+        "slack",
+        58,
+        "replace, query / sync is renamed /  / project is added, lost ledger",
+    ),
+    "a split sync has to claim its records from before the project": (
+        "slack",
+        24,
+        "append, baseline, where / sync is split by rows, dry run / project is added"
+        " / lost ledger, query changes",
+    ),
+    "the first run after a rename stops": (
+        "slack",
+        97,
+        "append, cursor, query / sync is renamed, cursor's column changes",
+    ),
+    "a row returns with a new column over people's values": (
+        "notion",
+        156,
+        "replace, query, two tables / column appears over people's values, row leaves and returns",
+    ),
+    "verify meets notes in records from before that column": (
+        "notion",
+        113,
+        "append, where / result gains a column / column appears over people's values / verify",
+    ),
+    "a keyless append gains an unsent column and loses its ledger": (
+        "airtable",
+        114,
+        "append with no key, cursor, fields / result gains a column / lost ledger",
+    ),
+    "an append is split by query and loses its ledger": (
+        "airtable",
+        82,
+        "append, query, target by name / sync is split by rows / lost ledger",
+    ),
+    "a keyless record is copied and the ledger is lost": (
+        "airtable",
+        34,
+        "append with no key, cursor / query changes, person copies a record"
+        " / lost ledger, outage / where changes, sync is retired",
+    ),
+    "an append gains its key as its query changes": (
+        "airtable",
+        143,
+        "append with no key, cursor / table gains a key, query changes",
+    ),
+    "verify meets an append from which a column has left": (
+        "airtable",
+        166,
+        "append, cursor, fields / column leaves fields / verify",
+    ),
+    "the renamed target of a split append is found with no ledger": (
+        "airtable",
+        190,
+        "append, cursor, target by name / sync is split by rows / lost ledger, target is renamed",
+    ),
+    "an update_only table with a cursor loses its key": (
+        "notion",
+        159,
+        "merge, cursor, update_only / table loses its key, undo",
+    ),
+}
+
+
+@pytest.mark.parametrize(("sink", "seed", "script"), SEQUENCES.values(), ids=SEQUENCES)
+def test_the_target_holds_what_the_model_says(sink, seed, script):
+    assert sequence.play(sink, seed, script=Script.parse(script)).failures == []
