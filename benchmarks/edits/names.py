@@ -109,6 +109,7 @@ def target_renamed(team):
     if team.sync.options.get("update_only"):  # which leaves no markers that lead to the table
         team.need_ledger()
     team.place.rename("stock_2027")
+    team.may_stop("name the table", "`update_only` needs records", lambda _: _name_the_target(team))
     if team.has("named targets"):
         # Only the ledger knows which target a name stood for.
         team.may_stop(
