@@ -305,7 +305,8 @@ class Team:
         if len(stopped) < len(outcome.results):
             wrote = any(getattr(one.report, name) for one in stopped for name in _COUNTS)
         else:
-            wrote = outcome.writes
+            # A stop that depends on records' values comes after new fields have been made.
+            wrote = outcome.record_writes if "No record was" in outcome.error else outcome.writes
         if wrote and not self.model.pending:
             raise Wrong(f"the run wrote before it stopped: {outcome.error}")
         if len(stopped) < len(outcome.results):

@@ -110,6 +110,11 @@ SEQUENCES = {
         190,
         "append, cursor, target by name / sync is split by rows / lost ledger, target is renamed",
     ),
+    "verify meets the records that a split append took over": (
+        "airtable",
+        34,
+        "append with no key, cursor / sync is split by rows / verify",
+    ),
     "an update_only table with a cursor loses its key": (
         "notion",
         159,

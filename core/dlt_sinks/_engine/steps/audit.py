@@ -23,10 +23,12 @@ from dlt_sinks._ledger.formats import (
     BEGUN,
     POSITION,
     LedgerRecord,
+    Slot,
     SyncHash,
     load_row,
     read_fields,
     read_links,
+    read_sync_key,
 )
 from dlt_sinks._ledger.log import read_values
 from dlt_sinks.fields import field_digest
@@ -110,7 +112,7 @@ def _compare(
     bound: Bound, key: str, known: LedgerRecord, record: Record, copies: Iterable[Record]
 ) -> Iterator[Finding]:
     marker = SyncHash.read(record.sync_hash)
-    is_marked = bound.slot_of(record) == (key, known.number) and marker != SyncHash()
+    is_marked = _bears_marker(bound, record, (key, known.number)) and marker != SyncHash()
     sync_hash = _meant_hash(known, marker) if is_marked else known.sync_hash
     known = known._replace(remote_id=record.remote_id, sync_hash=sync_hash)
     is_edited = _is_edited(bound, record, sync_hash)
@@ -119,6 +121,14 @@ def _compare(
     for copy in copies:
         finding = _finding(bound, "duplicated", key, known, copy)
         yield replace(finding, is_bare=_is_bare(bound, known, copy, record))
+
+
+def _bears_marker(bound: Bound, record: Record, slot: Slot) -> bool:
+    """Return whether a record has its marker. One that an append took over keeps the partner's."""
+    if bound.slot_of(record) == slot:
+        return True
+    marker = read_sync_key(record.sync_key)
+    return bool(marker and bound.rules.appends and marker[0].stream in bound.partners)
 
 
 def _differs_only_in_shape(bound: Bound, key: str, record: Record, sync_hash: SyncHash) -> bool:

@@ -117,7 +117,7 @@ class FirstAdoptions:
         if faults or other_faults:
             raise LoadDiscarded(
                 f"the ledger is {self._ledger_state()}, and {self._records:,} of the rows found a "
-                "record in the target. Nothing was written. If this sync has run before, set "
+                "record in the target. No record was written. If this sync has run before, set "
                 "`ledger` to the ledger that it had.\n" + "\n".join([*faults, *other_faults])
             )
 
