@@ -31,12 +31,12 @@ nav:
       - guides/dbt.md
   - Keep it running:
       - guides/team.md
-      - operations.md
+      - guides/operations.md
       - guides/undo.md
       - guides/edits.md
       - guides/privacy.md
       - guides/scale-out.md
-      - testing.md
+      - guides/testing.md
   - Reference:
       - syncs.md
       - options.md

@@ -52,7 +52,7 @@ def test_each_command_and_flag_is_on_the_page():
 
 
 def test_each_count_and_guarantee_is_explained():
-    pages = text_of("guarantees") + text_of("operations")
+    pages = text_of("guarantees") + text_of("guides/operations")
     fields = {one.name for kind in (Report, TablePlan) for one in dataclasses.fields(kind)}
     assert [name for name in {*fields, *GUARANTEES} if f"`{name}`" not in pages] == []
 
@@ -106,7 +106,7 @@ def test_what_happens_when_a_row_leaves(machine, options, left):
 def test_the_commands_of_operations(monkeypatch):
     with services.running("notion") as notion:
         Cli(monkeypatch).configure(notion)
-        steps = commands("operations", monkeypatch)
+        steps = commands("guides/operations", monkeypatch)
         held = [(output, names(notion, "services")) for output in steps]
     assert [rows for _, rows in held[:4]] == [[], [], ["checkout"], ["checkout", "search"]]
     (log, _), (verified, _) = held[-2:]
@@ -133,7 +133,7 @@ def test_the_ledgers_example_and_its_views(monkeypatch):
 @pytest.mark.slow
 def test_the_test_of_a_projects_file(tmp_path, monkeypatch, machine):
     for kind, name in [("csv", "tasks.csv"), ("yaml", "syncs.yml"), ("python", "test_syncs.py")]:
-        Path(name).write_text(block("testing", f'{kind} title="{name}"'))
+        Path(name).write_text(block("guides/testing", f'{kind} title="{name}"'))
     before, own = set(machine.root.rglob("*")), tmp_path / "own"
     own.mkdir()
     runpy.run_path("test_syncs.py")["test_the_tasks_arrive"](own, monkeypatch)
@@ -142,4 +142,4 @@ def test_the_test_of_a_projects_file(tmp_path, monkeypatch, machine):
 
 @pytest.mark.parametrize("name", ["rerun_writes_nothing", "lost_response_doubles_nothing"])
 def test_the_tests_of_a_pipeline(tmp_path, name):
-    run_examples("testing")[f"test_a_{name}"](tmp_path)
+    run_examples("guides/testing")[f"test_a_{name}"](tmp_path)

@@ -7,7 +7,7 @@ from tests.support.docs import run_examples
 
 
 def test_the_guide(site):
-    run_examples("operations")
+    run_examples("guides/operations")
     assert names(site, "services") == ["checkout", "search"]
 
 

@@ -61,7 +61,7 @@ def test_the_suites_page_names_every_check_and_argument():
         "plugins/hooks",
         "plugins/helpers",
         "plugins/conformance",
-        "testing",
+        "guides/testing",
         "guides/from-a-destination",
     ],
 )
