@@ -287,7 +287,7 @@ class Settings:
         for option in () if description.enriches else lacking:
             if getattr(self.shared, option) not in ((), {}, getattr(Options, option, None)):
                 raise ConfigError(
-                    f"this sink has no records that people made, so `{option}` does not apply. "
+                    f"this sink does not support the option `{option}`. "
                     f"Remove `{option}` from its options."
                 )
         if self.shared.on_delete == "resolve" and not description.notifies:

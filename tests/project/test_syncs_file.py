@@ -62,6 +62,12 @@ def test_a_fault_anywhere_is_told_with_its_line_before_anything_runs(cli, more):
     assert not Path(".dlt_sinks").exists()
 
 
+def test_deep_nesting_is_not_blamed_on_the_encoding(cli):
+    project(HEAD + "    key: " + "[" * 600 + "]" * 600)
+    error = cli.error("sync")
+    assert "too deeply" in error and "UTF-8" not in error
+
+
 def test_every_fault_is_told_at_once(cli):
     project(HEAD + "    options: {targt: x}\n  b: {source: b.csv, to: prnt}\n")
     assert [f"line {n}" in cli.error("sync") for n in (5, 6)] == [True, True]

@@ -106,7 +106,8 @@ class Owner(NamedTuple):
     def slot(self, sync_key: str) -> tuple[str, int] | None:
         """Return the key and number in a `sync_key` marker, or `None` if it has another owner.
 
-        A service's search may return other streams' records too.
+        The number tells apart several records that have one key, as in an append. A marker may
+        have another owner because a service's search can return other streams' records too.
         """
         marker = read_sync_key(sync_key)
         return marker[1:] if marker and marker[0] == self else None

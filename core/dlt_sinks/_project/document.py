@@ -83,7 +83,11 @@ class Document:
                 else ". Indent with spaces, and quote a value that has : , { or @"
             )
             raise ConfigError(f"{self.name}, line {line}: {error.problem}{hint}.") from None
-        except (yaml.YAMLError, RecursionError):
+        except RecursionError:
+            raise ConfigError(
+                f"{self.name} nests its lists or mappings too deeply to be read. Use fewer levels."
+            ) from None
+        except yaml.YAMLError:
             raise ConfigError(f"{self.name} is not YAML text. Save it as UTF-8.") from None
 
     def line(self, position: Position) -> int:

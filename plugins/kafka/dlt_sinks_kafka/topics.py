@@ -58,7 +58,8 @@ def locate(cluster: Cluster, table: Table, last_address: str | None) -> Topic:
     name = (options.topic or "{table}").replace("{table}", table.name)
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
         raise ConfigError(
-            f"{name!r} cannot be a topic's name. Set `topic` to letters, digits, '.', '_' and '-'."
+            f"{name!r} cannot be a topic's name. Set `topic` to a name of at most 249 "
+            "characters, with only letters, digits, '.', '_' and '-'."
         )
     topic = Topic(name=name, table=table, shape=shape_of(table, cluster.registry, _subject(name)))
     found = _look_up(cluster, topic)

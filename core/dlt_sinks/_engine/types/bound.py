@@ -2,12 +2,12 @@
 
 | Strategy | Decides | Its variants are in |
 |---|---|---|
-| `Tracking` | how we know which writes have arrived | `strategies/tracking/` |
+| `Tracking` | how the engine knows which writes have arrived | `strategies/tracking/` |
 | `Disposition` | how rows relate to records | `strategies/disposition.py` |
 | `Fields` | which fields an update sends | `strategies/fields.py` |
 | `Removal` | what is kept of a deleted record | `strategies/removal.py` |
 
-Each class here has the plainest behaviour, and a variant overrides what differs.
+Each strategy's class here has the default behaviour, and a variant overrides what differs.
 """
 
 from abc import ABC, abstractmethod
@@ -81,22 +81,22 @@ class Bound:
     """The table as the plugin sees it: without the link columns whose targets do not exist yet."""
     rules: Rules
     linked: Mapping[str, Linked] = field(default_factory=dict)
-    """By link column."""
+    """The table that each link column leads to, by the column's name."""
     listed: ListedTable
     """What `syncs.yml` says of the table."""
     edit: Edit
-    """The step from the definition that the ledger has for these records to this load's."""
+    """How this load's definition differs from the one that the ledger has for the table."""
     constants: str
-    """A digest of the sink's `constants`, for each hash. It is empty if there never were any."""
+    """A digest of the sink's `constants`, for each `SyncHash`. Empty if it never had any."""
     partners: frozenset[str]
-    """The streams with which this one exchanges records by key."""
+    """The other streams to or from which a record may move with its row, as after a split."""
 
     service: Service
     target: Any
     last_address: str | None
-    """Where the ledger last saw the target."""
+    """The target's address in the last run, as the ledger has it."""
     last_fields: Mapping[str, str]
-    """By the digest of each column's field, the digest of the id that the field last had."""
+    """Maps a digest of each field's name to a digest of the id that the field last had."""
     is_new: bool
     """The target did not exist when the run began."""
     is_provisioned: bool = False
@@ -106,7 +106,7 @@ class Bound:
     stream: Stream
     ledger: TableLedger
     owner: Owner
-    """The table and stream that its records' markers name."""
+    """The table and the stream that are named in the markers of this table's records."""
     rejected: frozenset[str]
     """The keys that were in quarantine when the run began."""
 
@@ -201,7 +201,7 @@ class Bound:
 
     @property
     def is_rekeyed(self) -> bool:
-        """Whether the load's rows have a key of other columns than the last load's had."""
+        """Whether this load's key consists of other columns than the last load's key did."""
         has_keys = bool(self.source.rows) and self.disposition.keys_are_rows
         return has_keys and self.ledger.last_key not in (None, self.table.key)
 
@@ -214,7 +214,7 @@ class Bound:
         return key if by in ("", self.by) else foreign_key(by, key)
 
     def slot_of(self, record: Record) -> Slot | None:
-        """Return where the ledger files a record, or `None` if its marker is not this table's."""
+        """Return a record's key and number in the ledger, or `None` if it is not this table's."""
         slot = self.owner.slot(record.sync_key)
         return slot and (self.filed_key(slot[0], SyncHash.read(record.sync_hash)), slot[1])
 
@@ -255,29 +255,32 @@ class Tracking(ABC):
     reads_back: bool
     """Whether a record is read after its write, to learn that 10.5 was stored as "10.50"."""
     judges_additions: bool = False
-    """Whether the core tells people's additions from a record's unmapped fields."""
+    """Whether the core, and not the plugin, decides if people have added to a record.
+
+    The core decides by the values in the fields that the sync does not write.
+    """
     stores_keys: bool = False
-    """Whether the ledger keeps what finds each record, since none can be read by its id."""
+    """Whether the ledger stores each record's key, because reading by id may not find a record."""
     workers: int
-    """How many batches may be on their way at once."""
+    """How many batches may be sent at the same time."""
     guarantee: Guarantee | None
-    """How often a row arrives. It is `None` if no records are made."""
+    """The delivery guarantee that the report shows. It is `None` if no records are made."""
     blind_guarantee: Guarantee | None
-    """The same, if the journal cannot tell what has arrived."""
+    """The guarantee that applies instead if the journal cannot tell which writes have arrived."""
 
     has_ids: ClassVar[bool] = True
     """Whether a write goes to a record by its id. Otherwise the service knows only keys."""
     writes_markers: ClassVar[bool] = False
-    """Whether each record names its key and its content."""
+    """Whether each record gets markers, which hold its key and a hash of what was sent."""
     finds_by_key: ClassVar[bool] = False
-    """Whether a key names one record, whoever made it."""
+    """Whether a row's key identifies one record, even a record that the sync did not create."""
     keeps_rows: ClassVar[bool] = False
     """Whether rows are kept in the ledger, to send again if the target shows other values."""
 
     looks_up: ClassVar[bool] = False
     """Whether `reconcile` reads records from the target."""
     looks_up_by_key: ClassVar[bool] = True
-    """Whether a few keys' records cost fewer requests than all of them."""
+    """Whether looking up a few keys takes fewer requests than reading all records."""
 
     # Identifying rows
 
@@ -293,12 +296,16 @@ class Tracking(ABC):
     # Looking
 
     def inherited_stream(self, bound: Bound, rows: Staged) -> str | None:
-        """Return another stream's name, if the records that bear it prove to be this table's."""
+        """Return the name of another stream, if the records marked with it are this table's."""
         return None
 
     @abstractmethod
     def recover(self, bound: Bound, rows: Staged) -> Facts:
-        """Stop if the target seems to be another sync's, and read what earlier runs left open."""
+        """Read from the ledger the open intents: earlier runs' writes whose outcome is unknown.
+
+        A tracking without markers also checks ownership here, and stops the run if the target
+        seems to be another sync's. A tracking with markers checks that in `reconcile`.
+        """
 
     def receipt(self, bound: Bound) -> str | None:
         """Return the receipt of the table's last write, if the service keeps receipts."""
@@ -309,7 +316,7 @@ class Tracking(ABC):
         return None
 
     def reconcile(self, bound: Bound, rows: Staged, facts: Facts) -> Facts:
-        """Correct the ledger by what the target holds: for `facts.only_keys`, if that is set."""
+        """Correct the ledger to match the target. If `facts.only_keys` is set, check only those."""
         return facts
 
     def requests_to_look(self, bound: Bound, keys: int) -> int:
@@ -338,13 +345,13 @@ class Tracking(ABC):
     # Deciding
 
     def as_seen(self, rules: Rules, key: str, records: list[LedgerRecord]) -> list[LedgerRecord]:
-        """Return one key's records as the diff is to see them."""
+        """Adjust one key's ledger records before the diff compares them with the key's rows."""
         return records
 
     def as_sent(
         self, bound: Bound, writes: list[PlannedWrite], records: list[LedgerRecord]
     ) -> Iterable[Sequence[Any]]:
-        """Return the diff's writes for one key as the service is to get them."""
+        """Turn the diff's writes for one key into the writes that the service needs."""
         return writes
 
     def matches(
@@ -363,7 +370,7 @@ class Tracking(ABC):
     def journal(
         self, bound: Bound, stage: Stage, facts: Facts, refuse: Refuse, has_writes: bool
     ) -> Journal:
-        """Return the journal for this run's writes. The target exists by now, if it is to."""
+        """Return the journal for this run's writes. It is called after the step `provision`."""
 
     def delivery_ids(self, bound: Bound, batch: PendingBatch) -> Vector | None:
         """Return the writes' delivery ids, or `None` to have `ChangeMaker` derive each one."""
@@ -374,7 +381,7 @@ class Tracking(ABC):
         return sync_hash
 
     def readable_key(self, key: str, key_values: str | None) -> Row:
-        """Return the key that people know a write by, if the write has no row."""
+        """Return the key, as `{column: value}`, to show for a write that has no row."""
         return load_row(key_values or "{}")
 
 
@@ -382,7 +389,7 @@ class Disposition:
     """How a table's rows relate to its records. The writes themselves come from `rules/diff.py`."""
 
     keys_are_rows: ClassVar[bool] = True
-    """Whether a record's key is its row's key. Otherwise it names one version of a row."""
+    """Whether a record has its row's key. Otherwise each version of a row has its own key."""
 
     @property
     def changes_in_place(self) -> bool:
@@ -403,7 +410,7 @@ class Disposition:
         return None
 
     def row_digests(self, rows: Page, keys: Vector, known: Vector | None) -> Vector | None:
-        """Digest the source rows that a key alone does not tell apart. The others get null.
+        """Return a digest of each row that its key alone does not identify, and null for others.
 
         `known` has the digests of all the rows, if they were computed anyway.
         """
@@ -414,7 +421,7 @@ class Disposition:
         return {"row": row_digests}
 
     def is_decided_by_content(self, rules: Rules) -> bool:
-        """Return whether equal content means no write, and other content means an update."""
+        """Return whether the content hash alone decides: no write if equal, else an update."""
         return not rules.resend
 
     def key_suffix(self, number: int) -> str:
@@ -422,7 +429,7 @@ class Disposition:
         return ""
 
     def keep_rows(self, bound: Bound, stage: Stage) -> None:
-        """Store the rows that a later write with no row of its own will need."""
+        """Store rows in the ledger for later writes whose load lacks the row."""
 
     def with_rows(self, bound: Bound, batch: PendingBatch, refuse: Refuse) -> PendingBatch:
         """Return a batch with the stored rows that it needs. Refuse a write whose row is lost."""
@@ -430,21 +437,21 @@ class Disposition:
 
 
 class Narrowed(NamedTuple):
-    """What a write sends, and the hash that it leaves."""
+    """The payload that a write sends, and the hash that the record has afterwards."""
 
     payload: Any
     sync_hash: str
     unfinished: str
     """The hash while the write is under way: the fields that it changes are in doubt."""
     changed: frozenset[str] = frozenset()
-    """The ids of those fields."""
+    """The ids of the fields that the write changes."""
 
 
 class Fields:
     """Which fields an update sends. Unless a variant narrows it, that is the whole row."""
 
     is_partial: ClassVar[bool] = False
-    """Whether an update may name only some fields, and so can do without its row."""
+    """Whether an update may send only some fields, and so does not need the whole row."""
 
     @property
     def governed(self) -> frozenset[str]:
@@ -453,7 +460,7 @@ class Fields:
 
     @property
     def lenient(self) -> frozenset[str]:
-        """The columns with a `write` policy other than `always`. Their fields may differ."""
+        """The columns whose fields may differ from the row: any `write` policy but `always`."""
         return frozenset()
 
     @property
@@ -473,7 +480,10 @@ class Fields:
     def choose_for(
         self, bound: Bound, batch: PendingBatch, writes: list[PlannedWrite], shown: list[Record]
     ) -> tuple[list[PlannedWrite], Effects]:
-        """Do as `choose` for these writes to a batch's rows. `shown` are records already read."""
+        """Give these `writes` their `FieldChoice`, as `choose` does. `batch` has their rows.
+
+        `shown` has the records that were already read from the target.
+        """
         return writes, Effects()
 
     def on_restore(
@@ -487,13 +497,13 @@ class Fields:
         return NO_EXCEPTIONS, Effects()
 
     def narrow(self, bound: Bound, write: PlannedWrite, payload: Any) -> Narrowed:
-        """Return what a create or an update sends of its payload, and the hash that it leaves."""
+        """Return the part of `payload` that a create or an update sends, and the new hash."""
         return Narrowed(payload, write.sync_hash or "", write.sync_hash or "")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Removal:
-    """What is kept of a deleted record. Unless a variant keeps something, it is forgotten."""
+    """The strategy that decides what is kept of a deleted record. By default, nothing is kept."""
 
     goes_first: bool
     """Whether deletes go before creates, since the service limits the number of records."""
@@ -506,13 +516,13 @@ class Removal:
     def updates_before(
         self, bound: Bound, deletes: Iterable[PendingBatch]
     ) -> Iterable[PendingBatch]:
-        """Yield the updates that must have arrived before these deletes leave."""
+        """Yield the updates that must arrive before these deletes are sent."""
         return ()
 
     def before_deleting(
         self, bound: Bound, deletes: Iterable[PendingBatch]
     ) -> Iterable[PendingBatch]:
-        """Yield the deletes, each once the ledger has what would bring its record back."""
+        """Yield each batch of deletes, once the ledger has what is needed to restore them."""
         return deletes
 
     def last_payload(self, bound: Bound, row: Row) -> Any:
@@ -520,14 +530,14 @@ class Removal:
         return None
 
     def note_vanished(self, bound: Bound, gone: Mapping[Slot, DeletedRecord]) -> None:
-        """Keep what would bring back these records, which someone else has deleted."""
+        """Save what is needed to restore these records, which someone else has deleted."""
 
     def restore(self, bound: Bound, writes: Writes) -> Effects:
-        """Have each create whose row once had a record bring that record back."""
+        """Turn each planned create into a restore, if the row's earlier record was deleted."""
         return Effects()
 
     def returning(self, create: PlannedWrite, gone: DeletedRecord) -> PlannedWrite | None:
-        """Return the write that brings a deleted record back in place of a create, if any can."""
+        """Return a write that restores `gone` in place of `create`, or `None` if none can."""
         return None
 
     def restoring(
