@@ -1,6 +1,7 @@
 """What happens around the edits: outages, lost state, dry runs, undos and people's deletes."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 from functools import partial
@@ -38,7 +39,15 @@ def lost_ledger(team):
         team.may_stop("resync", "resync", lambda _: team.set_once(resync=True))
         if team.env == "dev":  # where a topic that the ledger does not know may be prod's
             team.may_stop("new target", "a new, empty target", lambda _: team.move_dev())
+    if team.sync.only_posts:
+        team.may_stop("post again", "does not know that edit", lambda _: _post_again(team))
     team.model.change_all(lambda old: _without_ledger(old, team))
+
+
+def _post_again(team):
+    """The rows that differ from what the channel shows are posted, whatever has changed them."""
+    team.set_once(allow_shrink=True)
+    team.model.change_all(lambda old: [old, replace(old, sent=old.cells or old.sent)])
 
 
 def _lose_ledger_of_keys(team):
@@ -57,8 +66,6 @@ def _without_ledger(record, team):
     """A baseline and the copies of deleted records are only in the ledger."""
     if record.is_baseline:
         return [Record(earlier=record.earlier)]
-    if team.sync.only_posts and record.cells:  # the channel shows what was posted, before any edit
-        return [record, replace(record, sent=record.cells)]
     if record.trashed:
         return [record, Record(earlier=record.earlier)]
     return [replace(record, sent={})] if team.sync.options.get("update_only") else [record]
@@ -129,6 +136,10 @@ def undo(team):
     code, printed = team.command("undo", "--sync", team.sync.name)
     if code:
         raise Wrong(f"undo failed: {printed}")
+    for id_ in map(int, re.findall(r"left id='(\d+)'", printed)):
+        # A record that the run restored may stay if it holds what people typed before it left.
+        if all(one.trashed for one in before.states[id_]) and _texts(team.held, [id_]) & team.typed:
+            before.states[id_] = team.model.states[id_]
     team.model.take_back(before, team.sync.wording)
     team.look()
     team.read_from, team.may_rewrite_markers = 0, True

@@ -15,11 +15,17 @@ def query_changes(team):
 
 def _allow_doubt_of_an_append(team):
     """An append that is read from its start may not recognise its rows, now that they differ."""
+
+    def is_read_from_start():
+        gains_key = team.sync.key and not team.last_sync.key
+        return team.sync.mode == "append" and (team.read_from == 0 or gains_key)
+
+    def send_them_again(_):
+        team.set_once(allow_shrink=True)
+        team.read_from = 0
+
     team.may_stop(
-        "allow_shrink",
-        "may arrive twice.*allow_shrink",
-        lambda _: team.set_once(allow_shrink=True),
-        when=lambda: team.sync.mode == "append" and team.read_from == 0,
+        "allow_shrink", "may arrive twice.*allow_shrink", send_them_again, is_read_from_start
     )
 
 
@@ -140,7 +146,6 @@ def gains_key(team):
         stays = not team.has("records") or team.choose.random() < 0.3
         team.sync.mode = "append" if stays else "merge"
         team.sync.names_mode |= stays
-        team.read_from = 0
 
 
 def _run_with_only_the_key(team):

@@ -171,7 +171,10 @@ def _outcomes(record, row, load, place):
     if place.rewrites_whole_records:
         # Nothing but its values tells which message was that of a row with no key.
         is_unknown = not load.had_key and row["at"] != record.version
-        return _rewritten(record, values, load) + [_created(record, values, row)] * is_unknown
+        return (
+            _rewritten(record, values, load, _changes_hands(record, row, load, place))
+            + [_created(record, values, row)] * is_unknown
+        )
     if record.cells is None:
         record = replace(record, cells=record.trashed, trashed=None, is_written=True, is_new=True)
     states = [record]
@@ -241,8 +244,10 @@ def _read_again(record, values, row, load, place):
             region=row["region"],
             is_written=values != record.sent,
         )
-        if row["at"] != record.version and (not load.had_key or _has_moved(record, row, load)):
-            return [noted, again]  # a changed row with no key is another row, as is a moved one
+        if row["at"] != record.version and not load.had_key:
+            return [noted, again]  # with no key, a changed row is another row
+        if _has_moved(record, row, load) and not differs:
+            return [noted, again]
         if not load.is_edited:
             return [again if differs else noted]
         # The sync cannot tell an edit's doing from a change that came with it. Without its
@@ -252,7 +257,9 @@ def _read_again(record, values, row, load, place):
     # An earlier row that is read again through an edited query looks like a new version.
     states = [record, again] if differs and row["at"] >= load.read_from else [record]
     is_editable = place.edits_messages and record.cells and not load.sync.only_posts
-    if not load.has_ledger and (is_editable or not place.rewrites_whole_records):
+    if not load.has_ledger and (
+        not place.rewrites_whole_records or (is_editable and not load.sync.key)
+    ):
         # With no ledger, a record that is recognised may be given the columns that it lacks.
         gained = {name: values[name] for name in values.keys() - record.sent.keys()}
         cells, sent = _filled(gained) | record.cells, record.sent | gained
@@ -268,13 +275,19 @@ def _has_moved(record, row, load):
     return load.sync.split_by and record.region not in (None, row["region"])
 
 
-def _rewritten(record, values, load):
+def _changes_hands(record, row, load, place):
+    """Return whether a record may get the markers of the other sync of a split."""
+    is_taken = row["region"] == "eu" or _has_moved(record, row, load)
+    return "markers" in place.traits and load.sync.split_by and is_taken
+
+
+def _rewritten(record, values, load, changes_hands):
     """A message is written whole if any of its values differs."""
     written = replace(record, cells=_filled(values), sent=values, is_written=True)
     if any(record.sent.get(name, "") != value for name, value in values.items()):
         return [written]
     # Only the ledger knows that a column has left `fields`, and new markers take a whole message.
-    is_written_anyway = not (load.has_ledger and load.had_key) or load.sync.split_by
+    is_written_anyway = not (load.has_ledger and load.had_key) or changes_hands
     return [record, written] if values != record.sent and is_written_anyway else [record]
 
 

@@ -13,19 +13,6 @@ from tests.support.plugins import Log, Outbox, numbered
 slow = pytest.mark.slow
 
 
-@pytest.fixture
-def feed(cli, slack):
-    """Runs a sync to Slack with these keys, and returns what the command printed."""
-    accounts()
-
-    def run(*arguments, code=0, options=None, **keys):
-        options = {"channel": "#alerts", "template": "{{ name }}", **(options or {})}
-        write_file({"feed": {"source": "wh.db", "to": "slack", "options": options, **keys}})
-        return cli("sync", *arguments, code=code).output
-
-    return run
-
-
 def append(columns, **more):
     return {"query": f"select {columns} from accounts", "cursor": "at", **more}
 

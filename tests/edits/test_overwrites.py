@@ -62,3 +62,34 @@ def test_python_gets_its_advice_as_keywords(machine, service):
     service.edit("items", 1, notes="mine")
     with fails("allow_overwrite=['notes']", error=LoadDiscarded):
         machine.run(service.sink(), [{"id": 1, "name": "a", "notes": "x"}], "merge", "id")
+
+
+@slow
+@pytest.mark.parametrize("has_comment", [False, True])
+def test_a_row_that_returns_with_a_new_column_spares_its_deleted_record(team, has_comment):
+    """Airtable keeps a record that has a comment, and Notion keeps every page in its trash."""
+
+    def syncs(**options):
+        return {"accounts": team.entry(mode="replace", options=options)}
+
+    team.sync(syncs())
+    team.service.add_field("accounts", "notes")
+    ids = {int(row["id"]): id_ for id_, row in team.service.records("accounts").items()}
+    is_kept = has_comment and team.service.name == "airtable"
+    if is_kept:
+        team.emulator.add_comment(ids[0], "Ask me first")
+    else:
+        team.emulator.edit_row(ids[0], {"notes": "by hand"})
+    sql("DELETE FROM accounts WHERE id < 2")
+    team.sync(syncs())
+    if is_kept:
+        team.emulator.edit_row(ids[0], {"notes": "by hand"})
+    sql(
+        "ALTER TABLE accounts ADD notes;"
+        "INSERT INTO accounts VALUES (0, 'n0', 'eu', 0, 'new'), (1, 'n1', 'us', 10000, 'new')"
+    )
+    error = team.stop(syncs())
+    assert "'by hand' -> 'new'" in error
+    assert "that is final" in error
+    team.sync(syncs(write={"notes": "if_empty"}))
+    assert team.column("notes") == ["by hand", "new", None, None]

@@ -115,6 +115,12 @@ SEQUENCES = {
         34,
         "append with no key, cursor / sync is split by rows / verify",
     ),
+    "a keyless append is split as it gains a column": (
+        "rest",
+        118,
+        "append with no key, cursor, fields, query"
+        " / column appears over people's values, sync is split by rows",
+    ),
     "an update_only table with a cursor loses its key": (
         "notion",
         159,

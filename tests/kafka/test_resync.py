@@ -181,3 +181,17 @@ def test_messages_of_other_programs_are_replaced_or_passed_over(feed):
     assert counts(feed.sync(numbered(1), "replace", resync=True)) == (0, 1, 1, 0)
     sent = [(message.key(), message.value()) for message in feed.messages()[len(others) :]]
     assert sent == [(b"1", b'{"id":1,"value":"v"}'), (b"2", None)]
+
+
+@pytest.mark.slow
+def test_resync_keeps_what_the_ledger_knows_of_rows_that_had_fewer_columns(feed, machine):
+    def run(ids, more, **options):
+        rows = dlt.resource([{"id": n, "at": n, **more} for n in ids], name="items")
+        rows.apply_hints(incremental=dlt.sources.incremental("at"))
+        machine.run(feed.sink(**options), rows, "append", "id")
+
+    run([1, 2, 3], {}, where="id > 1")
+    run([1, 2, 3, 4], {"tier": "gold"}, where="id > 1")
+    run([4, 5], {"tier": "gold"}, where="id > 1", resync=True)
+    run([1, 2, 3, 4, 5], {"tier": "gold"})
+    assert sorted(row["id"] for row in feed.rows()) == [1, 2, 3, 4, 5]

@@ -53,6 +53,8 @@ class Definition:
     """Whether the option `tables` has an entry for it."""
     fields: Mapping[str, str] = field(default_factory=dict)
     """The field of each column that is sent."""
+    compared: list[str] = field(default_factory=list)
+    """For notifications, the columns in which a change has a row posted again."""
     first_constants: str = ""
     """The `constants` of the records whose hashes name none."""
     former_columns: list[list[str]] = field(default_factory=list)

@@ -179,6 +179,8 @@ class SyncHash(NamedTuple):
     """For a notification, an 8-digit digest of its source row, which survives a new template."""
     cols: str = ""
     """The `columns_signature` of the columns that `src` or `row` digests. Format 2 lacks it."""
+    origin: str = ""
+    """Beside `src`, a 4-digit digest of the source and its query, so that an edit of them shows."""
     fixed: str = ""
     """A digest of the sink's `constants`, if it has any. Formats 1 and 2 lack it."""
     marked: str = ""

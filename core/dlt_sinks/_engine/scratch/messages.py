@@ -14,27 +14,28 @@ ADDS = -1
 """The `number` of a message that adds a record to its key, and replaces none."""
 
 _SCHEMA = """
-CREATE TABLE log (key TEXT, number BIGINT, stamp TEXT, version TEXT, seen BIGINT);
+CREATE TABLE log (key TEXT, number BIGINT, stamp TEXT, version TEXT, form TEXT, seen BIGINT);
 CREATE TABLE known (key TEXT, number BIGINT, stamp TEXT);
 CREATE TABLE loaded (key TEXT, position BIGINT, stamp TEXT);
 CREATE TABLE forms (key TEXT, position BIGINT, stamp TEXT, form TEXT);
 """
-# A *form* of a row is the stamp that its message would have, with today's fields or earlier ones.
+# A row's *forms* are the digests that its message would have: with today's fields, and with each
+# earlier list of fields. A message was made from a row if its own form is one of those.
 _PRESENT_FORMS = "INSERT INTO forms SELECT *, left(stamp, 32) FROM loaded WHERE stamp <> ''"
 # A message with no key gets the key of a row in the load that has the same content.
 _MATCH_KEYLESS = """
-INSERT INTO log (key, number, stamp, seen)
-SELECT forms.key, -1, keyless.stamp, seen
+INSERT INTO log (key, number, stamp, form, seen)
+SELECT forms.key, -1, keyless.stamp, forms.form, seen
 FROM (
-    SELECT stamp, seen, row_number() OVER (PARTITION BY stamp ORDER BY seen) AS nth
+    SELECT stamp, form, seen, row_number() OVER (PARTITION BY form ORDER BY seen) AS nth
     FROM log WHERE key IS NULL
 ) AS keyless JOIN (
     SELECT key, form, row_number() OVER (PARTITION BY form ORDER BY position) AS nth FROM forms
-) AS forms ON left(keyless.stamp, 32) = form AND keyless.nth = forms.nth;
+) AS forms ON keyless.form = forms.form AND keyless.nth = forms.nth;
 DELETE FROM log WHERE key IS NULL
 """
 _TAKE_ROWS_STAMPS = """
-UPDATE log SET stamp = forms.stamp FROM forms WHERE log.key = forms.key AND log.stamp = form
+UPDATE log SET stamp = forms.stamp FROM forms WHERE log.key = forms.key AND log.form = forms.form
 """
 # A message that `ADDS` gets the next number. Any other replaces the record of its key and number.
 _HELD = """
@@ -71,6 +72,8 @@ class Message(NamedTuple):
     """The record's hash, or `None` for a delete."""
     version: str | None
     """Under scd2, the row as the ledger stores it."""
+    form: str | None = None
+    """The digest by which the message is matched with a row of the load."""
 
 
 class MessageLog:
@@ -93,7 +96,7 @@ class MessageLog:
             seen += len(rows)
 
     def add_forms(self, pages: Iterable[Page]) -> None:
-        """Add the load's entries, each with the `form` that its message had with fewer fields."""
+        """Add rows of the load, each with the digest that its message had with fewer fields."""
         for page in pages:
             self._db.add("forms", page)
 
@@ -141,6 +144,6 @@ class MessageLog:
         return (list(page.tuples(page.columns)) for page in self._db.pages(query))
 
     def missing_in_ledger(self) -> Iterator[list[tuple[str, int, str, str | None]]]:
-        """Yield pages of the replayed records that the ledger lacks, as `Message` tuples."""
+        """Yield pages of the records that the ledger lacks: key, number, stamp, version."""
         query = f"SELECT * FROM held WHERE {_DIFFERS} ORDER BY key, number"
-        return (list(page.tuples(Message._fields)) for page in self._db.pages(query))
+        return (list(page.tuples(page.columns)) for page in self._db.pages(query))

@@ -22,8 +22,7 @@ def claim(plan: P) -> P:
     bound, writes = plan.bound, plan.stage.writes
     if not plan.ops["create"]:
         return plan
-    restored = bound.removal.restore(bound, writes)
-    plan = replace(plan, effects=Effects.total([plan.effects, restored]))
+    check_surprises(bound, bound.removal.restore(bound, writes), in_deleted=True)
     if bound.tracking.adopts and not bound.is_new:
         first = FirstAdoptions(bound)
         adoption = _Adoption(plan, set(plan.facts.taken_ids), first, [plan.effects])
@@ -31,7 +30,7 @@ def claim(plan: P) -> P:
         first.check()
         totals = plan.totals.plus(Totals(unmatched=adoption.unmatched))
         plan = replace(plan, totals=totals, effects=Effects.total(adoption.effects))
-    check_surprises(bound, plan.effects)
+        check_surprises(bound, plan.effects)
     return replace(plan, ops=writes.count())
 
 

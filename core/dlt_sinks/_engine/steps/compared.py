@@ -14,6 +14,7 @@ from dlt_sinks._engine.pages import Page, Vector
 from dlt_sinks._engine.types.bound import Bound
 from dlt_sinks._ledger.formats import columns_signature
 from dlt_sinks.model import source_columns
+from dlt_sinks.values import digest
 
 SHORT = 8
 """How many digits of a row's digest `SyncHash.src` keeps."""
@@ -25,17 +26,18 @@ def hash_parts(bound: Bound, page: Identified) -> Mapping[str, Vector | str]:
     is_marked_append = bound.rules.appends and bound.tracking.writes_markers
     if not (is_marked_append or bound.format.is_notification):
         return {}
-    columns = _compared_now(bound)
+    columns = compared_columns(bound)
     signature = {"cols": columns_signature(columns)}
     if bound.rules.appends:  # its hash has a digest of the whole row already
         return signature
     rows = page.rows.take(page.good)
-    return signature | {"src": rows.layout.vector(short_digests(rows, columns))}
+    origin = digest(bound.edit.now.origin)[:4] if bound.edit.now.reading else ""
+    return signature | {"src": rows.layout.vector(short_digests(rows, columns)), "origin": origin}
 
 
 def short_digests(rows: Page, columns: Iterable[str]) -> list[str]:
     """Return each row's `SyncHash.src`, given the columns to compare."""
-    return [digest[:SHORT] for digest in rows.layout.values(rows.select(columns).fingerprints())]
+    return [text[:SHORT] for text in rows.layout.values(rows.select(columns).fingerprints())]
 
 
 @dataclass
@@ -53,20 +55,23 @@ class FormerColumns:
         return self._found[signature]
 
     def _candidates(self) -> Iterator[Iterable[str]]:
-        """Yield the column lists that the ledger has, and then those a small edit away from now.
+        """Yield the column lists that the ledger has, and then guesses, for a lost ledger.
 
-        A small edit adds or removes one or two columns, or a run of neighbouring ones.
+        A guess differs from today's list in one or two of the source's columns, or in a run of
+        neighbouring ones. A column that has left the source cannot be guessed.
         """
-        now, every = set(_compared_now(self.bound)), source_columns(self.bound.source.columns)
+        edit = self.bound.edit
+        now, every = set(compared_columns(self.bound)), source_columns(self.bound.source.columns)
         yield now
-        yield from self.bound.edit.known_columns
+        yield from (one.compared for one in (edit.was, *edit.inherited))
+        yield from edit.known_columns
         lengths = range(1, _LONGEST_RUN + 1)
         runs = (every[at : at + n] for n in lengths for at in range(len(every) - n + 1))
         yield from map(now.symmetric_difference, chain(runs, combinations(every, 2)))
 
 
-def _compared_now(bound: Bound) -> list[str]:
-    """Return all columns for an append. Otherwise leave out those that no message can show."""
+def compared_columns(bound: Bound) -> list[str]:
+    """Return the columns to digest a row by: all for an append, else those a message can show."""
     columns = source_columns(bound.source.columns)
     unshown = () if bound.rules.appends else bound.needs.unneeded(columns)
     return [name for name in columns if name not in unshown]

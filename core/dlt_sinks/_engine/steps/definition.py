@@ -8,6 +8,7 @@ from dlt_sinks._definition.listing import ListedTable, qualified
 from dlt_sinks._definition.model import Definition
 from dlt_sinks._engine.log import log
 from dlt_sinks._engine.model import Load, TableLoad
+from dlt_sinks._engine.steps.compared import compared_columns
 from dlt_sinks._engine.types.bound import Bound
 from dlt_sinks._ledger.formats import SyncHash
 from dlt_sinks._ledger.records import TableLedger
@@ -99,4 +100,5 @@ def remember_definition(bound: Bound) -> None:
     if bound.source.rows and not bound.rules.is_late:
         if (warning := bound.edit.warning()) and not bound.load.is_dry_run:
             log.warning("%s: table %r: %s", bound.settings.name, bound.name, warning)
-        bound.ledger.set_definition(bound.definition.to_stored())
+        compared = compared_columns(bound) if bound.format.is_notification else []
+        bound.ledger.set_definition(replace(bound.definition, compared=compared).to_stored())

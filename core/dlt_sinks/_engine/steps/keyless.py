@@ -6,9 +6,10 @@ from functools import partial
 
 from dlt_sinks._engine.pages import LISTS, Page, chunks
 from dlt_sinks._engine.scratch.stage import Stage
+from dlt_sinks._engine.steps.compared import FormerColumns
 from dlt_sinks._engine.steps.moves import Keying, Mover, by_content, sample_of
 from dlt_sinks._engine.types.bound import Bound
-from dlt_sinks._ledger.formats import CONTENT, POSITION, without_kind
+from dlt_sinks._ledger.formats import CONTENT, POSITION, SyncHash, without_kind
 from dlt_sinks.model import source_columns
 
 Waiting = dict[str, list[str]]
@@ -95,26 +96,26 @@ def _by_row_digest(bound: Bound, strays: Sequence[str]) -> Waiting:
 
 
 def _former_contents(bound: Bound, stage: Stage) -> list[Keying]:
-    """Guess which columns a keyless table's records were keyed by, before its columns changed.
+    """Return functions that give a keyless table's rows the keys from before its columns changed.
 
-    Return the functions that give rows their former keys. An append keeps rows from each shape
-    that its table has had, so every guess that finds a record counts. For other tables only the
-    best guess counts, and only if most records need it.
+    An appended record's hash has a signature of its columns. For other records the columns are
+    guessed, and the best guess counts only if most records need it.
     """
-    ledger, appends = bound.ledger, bound.rules.appends
-    strays = sum(1 for _ in _unloaded_content_keys(bound, stage))
-    if not (strays and (appends or 2 * strays > ledger.count()) and (sample := sample_of(stage))):
-        return []
+    ledger, strays = bound.ledger, list(_unloaded_content_keys(bound, stage))
+    pages = map(ledger.hashes_of, chunks(strays if bound.rules.appends else (), LISTS.page_size))
+    signatures = {SyncHash.read(text).cols for _, _, texts in pages for text in texts}
+    signed = filter(None, map(FormerColumns(bound).of, sorted(signatures - {""})))
+    keyings = [by_content(bound, columns) for columns in signed]
+    needs_guess = 2 * len(strays) > ledger.count() and not (signatures and "" not in signatures)
+    if not (needs_guess and (sample := sample_of(stage))):
+        return keyings
 
     def score(keying: Keying) -> int:
         keys = set(ledger.hashes_of([key for key in keying(sample.rows) if key])[0])
         return len(keys - stage.entries.loaded(keys))
 
-    keyings = [by_content(bound, columns) for columns in _guesses(bound)]
-    if appends:
-        return list(filter(score, keyings))
-    best = max(keyings, key=score)
-    return [best] if 2 * score(best) > min(strays, len(sample)) else []
+    best = max((by_content(bound, columns) for columns in _guesses(bound)), key=score)
+    return [*keyings, best] if 2 * score(best) > min(len(strays), len(sample)) else keyings
 
 
 def _guesses(bound: Bound) -> Iterator[list[str] | None]:

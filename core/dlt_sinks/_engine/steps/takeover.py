@@ -58,9 +58,10 @@ def take_records(bound: Bound, rows: Staged, facts: Facts) -> Facts:
 
 
 def _drop_retries(stage: Stage, keys: set[str]) -> set[str]:
-    """Drop the rows that the ledger has kept for these keys, and return the keys left with no row.
+    """Drop the retries of these keys from the load, and return the keys that are left with no row.
 
-    A kept row was read before a partner took its record, so it gives no claim to that record.
+    A retry is a row from the quarantine, or from a write of unknown outcome. It was read
+    before a partner took its record, so it gives no claim to that record.
     """
     had_rows = stage.entries.loaded(keys)
     stage.entries.drop_retries(keys)
@@ -168,7 +169,7 @@ def _sent_by(bound: Bound, partner: Owner) -> set[str]:
 
 
 def _forget_given(bound: Bound, stage: Stage, theirs: TableLedger) -> None:
-    """Remove from our ledger the rows of our digests that a partner has taken.
+    """Remove from our ledger the rows of our Slack digests that a partner has taken.
 
     Such a row has no message of its own that could get the partner's markers. So each look at the
     channel finds it under ours, and we would mark it as gone.

@@ -15,10 +15,10 @@ from dlt_sinks._engine.mapping.cells import cells
 from dlt_sinks._engine.pages import LISTS, Page, chunks
 from dlt_sinks._engine.rules.diff import is_whole
 from dlt_sinks._engine.rules.writes import NOTE, PlannedWrite
-from dlt_sinks._engine.steps.compared import SHORT, FormerColumns, short_digests
+from dlt_sinks._engine.steps.compared import FormerColumns
+from dlt_sinks._engine.steps.news import News, follow_unshown_changes, source_digest
 from dlt_sinks._engine.steps.takeover import count_given
 from dlt_sinks._engine.types.bound import Bound
-from dlt_sinks._engine.types.facts import Facts
 from dlt_sinks._engine.types.plan import Plan, Totals
 from dlt_sinks._ledger.formats import CONTENT, LedgerRecord, SyncHash, read_fields, read_links
 from dlt_sinks.errors import LoadDiscarded
@@ -32,10 +32,13 @@ def without_needless(plan: Plan) -> Plan:
     Stop if an append that is read again may still send rows that were already delivered.
     """
     if plan.bound.format.is_notification and not plan.bound.rules.appends:
-        _follow_unshown_changes(plan)
+        follow_unshown_changes(plan)
     if _may_have_needless(plan):
-        sieve = _Sieve(plan.bound, plan.facts, FormerColumns(plan.bound))
+        former = FormerColumns(plan.bound)
+        news = News(plan.bound, plan.facts.taken_over, former)
+        sieve = _Sieve(plan.bound, plan.facts.moved, former, news)
         plan.stage.writes.revise(sieve.needed, plan.bound.layout.page_size)
+        news.check()
         totals = plan.totals.plus(Totals(unchanged=sieve.unchanged))
         plan = replace(plan, ops=plan.stage.writes.count(), totals=totals)
     _check_reread(plan)
@@ -49,31 +52,6 @@ def record_notes(plan: Plan) -> None:
         )
 
 
-def _follow_unshown_changes(plan: Plan) -> None:
-    """Update the stored source digest of each row whose change did not alter its message.
-
-    Otherwise, after a later edit of the template, that old change would be posted as new.
-    """
-    ledger = plan.bound.ledger
-    for batch in plan.stage.entries.with_rows():
-        now = {key: SyncHash.read(text) for key, text in batch.writes.tuples(["key", "sync_hash"])}
-        stale = {
-            key: [one._replace(sync_hash=_with_source(one.sync_hash, now[key]))]
-            for key, records in ledger.records([*now]).items()
-            for one in (records if len(records) == 1 else ())
-            if not one.remote_id
-            and one.sync_hash.content == now[key].content
-            and (one.sync_hash.src, one.sync_hash.cols) != (now[key].src, now[key].cols)
-        }
-        ledger.correct(stale)
-
-
-def _with_source(sync_hash: SyncHash, now: SyncHash) -> SyncHash:
-    """Return a hash with the source digest of `now`, which still stands for the record's marker."""
-    marked = sync_hash.marked or sync_hash.content
-    return sync_hash._replace(src=now.src, cols=now.cols, marked=marked)
-
-
 def _may_have_needless(plan: Plan) -> bool:
     bound, appends = plan.bound, plan.bound.rules.appends
     if bound.rules.resend or not bound.disposition.keys_are_rows:
@@ -81,8 +59,9 @@ def _may_have_needless(plan: Plan) -> bool:
     may_note = bound.fields.is_partial or bound.format.is_notification or _has_shrunk(bound)
     if plan.ops["update"] and (may_note or appends or plan.stage.entries.has_noted_records()):
         return True
-    names_columns = bound.tracking.writes_markers
-    may_tell = bound.definition.former_columns or (names_columns and bound.table.key)
+    # A key's earlier records may show other columns. A first load has none to look at.
+    has_markers = bound.tracking.writes_markers and bound.table.key and not bound.ledger.is_empty()
+    may_tell = bound.definition.former_columns or has_markers
     return bool(plan.ops["create"] and appends and may_tell)
 
 
@@ -120,14 +99,11 @@ class _Sieve:
     """Filters planned writes: keeps the needed ones, and counts the others as unchanged."""
 
     bound: Bound
-    facts: Facts
+    moved: frozenset[str]
     former: FormerColumns
+    news: News
     unchanged: int = 0
     _recognised: Counter[str] = field(default_factory=Counter)
-
-    @property
-    def moved(self) -> frozenset[str]:
-        return self.facts.moved
 
     def needed(self, batch: PendingBatch) -> Iterator[PlannedWrite]:
         bound, writes = self.bound, batch.planned()
@@ -208,14 +184,10 @@ class _Sieve:
             return False
         if bound.rules.appends:
             return True
-        if not (src := was.src or was.row[:SHORT]):  # the hash is of format 2 or older
+        if not source_digest(was):
             return is_moved or bound.edit.changes_records
-        is_inherited = write.key in self.facts.taken_over and bound.edit.changes_inherited_values
-        if is_inherited or bound.edit.changes_values:
-            return True
-        whole_row = bound.edit.was.columns or bound.edit.now.columns
-        columns = self.former.of(was.cols) if was.cols else whole_row
-        return columns is None or short_digests(rows.take([index]), columns) == [src]
+        now = SyncHash.read(write.sync_hash)
+        return not self.news.is_new(write.key, was, now, rows.take([index]))
 
     def _is_moved(self, write: PlannedWrite, record: LedgerRecord) -> bool:
         """Return whether a record has come from another key or stream, and lacks its new markers.
@@ -230,7 +202,10 @@ class _Sieve:
         bound = self.bound
         is_message = bound.rules.appends and bound.format.is_notification
         is_intact = is_whole(record) and write.key not in self.moved
-        return is_message and is_intact and not bound.edit.changes_wording
+        if not (is_message and is_intact) or bound.edit.changes_wording:
+            return False
+        ask = bound.settings.description.used_columns
+        return not ask or ask(bound.settings.own) is None  # a template does not list the columns
 
     def _former_contents(
         self, batch: PendingBatch, writes: Sequence[PlannedWrite]
@@ -251,7 +226,9 @@ class _Sieve:
         others = read_fields(before.fields).keys() - set(map(field_digest, mapper.columns_by_id))
         if not (others or before.marked):
             return False
-        if _apart_from_fields(before) != _apart_from_fields(SyncHash.read(write.sync_hash)):
+        now = SyncHash.read(write.sync_hash)
+        has_new_constants = before.fixed != now.fixed and not bound.rules.appends
+        if has_new_constants or _apart_from_fields(before) != _apart_from_fields(now):
             return False
         payload = payload or mapper.hashed_payload(row)
         return isinstance(payload, dict) and not any(
@@ -272,9 +249,8 @@ class _Sieve:
     def _as_note(self, write: PlannedWrite, record: LedgerRecord) -> PlannedWrite:
         before = record.sync_hash
         needs_sent = self.bound.tracking.writes_markers or not self.bound.fields.is_partial
-        is_moved = self._is_moved(
-            write, record
-        )  # no marker has its key, so only the ledger knows it
+        # No marker has a moved record's key, so only the ledger knows it.
+        is_moved = self._is_moved(write, record)
         sync_hash = SyncHash.read(write.sync_hash)._replace(
             fields=before.fields,
             links=before.links,
@@ -291,4 +267,4 @@ class _Sieve:
 
 def _apart_from_fields(sync_hash: SyncHash) -> object:
     links = {column: set(keys) for column, keys in read_links(sync_hash.links).items()}
-    return links, sync_hash.scope, sync_hash.fixed
+    return links, sync_hash.scope

@@ -23,12 +23,13 @@ from dlt_sinks._engine.strategies.new_columns import NewColumns
 from dlt_sinks._engine.types.bound import Bound, Fields, Narrowed
 from dlt_sinks._engine.types.facts import Effects
 from dlt_sinks._ledger.formats import DOUBTED, SyncHash, read_fields
-from dlt_sinks.fields import field_digest
+from dlt_sinks.fields import field_digest, key_label
 from dlt_sinks.model import Record, Row
 from dlt_sinks.reports import Overwrite, texts
 from dlt_sinks.values import fingerprint
 
 _MOST_DIFFERENCES = 10
+_UNKNOWN = "(unknown)"
 
 
 class WholeRow(Fields):
@@ -114,20 +115,23 @@ class Patch(Fields):
     def on_restore(
         self, bound: Bound, write: PlannedWrite, row: Row, read: Callable[[], Row | None]
     ) -> tuple[FieldChoice, Effects]:
-        deleted, new = SyncHash.read(write.hash_before or ""), NewColumns.of(bound)
-        payload = bound.mapper.hashed_payload(row)
-        every = list(cells(bound.mapper, payload, deleted)) if isinstance(payload, dict) else []
+        deleted, payload = SyncHash.read(write.hash_before or ""), bound.mapper.hashed_payload(row)
+        every = cells(bound.mapper, payload, deleted) if isinstance(payload, dict) else ()
         due = list(filter(self._is_due, every))
         fills = {cell.id for cell in due if cell.column.name in self.fills_only}
-        firsts = [cell for cell in due if new.is_first_write(cell, deleted)]
-        held = read() if fills or firsts else None
-        surprises = [
-            (c.column.name, Overwrite(texts(bound.keys.values(row)), c.column.field, theirs, ours))
-            for c in firsts
-            for theirs, ours in [((held or {}).get(c.id), row.get(c.column.name))]
-            if theirs not in (None, c.value, ours)
+        firsts = [
+            c for c in due if not c.before and NewColumns.of(bound).is_first_write(c, deleted)
         ]
-        empty = set() if held is None else {id_ for id_ in fills if held.get(id_) is None}
+        held = read() if fills or firsts else {}
+        if held is None:  # the fields may hold anything
+            held = dict.fromkeys([cell.id for cell in due], _UNKNOWN)
+        key, surprises = texts(bound.keys.values(row)), []
+        for id_, column, value, *_ in firsts:
+            if (theirs := held.get(id_)) not in (None, value, row[column.name], key_label(key)):
+                surprises.append(
+                    (column.name, Overwrite(key, column.field, theirs, row[column.name]))
+                )
+        empty = {id_ for id_ in fills if held.get(id_) is None}
         choice = self._restore_choice(bound, deleted, SyncHash.read(write.sync_hash), empty)
         return choice, Effects(surprises=surprises)
 

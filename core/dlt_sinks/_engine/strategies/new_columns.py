@@ -56,8 +56,11 @@ class NewColumns:
         return self.is_first_write(cell, before) and not is_our_label
 
 
-def check_surprises(bound: Bound, effects: Effects) -> None:
-    """Stop a load in which new columns would replace people's values."""
+def check_surprises(bound: Bound, effects: Effects, in_deleted: bool = False) -> None:
+    """Stop a load in which new columns would replace people's values.
+
+    `in_deleted` says that the values are in deleted records, which the change log does not cover.
+    """
     if not effects.surprises:
         return
     by_column = defaultdict(list)
@@ -70,7 +73,7 @@ def check_surprises(bound: Bound, effects: Effects) -> None:
         f"{spell_samples(bound, by_column)}\n"
         "To keep those values, list the columns to send in `fields`, or fill only empty fields "
         f"with {advice.option('write', dict.fromkeys(names, 'if_empty'))}. "
-        + how_to_replace(bound, names)
+        + how_to_replace(bound, names, in_deleted)
     )
 
 
@@ -88,8 +91,10 @@ def spell_samples(bound: Bound, by_column: Mapping[str, Sequence[Overwrite]]) ->
     )
 
 
-def how_to_replace(bound: Bound, columns: list[str]) -> str:
-    then = (
-        "`undo` then brings them back" if bound.options.keep_days else "With no log, that is final"
-    )
+def how_to_replace(bound: Bound, columns: list[str], in_deleted: bool = False) -> str:
+    then = "`undo` then brings them back"
+    if in_deleted:
+        then = "They are in records that this run restores, so that is final"
+    elif not bound.options.keep_days:
+        then = "With no log, that is final"
     return f"To replace them, set {advice.option('allow_overwrite', columns)}. {then}."

@@ -107,8 +107,19 @@ class Backup(Removal):
         return super().restoring(bound, row, payload, emptied | copy, from_row)
 
     def values_of(self, bound: Bound, gone: DeletedRecord) -> Row | None:
-        """Return a deleted record's values by field id, or `None` if they are unknown."""
-        return gone.backup
+        """Return a deleted record's values by field id, or `None` if they are unknown.
+
+        The service may still have the record, in its trash or because people had added to it. It
+        may then hold values that the backup lacks.
+        """
+        found = bound.service.fetch(bound.target, [gone.remote_id], values=True, trashed=True)
+        held = found[gone.remote_id].row if gone.remote_id in found else None
+        saved = self.saved_values(bound, gone)
+        return saved if held is None else (saved or {}) | _by_field_id(bound, held)
+
+    def saved_values(self, bound: Bound, gone: DeletedRecord) -> Row | None:
+        """Return the values of a record's backup by field id. With none, it is made anew."""
+        return gone.backup or {}
 
     def _restoring(
         self, bound: Bound, effects: list[Effects], batch: PendingBatch
@@ -117,12 +128,13 @@ class Backup(Removal):
         writes = batch.planned()
         _follow_keys(bound, writes, batch.rows)
         deleted = bound.ledger.deleted([write.key for write in writes if write.op == "create"])
-        for index, write in enumerate(writes):
+        rows = batch.rows.rows() if deleted else [{}] * len(writes)
+        for write, row in zip(writes, rows, strict=True):
             gone = deleted.get((write.key, write.number)) if write.op == "create" else None
             if not gone or gone.sync_hash.adopted or gone.sync_hash.by != bound.by:
                 yield write
                 continue
-            [row], read = batch.rows.take([index]).rows(), partial(self.values_of, bound, gone)
+            read = partial(self.values_of, bound, gone)
             write = write._replace(restores=True, hash_before=str(gone.sync_hash))
             choice, effect = bound.fields.on_restore(bound, write, row, read)
             effects.append(effect)
@@ -147,8 +159,8 @@ class Copy(Backup):
             for held in [record.row or {}]
         }
 
-    def values_of(self, bound: Bound, gone: DeletedRecord) -> Row | None:
-        return _by_field_id(bound, gone.backup)
+    def saved_values(self, bound: Bound, gone: DeletedRecord) -> Row | None:
+        return _by_field_id(bound, gone.backup or {})
 
     def restoring(
         self, bound: Bound, row: Row, payload: Any, copy: Row, changed: frozenset[str]
@@ -172,11 +184,8 @@ class Trash(Backup):
     def with_backups(self, bound: Bound, gone: Gone) -> Gone:
         return super().with_backups(bound, gone) if self.backs_up else gone
 
-    def values_of(self, bound: Bound, gone: DeletedRecord) -> Row | None:
-        found = bound.service.fetch(bound.target, [gone.remote_id], values=True, trashed=True)
-        if gone.remote_id in found:
-            return _by_field_id(bound, found[gone.remote_id].row)
-        return super().values_of(bound, gone)
+    def saved_values(self, bound: Bound, gone: DeletedRecord) -> Row | None:
+        return gone.backup
 
     def note_vanished(self, bound: Bound, gone: Gone) -> None:
         keep_deleted(bound, gone)
@@ -185,10 +194,8 @@ class Trash(Backup):
         return create._replace(op="update", remote_id=gone.remote_id, restores=True)
 
 
-def _by_field_id(bound: Bound, held: Row | None) -> Row | None:
+def _by_field_id(bound: Bound, held: Row) -> Row:
     """Return the values that are not empty, by field id. `held` has them by field name."""
-    if held is None:
-        return None
     values = ((id_, held.get(column.field)) for id_, column in bound.mapper.columns_by_id.items())
     return {id_: value for id_, value in values if value not in (None, "", [])}
 

@@ -46,18 +46,21 @@ def overlap(bound: Bound, stage: Stage, lookup: Lookup, prefix: str = "") -> Ove
 
 
 def _keyless_keys(bound: Bound, stage: Stage) -> set[str]:
-    """Return the keys under which a sync with no key may have posted this load's rows.
+    """Return the keys under which a sync with no key may have sent this load's rows.
 
-    Only notifications need these, since only they share a target with unrelated tables.
+    Such a key is a digest of the columns that the other sync had. A sync with only a few of our
+    columns, such as `select distinct region`, is unrelated, although its digests would match.
     """
-    if not bound.format.is_notification:
-        return set()
     ledgers = bound.stream.neighbours(bound.ledger).values()
     theirs = [Definition.from_stored(one.definition) for one in ledgers if one.definition]
-    choices = replace(bound.edit, inherited=theirs).known_columns
+    choices = [columns for one in theirs if not one.key for columns in one.known_columns]
+    if bound.format.is_notification:  # the channel may show a sync that the ledger does not know
+        choices += bound.edit.known_columns
+    fewest = len(bound.table.columns) / 2
+    choices = [one for one in choices if len(one) > fewest and set(bound.table.key) <= set(one)]
     return {
         key
-        for batch in stage.entries.writable_with_rows()
+        for batch in (stage.entries.writable_with_rows() if choices else ())
         for columns in choices
         for key in batch.rows.layout.values(bound.keys.by_content(batch.rows, columns))
     }
@@ -211,11 +214,12 @@ def _suspects(bound: Bound, found: Overlap) -> Counter[Owner]:
     """Return, for each other owner, how many of its notifications may be this load's rows.
 
     Many tables may notify one channel, each with ids from 1. So an equal key counts only if that
-    owner has been removed from `syncs.yml`. For any other, the content must be equal too.
+    owner has our table's name, or has been removed from `syncs.yml`. For any other, the content
+    must be equal too.
     """
     return Counter(
         {
-            one: keys if _has_left(bound, one) else found.rows[one]
+            one: keys if one.table == bound.name or _has_left(bound, one) else found.rows[one]
             for one, keys in found.keys.items()
         }
     )

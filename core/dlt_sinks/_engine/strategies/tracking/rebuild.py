@@ -31,6 +31,8 @@ from dlt_sinks.values import as_text, digest, fingerprint
 Logged = tuple[str | None, Row | None]
 """A message's key and row, as the plugin gives them."""
 _MOST_FIELD_LISTS = 20
+_DIGITS = 32
+"""The length of the content digest with which a hash starts."""
 
 
 @dataclass(frozen=True)
@@ -125,15 +127,14 @@ class Rebuild:
             if key is None or (
                 "\0" not in key and len(key) <= LONGEST_KEY and bound.ledger.owns(key)
             ):
-                yield Message(key, number, None if row is None else stamp, version)
+                form = None if row is None else self._form(row, stamp[:_DIGITS])
+                yield Message(key, number, None if row is None else stamp, version, form)
 
     def _hashes(self, rows: list[Row]) -> list[str]:
         """Return the hash of the record that each row left, as far as its message shows it."""
         rules, own = self.bound.rules, self.bound.disposition.own_columns
         if rules.appends:  # a delivered row is the same row, though a column has left `fields`
             rows = [{name: row[name] for name in self._columns if name in row} for row in rows]
-            if not rules.merge_key:
-                return list(map(self._appended_form, rows, fingerprint_each(rows)))
         if not (own or rules.merge_key):
             return fingerprint_each(rows)
         nulls = {field: None for field, name in self._columns.items() if name in own}
@@ -149,17 +150,21 @@ class Rebuild:
             hashes = list(map(partial(_with_period, validity), hashes, sources))
         return list(map(str, hashes))
 
-    def _appended_form(self, row: Row, content: str) -> str:
-        """Return an appended message's stamp. If it lacks some fields, note which it has."""
-        fields = tuple(row)
-        if len(fields) in (0, len(self._columns)):
+    def _form(self, row: Row, content: str) -> str:
+        """Return the digest by which a message is matched with a row of the load.
+
+        That is its `content`, unless the message was appended before the table had today's fields.
+        """
+        rules = self.bound.rules
+        fields = tuple(name for name in self._columns if name in row)
+        if not rules.appends or rules.merge_key or len(fields) in (0, len(self._columns)):
             return content
         if fields not in self._narrow and len(self._narrow) < _MOST_FIELD_LISTS:
             self._narrow[fields] = columns_signature(fields)
         return _narrow_form(content, self._narrow[fields]) if fields in self._narrow else content
 
     def _narrow_forms(self) -> Iterator[Page]:
-        """Yield the load's entries, each with its message's stamp under an earlier field list."""
+        """Yield the load's entries, each with its row's digest under an earlier list of fields."""
         for batch in self.stage.entries.writable_with_rows() if self._narrow else ():
             sent, layout = self.bound.mapper.hashed_fields(batch.rows), batch.rows.layout
             entries = batch.writes.select(
