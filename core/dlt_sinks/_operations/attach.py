@@ -11,7 +11,7 @@ import dlt
 from dlt.common.pipeline import get_dlt_pipelines_dir
 from dlt.common.runtime.run_context import RunContext, switched_run_context
 
-from dlt_sinks._definition.listing import project_of, qualified
+from dlt_sinks._definition.listing import Listing, project_of, qualified
 from dlt_sinks._dlt.config import FILE, Memo, option_value, set_up
 from dlt_sinks._dlt.destination import Sink, factory_of, sink
 from dlt_sinks._dlt.state import TRIAL_SUFFIX
@@ -55,6 +55,7 @@ class PastPipeline:
         destination = sink(memo.plugin, **{"destination_name": memo.sink, **options})
         given = canonical(destination.arguments, destination.plugin.description)
         destination.arguments = memo.options | given
+        destination.listing = Listing(project=project_of(memo.stream))
         _attached[destination] = memo
         return dlt.attach(self.name, str(self.working_dir.parent), destination=destination)
 

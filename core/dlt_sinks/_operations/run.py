@@ -153,26 +153,24 @@ def folder_pipeline(name: str, stream: str, to: Factory, progress: Any = None) -
 
 def listed(read: ReadTable) -> ListedTable:
     """Describe a table's source and read settings, without credentials, for its `Definition`."""
-    choices, source = asdict(read.choices), read.source
+    reading = reading_of(read.source, read.choices)
+    return ListedTable(name=read.found.name, reading=reading, states_mode=read.mode is not None)
+
+
+def reading_of(source: str, choices: Choices) -> dict[str, str]:
+    """Return a source and its read settings as text, without credentials. Nothing is opened."""
+    reads_table = files.is_database(source) and choices.query is None
     # The key is compared later, once it is known. `table` affects what is read only if it names a
     # database's table.
-    ignored = {"key", "repeat_last", *(() if _reads_table(read) else ["table"])}
+    ignored = {"key", "repeat_last", *(() if reads_table else ["table"])}
     reading = {
         name: ", ".join(value) if isinstance(value, list) else str(value).strip()
-        for name, value in choices.items()
+        for name, value in asdict(choices).items()
         if name not in ignored and value not in (getattr(Choices(), name), [])
     }
     is_path = "://" not in source and source != "-"
     place = _spellings(source)[0] if is_path else _without_login(source)
-    return ListedTable(
-        name=read.found.name,
-        reading={"source": Secrets(secret_parts(source, whole=False)).hide(place), **reading},
-        states_mode=read.mode is not None,
-    )
-
-
-def _reads_table(read: ReadTable) -> bool:
-    return files.is_database(read.source) and read.choices.query is None
+    return {"source": Secrets(secret_parts(source, whole=False)).hide(place), **reading}
 
 
 def load_tables(

@@ -13,14 +13,16 @@ from dlt_sinks import advice
 from dlt_sinks._definition.listing import Reading
 from dlt_sinks._dlt.backlog import pending_packages
 from dlt_sinks._dlt.destination import factory_of
-from dlt_sinks._engine.log import LoggedRun
+from dlt_sinks._engine.log import LoggedRun, log
+from dlt_sinks._engine.model import Setup
 from dlt_sinks._operations.attach import ledgers_of, setups_of
 from dlt_sinks._operations.run import ReadTable, RunFailed, RunFlags, load_tables
 from dlt_sinks._privacy.quoting import has_private_columns, hiding_cells
 from dlt_sinks._project.environments import check_environment
+from dlt_sinks._project.old_names import OldNames
 from dlt_sinks._project.opened import Project
 from dlt_sinks._project.order import in_running_order
-from dlt_sinks._project.reading import Sources
+from dlt_sinks._project.reading import Resolved, Sources
 from dlt_sinks._project.syncs import Sync
 from dlt_sinks.errors import ConfigError, RowsRejected, SinkError, message_of
 from dlt_sinks.reports import Outcome, Report
@@ -167,15 +169,24 @@ class _Runner:
                 _check_pending(project.syncs[one.name], one, pipeline)
             # Report a missing token or a wrong target first, before a slow query runs.
             project.find_records(one, pipeline)
-            for target, setup in zip(one.targets, setups_of(pipeline).values(), strict=True):
+            setups = list(setups_of(pipeline).values())
+            for target, setup in zip(one.targets, setups, strict=True):
                 check_environment(one, target, setup, project.by_env)
                 self._check_not_split(setup.stream)
             resolved = list(map(self.sources.resolve, one.tables))
-            settings = [setup.settings for setup in setups_of(pipeline).values()]
-            with hiding_cells(any(map(has_private_columns, settings))):
+            if pipeline.first_run or not one.lists_tables:  # else spare a known sync a query
+                self._check_old_names(one, setups, resolved)
+            with hiding_cells(any(has_private_columns(setup.settings) for setup in setups)):
                 tables = self._list(pipeline, list(map(self.sources.read, resolved)))
         with self.sources.watching(resolved):  # a source with a cursor is read during the run
             return load_tables(pipeline, tables, self.flags)
+
+    def _check_old_names(self, one: Sync, setups: list[Setup], tables: list[Resolved]) -> None:
+        for target, setup in zip(one.targets, setups, strict=True):
+            old_names = OldNames(self.project, one, target, setup)
+            old_names.check(tables)
+            if warning := old_names.late_takeover():
+                log.warning("%s", warning)
 
     def _check_not_split(self, stream: str) -> None:
         if stream in self.split_from:

@@ -7,15 +7,14 @@ from typing import Any
 
 from dlt_sinks import advice
 from dlt_sinks._engine.model import Setup
-from dlt_sinks._ledger.copying import stored_definitions
 from dlt_sinks._operations.attach import setups_of
 from dlt_sinks._operations.check import Check, Step, target_remarks
 from dlt_sinks._project.environments import check_environment
+from dlt_sinks._project.old_names import OldNames
 from dlt_sinks._project.opened import Project
 from dlt_sinks._project.reading import Resolved, Sources
 from dlt_sinks._project.syncs import Sync
 from dlt_sinks.errors import SinkError, SourceDown
-from dlt_sinks.secrets import wrap_errors
 from dlt_sinks.sources import source_columns_of
 from dlt_sinks.sources.logins import locate
 
@@ -39,11 +38,14 @@ def check_project(env: str | None = None, options: Mapping[str, Any] | None = No
                 with _step(result, f"{sync.name}: variables"):
                     sync.check_variables()
                 continue
+            tables = []
             for table in sync.tables:
                 with _step(result, f"{sync.name}: the source of {table.table!r}"):
-                    _check_source(sources.resolve(table), sources)
+                    _check_source(resolved := sources.resolve(table), sources)
+                    tables.append(resolved)
             for target in sync.targets:
-                _check_target(result, project, replace(sync, targets=[target]), options or {})
+                one = replace(sync, targets=[target])
+                _check_target(result, project, one, tables, options or {})
     return result
 
 
@@ -52,15 +54,22 @@ def _check_source(table: Resolved, sources: Sources) -> None:
         source_columns_of(locate(table.source), table.choices)
 
 
-def _check_target(result: Check, project: Project, sync: Sync, options: Mapping[str, Any]) -> None:
+def _check_target(
+    result: Check, project: Project, sync: Sync, tables: list[Resolved], options: Mapping[str, Any]
+) -> None:
     subject = f"{sync.name} to {sync.targets[0].name}"
     setup: Setup | None = None
     with _step(result, f"{subject}: options"):
         [setup] = setups_of(project.pipeline(sync, options)).values()
     if setup is None:
         return
-    with _step(result, f"{subject}: ledger"), wrap_errors(setup.settings.name, setup.secrets):
-        stored_definitions(setup.ledger)
+    with _step(result, f"{subject}: ledger"):
+        project.definitions(setup)
+        old_names = OldNames(project, sync, sync.targets[0], setup)
+        if len(tables) == len(sync.tables):  # else a source has failed its own step
+            old_names.check(tables, also_in_own_target=True)
+        if warning := old_names.late_takeover():
+            result.remarks.append(f"{sync.name} to {warning}")
     for table in filter(setup.settings.takes, setup.listing.tables):
         with _step(result, f"{subject}: credentials and target for {table!r}"):
             result.remarks += [f"{subject}: {remark}" for remark in target_remarks(setup, table)]

@@ -59,8 +59,8 @@ def _shared_table(ours: Setup, prod: Sync, target: Target) -> str | None:
     same_options = [n for n in tables if _spell_one_target(ours.settings, settings, n)]
     if same_options and set(settings.credentials()) == set(ours.settings.credentials()):
         return same_options[0]
-    own = _addresses(ours, tables)
-    others = set(_addresses(theirs, [*tables, *(one.name for one in prod.tables)]).values())
+    own = addresses(ours, tables)
+    others = set(addresses(theirs, [*tables, *(one.name for one in prod.tables)]).values())
     if shared := [name for name, address in own.items() if address and address in others]:
         return shared[0]
     # If neither target exists yet, assume that equal options mean the same target, since two
@@ -77,7 +77,8 @@ def _with_our_secrets(ours: Setup, arguments: Mapping[str, Any]) -> Settings | N
         return None
 
 
-def _addresses(setup: Setup, tables: list[str]) -> dict[str, str | None]:
+def addresses(setup: Setup, tables: list[str]) -> dict[str, str | None]:
+    """Return the address of each table's target, as a run with an empty ledger would find it."""
     with scratch_ledger(setup) as scratch:
         try:
             return locate_tables(scratch, dict.fromkeys(tables))

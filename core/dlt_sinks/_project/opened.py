@@ -42,6 +42,7 @@ class Project:
         self.env = env
         self.by_env = read_file(env)
         self.syncs = self.by_env[env]
+        self._definitions: dict[str, table_names.Stored] = {}
 
     def chosen(
         self, names: Sequence[str] = (), tags: Collection[str] = (), to: str | None = None
@@ -89,6 +90,7 @@ class Project:
         then left out, and are no error.
         """
         one.check_variables(is_for_reading)
+        self._definitions.clear()  # another sync may have run since
         # The pipeline gives its sinks a default stream. Only one that differs is an option.
         streams = [target.stream for target in one.targets if "stream" not in target.options]
         stream = next(iter(streams), one.targets[0].stream)
@@ -109,6 +111,13 @@ class Project:
         with suppress(SinkError):  # whatever opens the ledger next says what is wrong with it
             self._use_ledgers_names(one, sinks, setups)
         return pipeline
+
+    def definitions(self, setup: Setup) -> table_names.Stored:
+        """Return the definitions in a sink's ledger. They are read once for each pipeline."""
+        if setup.ledger not in self._definitions:
+            with wrap_errors(setup.settings.name, setup.secrets):
+                self._definitions[setup.ledger] = stored_definitions(setup.ledger)
+        return self._definitions[setup.ledger]
 
     def find_records(self, one: Sync, pipeline: dlt.Pipeline) -> None:
         """If no ledger knows a sync, look for its records under its earlier names."""
@@ -164,7 +173,8 @@ class Project:
             return None
         listing = relations.listing_of(one, target, self.syncs)
         setup = replace(beside, stream=qualified(one.project, target.stream), listing=listing)
-        return table_names.name_in_ledger(one, setup, relations.is_whole_rename(one, self.syncs))
+        is_rename = relations.is_whole_rename(one, self.syncs)
+        return table_names.name_in_ledger(one, setup, is_rename, self.definitions(setup))
 
     def departed(self, setups: Sequence[Setup]) -> Iterator[Departed]:
         """Yield the syncs that have left the file, from the ledgers of these syncs."""
@@ -178,9 +188,7 @@ class Project:
             s.pipeline for syncs in self.by_env.values() for s in syncs.values() if "to" in s.unset
         }
         for ledger, setup in {one.ledger: one for one in setups}.items():
-            with wrap_errors(setup.settings.name, setup.secrets):
-                stored = stored_definitions(ledger)
-            for (name, stream), tables in stored.items():
+            for (name, stream), tables in self.definitions(setup).items():
                 known = {t: Definition.from_stored(one or {}) for t, one in tables.items()}
                 is_listed = (name, stream) in listed or unqualified(stream) in unknown
                 if not is_listed and _is_of_project(stream, known, setup):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dlt_sinks._definition.listing import Reading
-from dlt_sinks._operations.run import ReadTable, listed, read_table
+from dlt_sinks._operations.run import ReadTable, read_table, reading_of
 from dlt_sinks._project import dbt
 from dlt_sinks._project.quoting import in_sql
 from dlt_sinks._project.syncs import SourceTable
@@ -30,6 +30,14 @@ class Resolved(NamedTuple):
     mode: Any
     written: dict[str, str]
     """The original text of each setting that had a variable or a dbt reference."""
+
+
+def stored_reading(table: Resolved) -> Reading:
+    """Return a table's source settings in the form that the ledger stores."""
+    reading = reading_of(locate(table.source), table.choices)
+    for name in table.written.keys() & reading.keys():
+        reading[name] = as_stored(table.written[name].strip(), reading[name])
+    return reading
 
 
 def written_query(table: SourceTable) -> str | None:
@@ -96,10 +104,7 @@ class Sources:
         """Read a table. Also return its source settings, in the form that the ledger stores."""
         with self.watching([table]):
             read = read_table(locate(table.source), table.choices, table.mode)
-        reading = dict(listed(read).reading)
-        for name in table.written.keys() & reading.keys():
-            reading[name] = as_stored(table.written[name].strip(), reading[name])
-        return read, reading
+        return read, stored_reading(table)
 
     @contextmanager
     def watching(self, tables: list[Resolved]) -> Iterator[None]:

@@ -13,21 +13,22 @@ from dlt_sinks._definition.listing import ListedTable, unqualified
 from dlt_sinks._definition.model import Definition
 from dlt_sinks._engine.locate import holds_records
 from dlt_sinks._engine.model import Setup
-from dlt_sinks._ledger.copying import stored_definitions
 from dlt_sinks._operations.plan import scratch_ledger
 from dlt_sinks._project.syncs import Sync
 from dlt_sinks.errors import Fatal
 from dlt_sinks.sources.table import table_name
 from dlt_sinks.values import similar_names
 
+Stored = Mapping[tuple[str, str], Mapping[str, Any]]
+"""A ledger's table definitions, by sink and stream."""
 
-def name_in_ledger(sync: Sync, setup: Setup, is_rename: bool) -> str | None:
+
+def name_in_ledger(sync: Sync, setup: Setup, is_rename: bool, stored: Stored) -> str | None:
     """Return the name that the ledger has for a sync's one table, or `None` if it has none.
 
     `is_rename` says that the sync is all that is left of the one that it takes over.
     """
     [(name, listed)] = setup.listing.tables.items()
-    stored = stored_definitions(setup.ledger)
     for stream in _streams(setup, listed, is_rename):
         tables = {n: _read(one) for n, one in stored.get((setup.settings.name, stream), {}).items()}
         if same := [n for n, one in tables.items() if one.listed_as == name] or similar_names(

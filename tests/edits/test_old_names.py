@@ -1,0 +1,94 @@
+"""A sync that is named like its table is renamed, and `takes_over` is missing, wrong or late."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.edits.support import sql, write_file
+
+slow = pytest.mark.slow
+ALL = "select * from accounts"
+
+
+def test_a_rename_stops_until_takes_over_is_right(team):
+    Path("people.csv").write_text("id,name\n1,Ann\n2,Bob\n")
+    entry = team.entry(source="people.csv", key="id")
+    team.sync({"contacts": entry})
+    for flags in [(), ("--dry-run",)]:
+        assert "add `takes_over: contacts`" in team.stop({"kunden": entry}, *flags)
+    assert "add `takes_over: contacts`" in team.cli("check", code=1).stdout
+    assert "Did you mean 'contacts'?" in team.stop({"kunden": entry | {"takes_over": "contcts"}})
+    assert "Did you mean 'contacts'?" in team.cli("check", code=1).stdout
+    report = team.sync({"kunden": entry | {"takes_over": "contacts"}})["kunden"]
+    assert (report["unchanged"], team.emulator.writes) == (2, [])
+
+
+@slow
+@pytest.mark.parametrize("env", [(), ("--env", "prod")])
+def test_a_new_sync_runs_once_the_old_one_is_retired(team, env):
+    entry, top = team.entry(query=ALL), {"project": "crm", "environments": {"prod": {}}}
+    team.sync({"accounts": entry}, *env, **top)
+    command = " ".join(["retire", "accounts", *env])
+    assert f"`dlt-sinks {command}`" in team.stop({"sales": entry}, *env, **top)
+    team.cli(*command.split())
+    assert team.sync({"sales": entry}, *env, **top)["sales"]["created"] == 4
+
+
+@slow
+def test_other_rows_targets_and_environments_do_not_stop(team):
+    entry = team.entry(query=ALL)
+    team.sync({"accounts": entry, "shown": entry | {"to": "print"}})
+    team.service.add_table("archive", id="number")
+    syncs = {
+        "europe": team.entry(query=f"{ALL} where region = 'eu'"),
+        "copy": entry | {"options": team.into("archive")},
+        "printed": entry | {"to": "print"},
+    }
+    write_file(syncs)
+    team.cli("sync")
+    assert [len(team.service.records(name)) for name in ("europe", "archive")] == [2, 4]
+    write_file({"sales": entry}, environments={"prod": {}})
+    team.cli("sync", "--env", "prod", "--dry-run")
+
+
+@slow
+@pytest.mark.parametrize("keeps", ["older", "newer"])
+def test_a_late_takes_over_warns_and_both_ways_out_work(team, keeps):
+    team.sync({"accounts": team.entry(query=ALL)})
+    entry = team.entry(query=f"{ALL} where id < 9")
+    team.sync({"sales": entry})
+    write_file({"sales": entry | {"takes_over": "accounts"}})
+    assert "`takes_over: accounts` has no effect" in team.cli("sync").stderr
+    assert "`takes_over: accounts` has no effect" in team.cli("check").stdout
+    name = "accounts" if keeps == "older" else "sales"
+    if keeps == "older":
+        team.cli("retire", "sales", "--delete")
+        assert not team.service.records("sales")
+    write_file({name: entry})
+    if keeps == "newer":
+        team.cli("retire", "accounts")
+    sql("UPDATE accounts SET name = 'new' WHERE id = 0")
+    assert "no effect" not in team.cli("sync").stderr
+    assert team.column("name", name) == ["new", "n1", "n2", "n3"]
+
+
+def test_a_rename_is_reported_before_the_missing_sql_table(cli, monkeypatch):
+    Path("people.csv").write_text("id,name\n1,Ann\n")
+    for database, table in [("app.db", "contacts"), ("other.db", "kunden")]:
+        sql(f"CREATE TABLE {table} (id INTEGER PRIMARY KEY, name TEXT)", database)
+    entry = {"source": "people.csv", "key": "id", "to": "sql"}
+    monkeypatch.setenv("DESTINATION__SQL__URL", "sqlite:///app.db")
+    write_file({"contacts": entry})
+    cli("sync")
+    write_file({"kunden": entry})
+    assert "add `takes_over: contacts`" in cli.error("sync")
+    monkeypatch.setenv("DESTINATION__SQL__URL", "sqlite:///other.db")
+    assert cli.json("sync")["syncs"][0]["report"]["created"] == 1
+
+
+@slow
+def test_retire_deletes_the_records_of_a_project_s_sync_that_has_left_the_file(team):
+    team.sync({"accounts": team.entry()}, project="crm")
+    write_file({"shown": team.entry(table="accounts", to="print")}, project="crm")
+    assert team.cli.json("retire", "accounts", "--delete")["deleted"] == 4
+    assert not team.service.records("accounts")
