@@ -1,6 +1,7 @@
 """The errors of dlt-sinks. The class that a plugin raises tells the core what to do next."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
 from typing import Any
 
@@ -125,9 +126,24 @@ def message_of(error: BaseException) -> str:
     return str(error) if isinstance(error, SinkError) else f"{type(error).__name__}: {error}"
 
 
+def _listed_in(word: str, folded_choices: Collection[str]) -> list[str]:
+    """Return the names in a `word` such as "id, name", if it seems to list some of the choices."""
+    for separator, enough in (("[,;]", any), (" ", all)):
+        names = list(filter(None, map(str.strip, re.split(separator, word))))
+        if len(names) > 1 and enough(name.casefold() in folded_choices for name in names):
+            return names
+    return []
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return "Did you mean ...?" for a misspelt `word`, or list all `choices` if none is close."""
     by_folded = {choice.casefold(): choice for choice in sorted(choices)}
-    if close := get_close_matches(word.casefold(), by_folded, n=1):
+    close = get_close_matches(word.casefold(), by_folded, n=1)
+    if (names := _listed_in(word, by_folded)) and not (close and _listed_in(close[0], by_folded)):
+        return (
+            "That is read as one name. Where several are allowed, write a list, such as "
+            f"[{', '.join(names)}], or repeat the flag."
+        )
+    if close:
         return f"Did you mean {by_folded[close[0]]!r}?"
     return f"Choose from: {', '.join(by_folded.values())}."

@@ -77,9 +77,9 @@ def connect(
 
 @hookspec
 def prepare(client: Any, table: Table, last_address: str | None) -> Any:
-    """`last_address` is the target's `address` in the last run.
+    """Find a table's target, and return what the other hooks get as `target`. It must not write.
 
-    Use it to follow a renamed target.
+    `last_address` is the target's `address` in the last run. Use it to follow a renamed target.
     """
 
 

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 from dlt_sinks.convert import shown
 from dlt_sinks.limits import LONGEST_KEY
-from dlt_sinks.model import GUARANTEES, Op, Row
+from dlt_sinks.model import GUARANTEES, Row
 from dlt_sinks.values import as_text, encodable, printable
 
 COUNTS = ("created", "updated", "deleted", "unchanged", "rejected", "requests")
@@ -204,7 +204,8 @@ class Report(Counts):
             if table.guarantee == "idempotent":
                 notes.append(f"{name}: delivery is {GUARANTEES['idempotent']}.")
             if table.collapsed:
-                notes.append(f"{name}: {table.collapsed:,} rows gave way to another of their key.")
+                rows = "1 row was" if table.collapsed == 1 else f"{table.collapsed:,} rows were"
+                notes.append(f"{name}: {rows} skipped, because another row has the same key.")
             if table.unlinked:
                 notes.append(f"{name}: {table.unlinked:,} links wait for rows yet to arrive.")
             if table.doubles:
@@ -238,7 +239,7 @@ def cell_text(value: object) -> str:
 class Sample:
     """One example of the writes that a plan would make, with the values before and after."""
 
-    op: Op
+    op: LoggedOp
     key: dict[str, str]
     before: Row | None
     """The record's current values by field, if this is an update and the sink can read them."""
@@ -320,7 +321,8 @@ class Plan(Report):
             if table.new_fields:
                 notes.append(f"{name}: new fields {', '.join(map(repr, table.new_fields))}")
             notes += [f"{name}: {sample}" for sample in (*table.samples, *table.overwrites)]
-            notes += [f"{name}: sends {text}" for text in table.previews]
+            lines = (line for text in table.previews for line in text.split("\n"))
+            notes += [f"{name}: sends {line}" for line in lines]
             notes += [f"{name}: reject {row}" for row in table.rejected_rows[:_ROWS_SHOWN]]
         notes += self._unchanged_cost()
         if self.seconds:

@@ -79,7 +79,7 @@ def test_the_last_row_of_a_key_wins_a_merge(machine, store):
     done = machine.run(sink(store), numbered(1, value="a") + numbered(1, value="b"), "merge", "id")
     assert held(store) == [(1, "b")]
     assert done.collapsed == 1
-    assert "1 rows gave way" in str(done)
+    assert "1 row was skipped" in str(done)
 
 
 @pytest.mark.parametrize(("order", "winner"), [("desc", "high"), ("asc", "low")])

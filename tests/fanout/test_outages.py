@@ -161,7 +161,7 @@ def test_legs_that_share_a_place_need_a_stream_each(machine, service):
 def test_a_plugins_guard_stops_every_leg_and_the_load_waits(machine, duck):
     up, guarded = Leg("up"), Leg("guarded", down="guard")
     destination = fanout(up.sink(), guarded.sink(), duck)
-    with fails("guarded: ", "every leg"):
+    with fails("guarded: ", "every target"):
         machine.run(destination, numbered(1))
     assert up.ids == []
     with pytest.raises(Exception, match="items"):

@@ -58,6 +58,8 @@ def undo(
     pipeline: "dlt.Pipeline", sink: str | None, run: str | None, dry_run: bool, output: Output
 ) -> Undo:
     """Revert one run in each of the sync's targets that the run changed, if its sink can undo."""
+    from dlt_sinks._operations.undo import as_one_run  # it imports dlt
+
     legs = _able(pipeline, _legs(pipeline, sink), "undo", output)
     if len(legs) > 1:  # a target may have been added later, or not been written by that run
         legs = [leg for leg in legs if _has_written(pipeline, leg, run)] or legs
@@ -66,9 +68,10 @@ def undo(
     plans = _in_each(legs, lambda leg: dlt_sinks.undo(pipeline, run, dry_run=True, sink=leg))
     newest = max(plans.values(), key=lambda plan: _started(pipeline, plan.run)).run
     changed = [leg for leg, plan in plans.items() if run or plan.run == newest]
-    each = _in_each(
-        changed, lambda leg: plans[leg] if dry_run else dlt_sinks.undo(pipeline, run, sink=leg)
-    )
+    each = {leg: plans[leg] for leg in changed}
+    if not dry_run:
+        with as_one_run(pipeline):
+            each = _in_each(changed, lambda leg: dlt_sinks.undo(pipeline, run, sink=leg))
     total = Undo(run=newest, left=[one for done in each.values() for one in done.left])
     for leg, done in each.items():
         total.include_leg(str(leg), done)

@@ -163,7 +163,8 @@ def _status(status: "Status") -> Text:
         for name, t in status.tables.items()
     ]
     last = status.runs[-_RUNS_SHOWN:]
-    runs = [[r.id, r.kind, r.outcome, *(r.counts.get(n, 0) for n in COUNTS)] for r in last]
+    counts = [*COUNTS, *["restored"] * any(run.counts.get("restored") for run in last)]
+    runs = [[r.id, r.kind, r.outcome, *(r.counts.get(n, 0) for n in counts)] for r in last]
     notes = [f"The last run failed: {run.error}" for run in last[-1:] if run.error]
     if status.is_retired:
         notes.append("It is retired.")
@@ -184,7 +185,7 @@ def _status(status: "Status") -> Text:
         Text(printable(title), "bold cyan"),
         Text(printable(f"Ledger: {status.ledger or 'none. The next run starts one.'}")),
         *_grid(["table", "records", "open intents", "quarantined"], tables),
-        *_grid(["run", "kind", "outcome", *COUNTS], runs),
+        *_grid(["run", "kind", "outcome", *counts], runs),
         *(Text(printable_lines(note), "yellow") for note in notes),
     ]
     return Text("\n").join(parts)

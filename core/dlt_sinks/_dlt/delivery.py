@@ -399,11 +399,11 @@ class Delivery:
         lines, kind = list(dict.fromkeys(map(str, errors))), Fatal
         if self.is_over and self.has_discarded:
             kind = LoadDiscarded
-            lines.append("The load is discarded for every leg that lacks it, and is read again.")
+            lines.append("The next run reads the rows again, for each target that lacks them.")
         elif not self.is_over:
             kind = ConfigError if all(isinstance(e, ConfigError) for e in errors) else Fatal
-            lines += ["That stopped every leg before its next write."] * self._was_halted
-            lines.append("The load is pending: the next run gives each leg only what it lacks.")
+            lines += ["That stopped every target before its next write."] * self._was_halted
+            lines.append("The load is pending: the next run gives each target only what it lacks.")
         failure = kind("\n".join(lines))
         failure.__cause__ = errors[0].__cause__
         return failure

@@ -314,8 +314,9 @@ class Run:
                     setup.settings.for_table(t).shared.on_reject == "raise" for t in tables
                 )
         message = "\n".join(messages) + (
-            "\nEvery run tries them again. Mend what their reasons name, or give them up "
-            "with `dlt-sinks failed --drop` or dlt_sinks.drop_quarantine(pipeline)."
+            "\nEvery run tries them again. Fix what their reasons name, or give them up with "
+            "`dlt-sinks failed --drop KEY`, `dlt-sinks failed --drop --all` or "
+            "dlt_sinks.drop_quarantine(pipeline)."
         )
         if raises:
             raise RowsRejected(message)

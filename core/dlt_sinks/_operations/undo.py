@@ -1,6 +1,7 @@
 """`undo()`: revert what a run changed, using its entries in the change log."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 import dlt
@@ -49,13 +50,20 @@ def undo(
         require("undo", setup)
     # A dry run's copy of the working directory has no finished packages.
     ran_here = _runs_in_working_dir(pipeline, setup)
+    with as_one_run(pipeline, dry_run) as current:
+        return _undo(current, name, run_id, ran_here, dry_run)
+
+
+@contextmanager
+def as_one_run(pipeline: dlt.Pipeline, dry_run: bool = False) -> Iterator[Run]:
+    """Start a run. The undos of several sinks inside the block are logged under its one id."""
     try:
         with (
             on_copies(pipeline, with_log=True)
             if dry_run
             else driver_of(pipeline).running() as current
         ):
-            return _undo(current, name, run_id, ran_here, dry_run)
+            yield current
     except PipelineStepFailed as failure:
         raise root_cause(failure) from None
 

@@ -26,6 +26,7 @@ _PLAIN_TYPES = {
     "null": r"~|null|Null|NULL|",
     "merge": r"<<",
 }
+_NO_SPACE = re.compile(r"([A-Za-z_]\w*):(?!//|:)\S")
 _ODD_SPACES = re.compile("[\u00a0\u2007\u202f]")
 
 
@@ -67,6 +68,7 @@ class Document:
         self.name = path.name
         try:
             text = yaml.reader.Reader(path.read_bytes()).buffer.removesuffix("\0")
+            self._lines = text.splitlines()
             loader = _Loader(_with_plain_spaces(text))
             if root := loader.get_single_node():
                 _check_size(root, {})
@@ -75,20 +77,35 @@ class Document:
         except OSError as error:
             raise ConfigError(f"{self.name} cannot be read: {error.strerror}.") from error
         except yaml.MarkedYAMLError as error:
-            # Do not use PyYAML's message, because it quotes the line, which may hold a secret.
-            line = error.problem_mark.line + 1 if error.problem_mark else 1
-            hint = (
-                ""
-                if isinstance(error, _Refused)
-                else ". Indent with spaces, and quote a value that has : , { or @"
-            )
-            raise ConfigError(f"{self.name}, line {line}: {error.problem}{hint}.") from None
+            line, problem = self._explained(error)
+            raise ConfigError(f"{self.name}, line {line}: {problem}") from None
         except RecursionError:
             raise ConfigError(
                 f"{self.name} nests its lists or mappings too deeply to be read. Use fewer levels."
             ) from None
         except yaml.YAMLError:
             raise ConfigError(f"{self.name} is not YAML text. Save it as UTF-8.") from None
+
+    def _explained(self, error: yaml.MarkedYAMLError) -> tuple[int, str]:
+        """Return an error's line number and text. PyYAML's own quotes the line, maybe a secret."""
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if isinstance(error, _Refused):
+            return line, f"{error.problem}."
+        # YAML reads `key:id` as the start of some text, and fails only at the next key.
+        filled = [(n, t) for n, t in enumerate(self._lines[:line], 1) if t.split("#")[0].strip()]
+        for number, text in filled[-2:]:
+            if found := _NO_SPACE.match(text.lstrip()):
+                return number, _needs_space(found[1])
+        return line, f"{error.problem}. Indent with spaces, and quote a value that has : , {{ or @."
+
+    def why_blank(self, position: Position) -> str:
+        """Return the error for a key that has no value, with the likeliest cause."""
+        key, text = str(position[-1]), self._lines[self.line(position) - 1]
+        if found := _NO_SPACE.match(key):  # as in {key:id}
+            return _needs_space(found[1])
+        if re.search(r":\s+#\S", text):
+            return f"{key!r} has no value. Quote one that starts with #."
+        return f"{key!r} has no value. Give it one, or indent the lines below it further than it."
 
     def line(self, position: Position) -> int:
         """Return the line number of the key at `position`, or else of its nearest parent key."""
@@ -108,6 +125,10 @@ class Document:
                 waiting.append(((*above, key.value), value))
                 if value.tag == f"{_TAG}null" and not value.value:
                     yield (*above, key.value)
+
+
+def _needs_space(key: str) -> str:
+    return f"put a space after the colon in `{key}:`."
 
 
 def _with_plain_spaces(text: str) -> str:

@@ -83,9 +83,7 @@ class _Reader:
     def _project(self) -> ProjectSpec:
         for position in self._document.blanks():
             if position[-2:-1] not in (("tables",), ("environments",), ("to",)):
-                self._note(
-                    position, f"{position[-1]!r} has no value. Quote one that starts with #."
-                )
+                self._note(position, self._document.why_blank(position))
         for place, error in self._outline.unset.items():
             if place[-1] == "takes_over":  # the sync that is taken over also depends on this value
                 self._note(place, error)
@@ -286,11 +284,14 @@ def _worded(fault: Any) -> str:
             "Put it under `options`." if is_option else suggest(key, level.model_fields)
         )
     if fault["type"] == "string_pattern_mismatch":
-        return f"{key!r} is no name. Start with a letter, and use up to 40 letters, digits and _."
+        return (
+            f"{key!r} is not a valid name. A name starts with a letter, and has up to 40 letters, "
+            "digits and underscores, as in crm_accounts."
+        )
     if fault["type"] in ("missing", "too_short"):
         return "it has no syncs. Start it with `syncs:`, and a name below that."
     if fault["type"] in ("model_type", "dict_type"):
-        return f"{key!r} must be a table of `key: value` lines."
+        return f"{key!r} must be a table of `key: value` lines, with a space after each colon."
     if "to" in names[-2:] and names[-2:-1] not in (["syncs"], ["tables"]):
         return "'to' must be a sink, or several that each have their options below them."
     if key in ("key", "text"):

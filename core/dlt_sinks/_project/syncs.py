@@ -116,7 +116,7 @@ def build_sync(name: str, env: str, project: str, in_file: Layered, own: Layered
         tables=_tables(name, keys, own.tables),
         lists_tables=bool(own.tables),
         enabled=keys.get("enabled", True),
-        tags=[tags] if isinstance(tags, str) else tags,
+        tags=[tag.strip() for tag in tags.split(",")] if isinstance(tags, str) else tags,
         description=keys.get("description"),
         owner=keys.get("owner"),
     )

@@ -128,7 +128,7 @@ class Expression(str):
 
 def _uses(node: nodes.Node, names: list[str]) -> Iterator[tuple[str, Any]]:
     """Yield each column that is read, with the constants that it is compared with, or `None`."""
-    if isinstance(node, nodes.Test) and node.name == "none":
+    if isinstance(node, nodes.Test) and node.name.lower() in ("none", "null"):
         node = nodes.Compare(node.node, [nodes.Operand("eq", nodes.Const(None))])
     if name := _column_of(node, names):
         yield name, None
@@ -189,6 +189,8 @@ class _Columns:
             return self._read.setdefault(found[0], self._row[found[0]])
         if name == "row":
             return self
+        if name.lower() == "null":  # as in SQL
+            return None
         columns = source_columns(self._row)
         raise ConfigError(
             f"`where` names {name!r}, which is not one of the columns. {suggest(name, columns)} "
@@ -201,6 +203,12 @@ class _Rewriter(NodeTransformer):
 
     def visit_Name(self, node: nodes.Name) -> nodes.Node:
         return nodes.Getitem(nodes.Name("_row", "load"), nodes.Const(node.name), "load")
+
+    def visit_Test(self, node: nodes.Test) -> nodes.Node:
+        self.generic_visit(node)
+        if node.name.lower() in ("none", "null"):
+            node.name = "none"
+        return node
 
     def visit_Compare(self, node: nodes.Compare) -> nodes.Node:
         self.generic_visit(node)

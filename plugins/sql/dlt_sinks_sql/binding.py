@@ -1,6 +1,7 @@
 """Find the target table, and decide which of its columns each source column is written to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 
 from dlt_sinks import Column, ConfigError, Table, advice
 from dlt_sinks.fields import match_fields
@@ -41,14 +42,26 @@ def _columns_by_field(table: Table, schema: Schema) -> dict[str, Column]:
     names = match_fields(table.columns, schema.fields)
     if lacking := [column.field for column in table.columns if column.field not in names]:
         spare = [name for name in schema.fields if name not in names.values()]
-        example = {c.name: names[c.field] for c in table.columns if c.field in names}
+        places = names | _likeliest(lacking, spare)
+        example = {c.name: places[c.field] for c in table.columns if c.field in places}
+        left_out = " and ".join(repr(name) for name in lacking if name not in places)
         raise ConfigError(
             f"{schema.name} has no column {' or '.join(map(repr, lacking))}, and this sink adds "
             "none. List in `fields` the columns to send and where each goes"
             + (f", as in {advice.option('fields', example)}." if example else ".")
+            + (f" That example does not send {left_out}." if example and left_out else "")
             + (f" The table's other columns are: {', '.join(spare)}." if spare else "")
         )
     return {names[column.field]: column for column in table.columns}
+
+
+def _likeliest(lacking: Sequence[str], spare: Sequence[str]) -> dict[str, str]:
+    """Return the `spare` column whose name is closest to each `lacking` one, if any is close."""
+    free, found = {name.casefold(): name for name in spare}, {}
+    for name in lacking:
+        for close in get_close_matches(name.casefold(), free, n=1):
+            found[name] = free.pop(close)
+    return found
 
 
 def _check_writable(table: Table, schema: Schema, column: Column, field: Field) -> None:

@@ -36,7 +36,7 @@ def preview(target: Target, changes: Sequence[Change]) -> str:
     """Return the statements that would write these changes, each with its parameters."""
     speller = target.speller
     return "\n".join(
-        f"{speller.readable(sql)}\n-- {_spelt(parameters)}"
+        f"{speller.readable(sql)} -- {_spelt(parameters)}"
         for sql, parameters in statements(speller, target, changes)
     )
 

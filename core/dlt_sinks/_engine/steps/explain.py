@@ -12,7 +12,7 @@ from dlt_sinks._engine.steps.review import work_of
 from dlt_sinks._engine.types.bound import Bound
 from dlt_sinks._engine.types.plan import Plan
 from dlt_sinks.model import Change, Op, Row
-from dlt_sinks.reports import Sample, TablePlan, texts
+from dlt_sinks.reports import LoggedOp, Sample, TablePlan, texts
 
 _OPS: tuple[Op, ...] = ("create", "update", "delete")
 _SAMPLES = 3
@@ -86,18 +86,18 @@ def _samples(plan: Plan, op: Op) -> Iterator[Sample]:
         narrows = op == "update" and bound.fields.is_partial
         changes = ChangeMaker(bound).make(batch) if narrows else [None] * len(batch)
         for write, row, after, change in zip(writes, rows, fields, changes, strict=True):
+            shown_as: LoggedOp = "restore" if write.restores else op
             if write.position is None:
                 key = bound.tracking.readable_key(write.key, write.key_values)
-                yield Sample(op, texts(key), None, None)
+                yield Sample(shown_as, texts(key), None, None)
                 continue
             before = held[write.remote_id].row if write.remote_id in held else None
             if isinstance(change, PendingChange):
                 after = _narrowed(bound, change, row, before or {}, after)
                 if not after and bound.table.update_only:
                     continue  # with no markers to write, nothing is sent
-            yield Sample(
-                op, texts(bound.keys.values(row)), before, None if op == "delete" else after
-            )
+            key, after = texts(bound.keys.values(row)), None if op == "delete" else after
+            yield Sample(shown_as, key, before, after)
 
 
 def _narrowed(bound: Bound, change: PendingChange, row: Row, before: Row, fields: Row) -> Row:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from dlt_sinks import advice
+from dlt_sinks._definition.listing import unqualified
 from dlt_sinks._engine.batches import PendingBatch
 from dlt_sinks._engine.log import log
 from dlt_sinks._engine.mapping.spelling import is_same_value
@@ -20,7 +21,7 @@ from dlt_sinks._engine.strategies.new_columns import (
 )
 from dlt_sinks._engine.types.bound import Bound
 from dlt_sinks._ledger.looks import is_outdated, set_outdated
-from dlt_sinks._ledger.stream import Stream
+from dlt_sinks._ledger.stream import Stream, streams_in
 from dlt_sinks.errors import LoadDiscarded
 from dlt_sinks.model import Record
 from dlt_sinks.partitions import WHOLE, Partition
@@ -107,7 +108,7 @@ class FirstAdoptions:
         self.check_values([self._about_owner()] if may_lack_rows and not bound.options.owns else [])
         if may_lack_rows and not bound.load.is_dry_run:
             log.warning(
-                "%s: table %r: the ledger is %s. %s Keep `ledger` where it lasts.",
+                "%s: table %r: the ledger %s. %s Keep `ledger` where it lasts.",
                 *(bound.settings.name, bound.name, self._ledger_state(), _EARLIER_ROWS),
             )
 
@@ -116,9 +117,9 @@ class FirstAdoptions:
         faults = [self._about_values()] if self._overwrites else []
         if faults or other_faults:
             raise LoadDiscarded(
-                f"the ledger is {self._ledger_state()}, and {self._records:,} of the rows found a "
-                "record in the target. No record was written. If this sync has run before, set "
-                "`ledger` to the ledger that it had.\n" + "\n".join([*faults, *other_faults])
+                f"the ledger {self._ledger_state()}, and {self._records:,} of the rows found a "
+                f"record in the target. No record was written. {self._about_past()}\n"
+                + "\n".join([*faults, *other_faults])
             )
 
     def _compare(
@@ -144,8 +145,21 @@ class FirstAdoptions:
                     yield columns[name], Overwrite(key, name, held[name], sent[name])
 
     def _ledger_state(self) -> str:
-        is_old = is_outdated(self.bound.stream, self.bound.name)
-        return "older than this machine's last run" if is_old else "empty"
+        stream = self.bound.stream
+        if is_outdated(stream, self.bound.name):
+            return "is older than this machine's last run"
+        has_others = any(one.name != stream.name for one in streams_in(stream.database))
+        return "knows other syncs, but not this sync's table" if has_others else "is empty"
+
+    def _about_past(self) -> str:
+        stream = self.bound.stream
+        neighbours = stream.neighbours(self.bound.ledger).items()
+        others = [
+            o.stream for o, one in neighbours if o.stream != stream.name and not one.is_empty()
+        ]
+        if others and not is_outdated(stream, self.bound.name):
+            return f"The sync {unqualified(min(others))!r} has written to the same target."
+        return "If this sync has run before, set `ledger` to the ledger that it had."
 
     def _about_values(self) -> str:
         names = list(self._samples)

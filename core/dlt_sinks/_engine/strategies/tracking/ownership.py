@@ -302,9 +302,11 @@ def _ways_out(bound: Bound, other: Owner) -> str:
         flags=advice.source_key("table", other.table),
         yaml=f"the name {other.table!r} for the table",
     )
+    # A target that finds records by key has only one record for each key.
+    shares = "To have both write to the same records" * bound.tracking.finds_by_key
     if other.stream == ours.stream:
-        beside = advice.option("tables", {other.table: {}})
-        return f"To carry on with those records, use {table}. To write new ones too, set {beside}."
+        beside, too = advice.option("tables", {other.table: {}}), shares or "To write new ones too"
+        return f"To carry on with those records, use {table}. {too}, set {beside}."
     if other.stream == unqualified(ours.stream):
         return (
             f"To carry on with those records, use {table}. Otherwise give this sync another name."
@@ -318,7 +320,7 @@ def _ways_out(bound: Bound, other: Owner) -> str:
         if not listing.folder:
             first += f". To take only those of this load's keys, set {_takes_over(bound, name)}"
     beside = advice.option("stream", unqualified(ours.stream))
-    return f"{first}. To write new records beside them, set {beside}."
+    return f"{first}. {shares or 'To write new records beside them'}, set {beside}."
 
 
 def _takes_over(bound: Bound, stream: str) -> str:
