@@ -96,8 +96,8 @@ def _samples(plan: Plan, op: Op) -> Iterator[Sample]:
                 after = _narrowed(bound, change, row, before or {}, after)
                 if not after and bound.table.update_only:
                     continue  # with no markers to write, nothing is sent
-            key, after = texts(bound.keys.values(row)), None if op == "delete" else after
-            yield Sample(shown_as, key, before, after)
+            key = texts(bound.keys.values(row))
+            yield Sample(shown_as, key, before, None if op == "delete" else after)
 
 
 def _narrowed(bound: Bound, change: PendingChange, row: Row, before: Row, fields: Row) -> Row:
