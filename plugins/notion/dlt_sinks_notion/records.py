@@ -168,7 +168,7 @@ def _to_record(
     sync_key, sync_hash = read_markers(
         *(text(page, target.marker(n)) for n in (SYNC_KEY, SYNC_HASH))
     )
-    return Record(page["id"], sync_key, sync_hash, untouched, row)
+    return Record(page["id"], sync_key, sync_hash, untouched, row, created=page["created_time"])
 
 
 def row_of(api: Api, target: Target, page: Json) -> Row:
