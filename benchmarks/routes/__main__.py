@@ -1,6 +1,6 @@
 """Time every source into every sink through the command line, and list the worst gap first.
 
-A figure is the CPU time of a whole process. With no options, it takes about half an hour.
+A figure is the CPU time of a whole process. With no options, it takes about 15 CPU minutes.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.routes.route import Route, Timing, measure, start_up
 from benchmarks.routes.shapes import SHAPES
 from benchmarks.routes.sources import MOST_ROWS, SOURCES, Sources
-from benchmarks.routes.targets import OPERATIONS, SINKS, Servers
+from benchmarks.routes.targets import OPERATIONS, READ_NO_SOURCE, SINKS, Servers
 
 
 def arguments() -> argparse.Namespace:
@@ -27,7 +27,7 @@ def arguments() -> argparse.Namespace:
         parser.add_argument(f"--{name}", nargs="+", choices=list(choices), default=list(choices))
     parser.set_defaults(shapes=["european"])
     sizes = "each is cut to the most that its source and sink are given"
-    parser.add_argument("--rows", nargs="+", type=int, default=[100, 20_000], help=sizes)
+    parser.add_argument("--rows", nargs="+", type=int, default=[100, 10_000], help=sizes)
     parser.add_argument("--rounds", type=int, default=1, help="the median is shown")
     parser.add_argument(
         "--profiles", type=Path, help="a folder for cProfile's files; slows the sink"
@@ -44,6 +44,12 @@ def routes(chosen: argparse.Namespace) -> list[Route]:
         )
     )
     return list(dict.fromkeys(found))
+
+
+def operations(route: Route, chosen: argparse.Namespace) -> list[str]:
+    """Return the operations to time. Those that read no source are timed for the first one only."""
+    is_first = route.source == chosen.sources[0]
+    return [name for name in chosen.operations if is_first or name not in READ_NO_SOURCE]
 
 
 def line(rounds: list[Timing]) -> tuple[float, str]:
@@ -81,7 +87,7 @@ def main(chosen: argparse.Namespace) -> None:
     with TemporaryDirectory() as folder, ExitStack() as stack:
         sources, servers = Sources(Path(folder), stack), Servers(stack)
         for route, _ in product(routes(chosen), range(chosen.rounds)):
-            for timing in measure(route, chosen.operations, sources, servers, profiles):
+            for timing in measure(route, operations(route, chosen), sources, servers, profiles):
                 timings[route, timing.operation].append(timing)
                 print(line([timing])[1], file=sys.stderr, flush=True)
     print("| Source | Sink | Shape | Rows | Operation | CPU s | By hand | Speed | Peak MB |")

@@ -21,6 +21,7 @@ from tests.support import broker, postgres, rest_servers, services
 
 LOADS = ("first load", "unchanged", "dry run", "1% changed", "log KEY")
 OPERATIONS = (*LOADS, "verify", "undo")
+READ_NO_SOURCE = ("log KEY", "verify", "undo")
 
 
 class Target(NamedTuple):
