@@ -119,7 +119,7 @@ SEQUENCES = {
         "rest",
         118,
         "append with no key, cursor, fields, query"
-        " / column appears over people's values, sync is split by rows",
+        " / column appears over people's values, sync is split by rows / lost ledger",
     ),
     "an update_only table with a cursor loses its key": (
         "notion",

@@ -17,6 +17,7 @@ from dlt_sinks._engine.pages import chunks
 from dlt_sinks._engine.rules.compare import by_number
 from dlt_sinks._engine.scratch.stage import Stage
 from dlt_sinks._engine.service import LOOKUP_SIZE
+from dlt_sinks._engine.steps.compared import FormerColumns
 from dlt_sinks._engine.types.bound import Bound
 from dlt_sinks._engine.types.facts import Facts, Staged
 from dlt_sinks._engine.types.plan import Plan
@@ -27,6 +28,8 @@ from dlt_sinks.errors import LoadDiscarded
 from dlt_sinks.reports import spell_key, texts
 
 Records = dict[str, list[LedgerRecord]]
+Choices = Sequence[list[str] | None]
+"""Lists of columns, where `None` stands for all of them."""
 _SHOWN = 3
 
 
@@ -40,7 +43,8 @@ def take_records(bound: Bound, rows: Staged, facts: Facts) -> Facts:
         if ledger and bound.format.is_notification:
             _forget_given(bound, rows.stage, ledger)
         contested = _sent_by(bound, partner)
-        for keys in _lacking(bound, rows.stage, ledger):
+        columns = _former_key_columns(bound, partner, ledger, facts.lookup)
+        for keys in _lacking(bound, rows.stage, columns):
             live = _live(bound, partner, ledger, facts.lookup, keys)
             outdated |= _drop_retries(rows.stage, set(live))
             both = contested.intersection(live) - outdated
@@ -127,12 +131,12 @@ def _partners(bound: Bound, facts: Facts) -> dict[Owner, TableLedger | None]:
     }
 
 
-def _lacking(bound: Bound, stage: Stage, theirs: TableLedger | None) -> Iterator[list[str]]:
+def _lacking(bound: Bound, stage: Stage, choices: Choices) -> Iterator[list[str]]:
     """Yield the keys that the load sends and has no record for."""
     lacking = {
         key
         for keys in chain(
-            stage.entries.wanted_key_pages(), _former_content_keys(bound, stage, theirs)
+            stage.entries.wanted_key_pages(), _former_content_keys(bound, stage, choices)
         )
         for key in set(keys).difference(bound.ledger.hashes_of(keys)[0])
         if key.startswith((KEYED, CONTENT))
@@ -140,15 +144,26 @@ def _lacking(bound: Bound, stage: Stage, theirs: TableLedger | None) -> Iterator
     return chunks(sorted(lacking), LOOKUP_SIZE)
 
 
-def _former_content_keys(
-    bound: Bound, stage: Stage, theirs: TableLedger | None
-) -> Iterator[list[str]]:
-    """Yield the keys that rows had while the partner's table had no key, or had other columns."""
-    choices: list[list[str] | None] = []
-    if bound.table.key and theirs and theirs.keyless_keys():
-        choices = [None, [column.name for column in bound.table.columns], *bound.edit.known_columns]
-    elif bound.rules.appends and not bound.table.key:
-        choices += bound.definition.former_columns
+def _former_key_columns(
+    bound: Bound, partner: Owner, theirs: TableLedger | None, lookup: Lookup | None
+) -> Choices:
+    """Return the lists of columns that may have keyed rows while the partner had no key."""
+    if bound.table.key:
+        sent = [column.name for column in bound.table.columns]
+        return [None, sent, *bound.edit.known_columns] if theirs and theirs.keyless_keys() else []
+    if not bound.rules.appends:
+        return []
+    signatures = set[str]()
+    if lookup and lookup.can_scan and not bound.ledger.definition:  # only markers may still tell
+        signatures = lookup.scan(
+            partner.prefix, lambda found: {SyncHash.read(one.sync_hash).cols for one in found}
+        )
+    signed = filter(None, map(FormerColumns(bound).of, signatures - {""}))
+    return [*bound.definition.former_columns, *signed]
+
+
+def _former_content_keys(bound: Bound, stage: Stage, choices: Choices) -> Iterator[list[str]]:
+    """Yield the keys that the load's rows have if they are keyed by each list of columns."""
     for batch in stage.entries.writable_with_rows() if choices else ():
         keys = batch.writes.values("key")
         known = set(bound.ledger.hashes_of(keys)[0]) if bound.table.key else set()
