@@ -35,7 +35,7 @@ class Definition:
     where: str | None = None
     """The expression, a digest of the function, `OPAQUE`, or empty."""
     constants: str | None = None
-    """A digest of `Description.constants`, or empty."""
+    """A digest of the fixed values that the sink adds to every record. Empty if it adds none."""
     is_sent: bool = True
     """False if `only` leaves the table out."""
     key: list[str] | None = None
@@ -56,7 +56,7 @@ class Definition:
     compared: list[str] = field(default_factory=list)
     """For notifications, the columns in which a change has a row posted again."""
     first_constants: str = ""
-    """The `constants` of the records whose hashes name none."""
+    """The first stored value of `constants`. It applies to each record whose hash names none."""
     former_columns: list[list[str]] = field(default_factory=list)
     """Each earlier value of `columns`, oldest first."""
     is_reshaped: bool = False

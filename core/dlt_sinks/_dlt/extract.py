@@ -29,13 +29,13 @@ _COLUMN_TYPES = {str: "text", **_NUMBER_TYPES}
 
 @dataclass
 class _Key:
-    """One key column, under its name in the rows."""
+    """The types seen in one key column. `column` is its name in dlt's schema."""
 
     column: str
     known_type: str | None
     """Its type in the schema, before this extract's rows."""
     value_types: dict[type, None] = field(default_factory=dict)
-    """In the order in which they came."""
+    """The Python types of the column's values, in the order of their first appearance."""
 
 
 @dataclass
@@ -60,7 +60,7 @@ class ExtractObserver:
         self._tables: defaultdict[str, _Table] = defaultdict(_Table)
 
     def observing(self, storages: Mapping[str, Any]) -> AbstractContextManager[None]:
-        """Look at the items that dlt writes to these storages, which are by format."""
+        """Watch the items that dlt writes. `storages` has dlt's item storage for each format."""
         return compat.before_writes(storages, {"object": self._see_dicts, "arrow": self._see_arrow})
 
     def add_to(self, facts: PackageFacts, state_before: Any) -> None:
@@ -90,9 +90,9 @@ class ExtractObserver:
         ]
 
     def keep_key_spellings(self, pipeline: dlt.Pipeline, load_id: str) -> None:
-        """Stop dlt from making two keys of one, or one of two, as it fits values to a column.
+        """Stop dlt from changing a key's text when it converts the key to its column's type.
 
-        It would read "007" as 7 in a column of numbers, and write 1.0 as "1.0" in one of text.
+        dlt would read "007" as 7 in a column of numbers, and write 1.0 as "1.0" in one of text.
         """
         packages = compat.extracted_packages(pipeline)
         for name, table in self._tables.items():
@@ -189,13 +189,16 @@ class ExtractObserver:
 
 
 def read_pages(path: Path) -> Iterator[list[Any]]:
-    """Yield the rows of an extracted file of dicts, as dlt wrote them."""
+    """Yield a list of rows for each line of a JSONL file that dlt's extract wrote."""
     with FileStorage.open_zipsafe_ro(str(path), "rb") as lines:
         yield from map(json.typed_loadb, lines)
 
 
 def rewrite_pages(path: Path, change: Callable[[list[Any]], list[Any]]) -> None:
-    """Replace an extracted file of dicts, and leave any hard link to it as it was."""
+    """Rewrite an extracted JSONL file, passing each line's list of rows through `change`.
+
+    A new file replaces the old one, so any hard link to the old file keeps the old rows.
+    """
     draft = path.parent.with_name("rewritten")
     with gzip.open(draft, "wb") if path.suffix == ".gz" else draft.open("wb") as file:
         for page in filter(None, map(change, read_pages(path))):
@@ -211,7 +214,7 @@ def _dict_files(packages: Any, load_id: str, table: str) -> list[Path]:
 
 
 def position_digest(position: Any) -> str:
-    """Return a digest of how far one of dlt's cursors has come."""
+    """Return a digest of a dlt cursor's last value, and of the rows seen at that value."""
     return digest(
         [json.dumps(position.get("last_value")), sorted(position.get("unique_hashes", ()))]
     )

@@ -136,7 +136,11 @@ class TableLedger:
                 self._set(written_at=time.time())
 
     def built_at(self, address: str) -> None:
-        """Store the address of a newly created target, and forget any earlier target there."""
+        """Store the address of a newly created target.
+
+        If this table had an earlier target with the same address, delete what the ledger holds for
+        that target.
+        """
         same = [
             places.c[name] == getattr(self._row, name) for name in ("sink", "stream", "table_name")
         ]

@@ -1,4 +1,4 @@
-"""A real spreadsheet, as the conformance suite needs it. Reads with Google's values API alone."""
+"""Let the conformance suite test a real spreadsheet. Cells are read with Google's values API."""
 
 import json
 import time

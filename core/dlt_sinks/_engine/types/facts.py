@@ -15,7 +15,10 @@ from dlt_sinks._ledger.log import Former
 from dlt_sinks.reports import Overwrite
 
 Intents = Mapping[str, Mapping[int, Intent]]
-"""Writes whose outcome was never recorded, by key and then by number."""
+"""Writes whose outcome was never recorded, as `{key: {record number: intent}}`.
+
+A key may have several records, as in an append. The record number tells them apart.
+"""
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,7 @@ class Facts:
     moved: frozenset[str] = frozenset()
     """The keys whose records were filed under another key or stream until this load."""
     moves: Mapping[Slot, Former] = field(default_factory=dict)
-    """The former state of each record whose key has changed, by its new `(key, number)`.
+    """The former state of each record whose key has changed, by its new key and record number.
 
     The change log stores that state.
     """

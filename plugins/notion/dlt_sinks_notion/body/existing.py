@@ -31,7 +31,7 @@ class ExistingBlock(Block):
     edited: bool
     """Whether someone else edited the block last, in which case its text may be theirs."""
     children: Sequence["ExistingBlock"] = ()
-    """The blocks under this one. They are read only if this block is the sink's."""
+    """The blocks under this one. They are fetched only if this block is the sink's."""
 
     @property
     def has_peoples_work(self) -> bool:
@@ -52,15 +52,16 @@ def read(
 ) -> tuple[list[ExistingBlock], Marker]:
     """Return a page's blocks, and the `_sync_body` marker to store during the rewrite.
 
-    That marker has no digest yet, which shows that the body is unfinished. It records which blocks
-    are the sink's, in case the write is interrupted.
+    That marker has no digest yet, which shows that the body is unfinished. In case the write is
+    interrupted, it names the integrations that have written the body, and lists the blocks to leave
+    alone: those that another program made with the sink's token.
     """
     me = api.author
     authors = tuple(dict.fromkeys([*marker.authors, me]))
     existing = _read_children(api, page_id, authors, set(marker.keep))
     if me not in marker.authors:
-        # Another program made these with our token, or we did and the marker was cleared.
-        # Such a block counts as the sink's only if it has the very text that is to be written.
+        # Any block made with our token is another program's, or ours from before the marker was
+        # cleared. It counts as the sink's only if it has the very text that is to be written.
         same = {block.all_words for block in wanted}
         existing = [
             replace(b, ours=False) if b.author == me and b.all_words not in same else b

@@ -13,7 +13,10 @@ from dlt_sinks.model import Record, T
 
 @dataclass(frozen=True, kw_only=True)
 class Inventory(Lookup):
-    """Reads each of the ledger's records from the target, and gives it the ledger's markers."""
+    """Reads each of the ledger's records from the target, and adds its markers from the ledger.
+
+    The markers are added in memory. Nothing is written to the target.
+    """
 
     bound: Bound
 
