@@ -374,7 +374,10 @@ class TableLedger:
         self._run(statement, keys=json.dumps(keys))
 
     def undisturbed(self) -> set[str]:
-        """Return the watched keys whose records are as `stamp_watches` last saw them."""
+        """Return the watched keys whose newest record's hash is the same as at `stamp_watches`.
+
+        A key is *watched* while a write of unknown outcome may still reach its record.
+        """
         query = f"SELECT key FROM {watched} WHERE place = :place AND stamp = ({_STAMP})"
         return {key for (key,) in self._run(query)}
 

@@ -38,7 +38,7 @@ class Check:
 
     steps: list[Step] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    """Notes for the user, such as what could not be tested."""
+    """Notes that are not failures, such as a missing right or a test that could not be run."""
     abilities: dict[str, str | None] = field(default_factory=dict)
     """Maps each ability, such as "undo", to what the plugin lacks for it, or else to `None`."""
 
@@ -116,7 +116,10 @@ def _setup(destination: Sink) -> Setup:
 
 
 def target_remarks(setup: Setup, name: str) -> list[str]:
-    """Test the credentials and the target of the table `name`. Return what could not be tested."""
+    """Test the credentials and the target of the table `name`, and raise if a test fails.
+
+    Return notes for the user, such as a right that the login lacks, or the delivery guarantee.
+    """
     settings = setup.settings.for_table(name)
     options = settings.shared
     attempts = min(options.max_attempts, _ATTEMPTS)

@@ -118,7 +118,10 @@ def _check_successors(setup: Setup, stream: Stream) -> None:
 
 
 def _close(stream: Stream, pipeline: str, keeps_quarantine: bool) -> None:
-    """Drop a retired sync's unsent rows, and reset its cursors in case it ever runs again."""
+    """Drop a retired sync's unsent rows, and reset its cursors in case it ever runs again.
+
+    With `keeps_quarantine`, the rows in quarantine stay.
+    """
     ledgers = stream.latest_tables()
     for ledger in () if keeps_quarantine else ledgers.values():
         ledger.quarantine.forget(lambda key: True)

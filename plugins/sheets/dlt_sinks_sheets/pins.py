@@ -27,13 +27,17 @@ _MOST_LABELS = 100
 
 
 class Pins:
-    """Builds the parts of a request that set and check one tab's pins, turn and receipt."""
+    """Builds the parts of a `batchUpdate` that make a write to one tab conditional.
+
+    The write fails if a row or a column has moved (the pins), or if the request is a repeat or
+    comes after a later one (the turn, which locks nothing). The receipt shows whether it applied.
+    """
 
     def __init__(self, tab: int) -> None:
         self.placed: dict[Place, int] = {}
         """The metadata id of each pin that the next write must check."""
         self.left_over: set[str] = set()
-        """The labels in the receipt that this run found. A run that ends normally leaves none."""
+        """Digests of the changes that an earlier run wrote, and stopped before it had checked."""
         self._tab, self._key = tab, f"pin{tab:x}"
         self._stored: dict[int, str] = {}
         """The values of the tab's metadata by id, as Google last showed them."""
@@ -51,7 +55,7 @@ class Pins:
         return _values(sheet).get(self._id(_TURN)) in self._past_turns
 
     def labels(self) -> set[str]:
-        """Return the digests of the labels in the tab's receipt."""
+        """Return the digests in the tab's receipt. Each names a change of the last write."""
         return set(self._stored.get(self._id(_RECEIPT), "").split()[1:])
 
     def was_unchecked(self, label: str) -> bool:

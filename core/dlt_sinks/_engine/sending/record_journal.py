@@ -19,7 +19,10 @@ from dlt_sinks._ledger.log import LogEntry
 from dlt_sinks._ledger.records import IntentRow, RecordRow
 
 Ask = Callable[[Sequence[PendingChange], bool], Arrivals]
-"""Returns the changes that show in the target. The flag says that `settle_seconds` have passed."""
+"""A function that asks the target which of these changes of unknown outcome have arrived.
+
+Its second argument is true once the wait for a late write to appear (`doubt_seconds`) is over.
+"""
 
 _WATCH_SECONDS = 900
 

@@ -62,7 +62,11 @@ def with_linked(load: Load, tables: list[TableLoad]) -> list[TableLoad]:
 
 
 def _has_work_left(load: Load, table: TableLoad, ledger: TableLedger) -> bool:
-    """Return whether a table has rows to retry, writes in doubt, or fields to enforce."""
+    """Return whether a table must be synced although the load has no rows for it.
+
+    It must if it has quarantined or unmatched rows, writes of unknown outcome to look up, or a
+    column whose `write` policy is `always`, so that people's edits are overwritten.
+    """
     if (
         len(ledger.quarantine)
         or ledger.unmatched

@@ -134,7 +134,7 @@ class Bound:
 
     @property
     def address(self) -> str | None:
-        """The target's lasting name, or `None` if the target is yet to be made."""
+        """The target's permanent name, such as its id, or `None` if it does not exist yet."""
         return self.service.address(self.target, self.settings)
 
     @property
@@ -296,7 +296,10 @@ class Tracking(ABC):
     # Looking
 
     def inherited_stream(self, bound: Bound, rows: Staged) -> str | None:
-        """Return the name of another stream, if the records marked with it are this table's."""
+        """Return the stream's name without its project, if this table's markers still have that.
+
+        That happens when `project` is added to a syncs.yml whose syncs have already run.
+        """
         return None
 
     @abstractmethod
@@ -308,7 +311,7 @@ class Tracking(ABC):
         """
 
     def receipt(self, bound: Bound) -> str | None:
-        """Return the receipt of the table's last write, if the service keeps receipts."""
+        """Return the text that was committed with the table's last batch, as Kafka's sink does."""
         return None
 
     def resume(self, bound: Bound, receipt: str) -> Facts | None:
@@ -357,7 +360,7 @@ class Tracking(ABC):
     def matches(
         self, bound: Bound, facts: Facts, batch: PendingBatch, creates: list[PlannedWrite]
     ) -> list[list[Record]] | None:
-        """Return people's records for each of these creates, if `reconcile` has found them."""
+        """Return the records that each create could adopt, if `reconcile` has looked for them."""
         return None
 
     # Writing
@@ -393,7 +396,7 @@ class Disposition:
 
     @property
     def changes_in_place(self) -> bool:
-        """Whether a row that returns is the same row, so that its record may come back."""
+        """Whether a row that leaves and returns may get its deleted record back."""
         return True
 
     @property
@@ -429,10 +432,10 @@ class Disposition:
         return ""
 
     def keep_rows(self, bound: Bound, stage: Stage) -> None:
-        """Store rows in the ledger for later writes whose load lacks the row."""
+        """Store rows in the ledger, so that scd2 can resend a whole version to retire it."""
 
     def with_rows(self, bound: Bound, batch: PendingBatch, refuse: Refuse) -> PendingBatch:
-        """Return a batch with the stored rows that it needs. Refuse a write whose row is lost."""
+        """Add the rows that `keep_rows` stored to a batch. Refuse a write that has none."""
         return batch
 
 

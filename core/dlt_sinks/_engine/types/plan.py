@@ -16,7 +16,7 @@ from dlt_sinks.reports import TablePlan
 
 
 class Totals(NamedTuple):
-    """A plan's counts of the rows that need no write, and of some special kinds of records."""
+    """A plan's counts for the report and the guards. `Plan.ops` counts the writes themselves."""
 
     unchanged: int = 0
     collapsed: int = 0
