@@ -26,7 +26,7 @@ _DETAILS = ""
 
 
 class Copy(NamedTuple):
-    """A copy of a row's cells, by column id.
+    """A row's cells in memory, by column id: a backup of them, or a write that is yet to be sent.
 
     `row` and `ids` say where the cells were, so that formulas can be adjusted for a new position.
     """
@@ -46,7 +46,7 @@ class Copy(NamedTuple):
 
     @property
     def filled(self) -> list[str]:
-        """The ids of the columns that have a value."""
+        """The ids of the columns in which these saved or unsent cells have a value."""
         return [id_ for id_, value in self.values.items() if value is not None]
 
     def data(self, grid: Grid, row: int) -> dict[int, Json]:
