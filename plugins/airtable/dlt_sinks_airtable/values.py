@@ -120,7 +120,9 @@ def _collaborators(value: Any, field: Field, locale: Locale) -> Any:
     people = []
     for item in as_items(value):
         if "@" not in (email := parseaddr(as_text(item))[1].lower()):
-            raise Rejected(f"{shown(item)} is not the e-mail address of a collaborator")
+            raise Rejected(
+                f"{shown(item)} is not an e-mail address, which a collaborator field needs"
+            )
         people.append({"email": email})
     if field.type == "multipleCollaborators" or not people:
         return people

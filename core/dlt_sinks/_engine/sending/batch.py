@@ -83,7 +83,9 @@ class OpenBatch:
 
     def missing(self, change: Change) -> None:
         if change.op == "create":
-            raise Fatal("the plugin called a create missing. That is for updates and deletes.")
+            raise Fatal(
+                "the plugin called `batch.missing` for a create. That is for updates and deletes."
+            )
         if change.op == "delete":
             self.confirm(change)
         else:
