@@ -155,19 +155,22 @@ class _Sieve:
 
     def _former_columns(self, known: Mapping[str, list[LedgerRecord]]) -> list[list[str]]:
         """Return the table's earlier columns. With a lost ledger, only markers still show them."""
-        bound, found = self.bound, [*self.bound.definition.former_columns]
+        definition = self.bound.definition
         hashes = [one.sync_hash for records in known.values() for one in records]
-        for signed in filter(None, map(self.former.of, {one.cols for one in hashes} - {""})):
-            if set(signed) not in map(set, [*found, bound.definition.columns or ()]):
-                found.append(signed)
-        for fields in {one.fields for one in hashes}:
-            had = {one.column for one in read_fields(fields).values()}
-            sent = (c for c in bound.table.columns if not (c.link or c.create_only))
-            lacked = {c.name for c in sent if field_digest(c.field) not in had}
-            columns = [name for name in bound.definition.columns or () if name not in lacked]
-            if had and lacked and columns not in found:
+        signed = map(self.former.of, {one.cols for one in hashes} - {""})
+        by_fields = map(self._columns_with_fields, {one.fields for one in hashes if not one.cols})
+        found = [*definition.former_columns]
+        for columns in filter(None, [*signed, *by_fields]):
+            if set(columns) not in map(set, [*found, definition.columns or ()]):
                 found.append(columns)
         return found
+
+    def _columns_with_fields(self, fields: str) -> list[str] | None:
+        """Return the columns of a record whose hash has no signature, by the fields that it got."""
+        bound, had = self.bound, {one.column for one in read_fields(fields).values()}
+        sent = (c for c in bound.table.columns if not (c.link or c.create_only))
+        lacked = {c.name for c in sent if field_digest(c.field) not in had}
+        return [n for n in bound.definition.columns or () if n not in lacked] if had else None
 
     def _would_repeat(
         self, write: PlannedWrite, record: LedgerRecord, rows: Page, index: int
