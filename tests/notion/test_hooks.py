@@ -178,7 +178,8 @@ def test_nothing_that_notion_normalises_looks_like_an_edit(sink, site, notion, e
     for record in records:
         assert seen(record.row, every_type) == seen(sent[record.remote_id], every_type)
         assert (
-            next(hooks.fetch(sink.client, every_type, [record.remote_id], True)).row == record.row
+            next(hooks.fetch(sink.client, every_type, [record.remote_id], True, False)).row
+            == record.row
         )
 
 
@@ -200,7 +201,7 @@ def test_an_edit_to_any_type_shows_and_reads_as_a_plain_value(sink, site, notion
     for kind, value in edits.items():
         page = sink.send(every_type, row)
         notion.edit_row(page, {kind: value})
-        read = next(hooks.fetch(sink.client, every_type, [page], values=True)).row
+        read = next(hooks.fetch(sink.client, every_type, [page], True, False)).row
         assert (read[kind], set(read)) == (value, WRITABLE)
         assert seen(read, every_type) != seen(row, every_type), kind
 
@@ -209,7 +210,7 @@ def test_a_title_that_repeats_a_property_is_no_edit(sink, site):
     database = site.existing({"Task": "title", "name": "number"})
     target = sink.ready("things", NAME, target=database)
     row = {"name": "1,234.50"}
-    read = next(hooks.fetch(sink.client, target, [sink.send(target, row)], values=True)).row
+    read = next(hooks.fetch(sink.client, target, [sink.send(target, row)], True, False)).row
     assert (read, seen(read, target)) == ({"name": 1234.5}, seen(row, target))
 
 

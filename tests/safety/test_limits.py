@@ -56,7 +56,7 @@ def test_a_row_past_the_size_limit_is_refused_and_one_at_it_lands(machine, box):
     sent, refused = sync(machine, box, pa.Table.from_pylist(rows))
     assert sent == [rows[0], rows[2]]
     assert reasons(refused) == {
-        "2": ("text", "the row has 16,000,001 bytes, and a sink takes 16,000,000")
+        "2": ("text", "the row has 16,000,001 bytes, and a sink takes 16,000,000 at most")
     }
     sent, refused = sync(machine, box, [], fields={"id": "id"})
     assert (sent, refused) == ([{"id": 2}], [])
