@@ -52,6 +52,8 @@ broker.session.timeout.ms=6000
 group.initial.rebalance.delay.ms=0
 log.cleaner.dedupe.buffer.size=16777216
 log.index.size.max.bytes=1048576
+# Some tests send messages with old timestamps, which a retention check would delete.
+log.retention.check.interval.ms=86400000
 """
 
 
