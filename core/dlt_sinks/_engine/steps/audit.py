@@ -145,8 +145,7 @@ def _differs_only_in_shape(bound: Bound, key: str, record: Record, sync_hash: Sy
     ):
         return False
     row = mapper.row_of(held)
-    shows_key = bound.table.key and {*bound.table.key} <= {c.name for c in bound.table.columns}
-    if _wrong_links(bound, row, sync_hash) or (shows_key and bound.keys.of_row(row) != key):
+    if _wrong_links(bound, row, sync_hash) or (bound.sends_key and bound.keys.of_row(row) != key):
         return False
     return all(
         c.link

@@ -75,8 +75,9 @@ def _by_key_fields(bound: Bound, strays: Sequence[str]) -> Waiting:
     where a record with the row's key may hold an earlier version that must stay as it is.
     """
     table, found = bound.table, defaultdict[str, list[str]](list)
-    shows_key = table.key and {*table.key} <= {column.name for column in table.columns}
-    for keys in chunks(strays if shows_key and not bound.rules.appends else (), LISTS.page_size):
+    for keys in chunks(
+        strays if bound.sends_key and not bound.rules.appends else (), LISTS.page_size
+    ):
         known = bound.ledger.records(keys).items()
         ids = {one.remote_id: key for key, records in known for one in records if one.remote_id}
         held = {id_: one.row for id_, one in bound.fetch(ids).items() if one.row is not None}

@@ -39,7 +39,7 @@ def follow_key_change(bound: Bound, rows: Staged, facts: Facts) -> Facts:
     if bound.tracking.finds_by_key:  # each row has found its record, whatever key that had
         return facts
     mover = Mover(bound, rows.stage, rewrites_markers=facts.lookup is not None)
-    if bound.options.resync and bound.rules.appends and _sends_its_key(bound):
+    if bound.options.resync and bound.rules.appends and bound.sends_key:
         mover.move(_by_sent_values(bound))
     _check_key_is_known(bound, rows.stage, facts)
     if facts.lookup:
@@ -74,11 +74,6 @@ def _move_in_ledger(mover: Mover) -> None:
         mover.move(partial(bound.keys.by_columns, columns=last_key))
     elif follow_keyless_in_ledger(mover):
         _check_news_is_new(bound, mover.stage)
-
-
-def _sends_its_key(bound: Bound) -> bool:
-    sent = {column.name for column in bound.table.columns}
-    return bool(bound.table.key) and sent.issuperset(bound.table.key)
 
 
 def _by_sent_values(bound: Bound) -> Keying:

@@ -235,14 +235,12 @@ def _sparing_copies(bound: Bound, deletes: list[PlannedWrite]) -> list[PlannedWr
     A ledger that was rebuilt from markers cannot tell a record from a copy of it. So the record is
     read, and counts as a copy if its fields no longer hold its marker's key.
     """
-    table = bound.table
-    shows_key = table.key and set(table.key) <= {column.name for column in table.columns}
     unknown = [
         w.remote_id
         for w in deletes
         if w.remote_id and w.key_values == "{}" and w.key.startswith(KEYED)
     ]
-    if not (unknown and shows_key and bound.tracking.writes_markers):
+    if not (unknown and bound.sends_key and bound.tracking.writes_markers):
         return deletes
     records = bound.fetch(unknown)
     return [

@@ -188,6 +188,11 @@ class Bound:
         """The columns by which a row finds a record that has no markers."""
         return self.table.match or self.table.key
 
+    @cached_property
+    def sends_key(self) -> bool:
+        """Whether the table has a key and sends all of its columns, so that a record shows it."""
+        return bool(self.table.key) and {*self.table.key} <= {c.name for c in self.table.columns}
+
     @property
     def lookup_size(self) -> int:
         """How many rows' records are looked for at once."""
