@@ -396,7 +396,10 @@ class Settings:
 
 
 def check_option(name: str, value: Any, description: Description) -> None:
-    """Raise `ConfigError` unless `value` is valid for the option `name`, which is not an alias."""
+    """Raise `ConfigError` unless `value` is valid for the option `name`.
+
+    Pass the option's own name, and not one of its aliases.
+    """
     _checked(name, value, Options if name in _SHARED else description.options)
 
 

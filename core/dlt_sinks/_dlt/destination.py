@@ -145,7 +145,10 @@ class Factory(compat.CustomDestination):
     def works_by_column(self) -> bool: ...
 
     def extracting(self, pipeline: dlt.Pipeline) -> AbstractContextManager[Callable[[Any], None]]:
-        """Return a context manager for an extract. It yields a callback for `ExtractInfo`."""
+        """Return a context manager that a subclass can wrap around dlt's extract step.
+
+        It yields a function, which is called with dlt's `ExtractInfo` once the rows are read.
+        """
         return nullcontext(lambda info: None)
 
     def before_normalize(self, pipeline: dlt.Pipeline) -> None:

@@ -145,7 +145,10 @@ class Stream(StreamScope):
             self.database.run(places.update().where(ours, *unchanged).values(address=new))
 
     def table_ledger(self, table: str, address: str | None, now: float) -> TableLedger:
-        """Return a table's ledger for the target at `address`. A new one gets the time `now`."""
+        """Return a table's ledger for the target at `address`, and create it if there is none.
+
+        A new ledger stores `now` as the time at which it first saw the target.
+        """
         name = {**self._owner, "table_name": table, "address": address or ""}
         this = [places.c[column] == value for column, value in name.items()]
         with self.database.transaction():

@@ -16,7 +16,7 @@ from dlt_sinks_sheets.writes import Writer, first_request
 
 class Inserter(Writer):
     def plan(self, change: Change) -> Write:
-        """Return the write that adds a change's row, with its backup if it was deleted before."""
+        """Return the write that inserts a row. A row that returns is rebuilt from its backup."""
         records = self.target.records(self.tab.before_write())
         line = records.find(change.sync_key)
         # A row whose key has changed may have kept this `sync_key` as its id.
